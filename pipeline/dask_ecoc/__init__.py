@@ -1,0 +1,1 @@
+"""Classification with very many classes by error-correcting output codes, on Dask."""

@@ -1,0 +1,29 @@
+"""The failures that users are told about in a sentence, each with its exit code."""
+
+
+class EcocError(Exception):
+    """A failure whose message says all that a user needs."""
+
+    exit_code = 1
+
+
+class InputError(EcocError, ValueError):
+    """Bad data or settings."""
+
+    exit_code = 2
+
+
+class StorageError(EcocError):
+    """A file could not be written, or is not what was written."""
+
+
+class RunInProgressError(EcocError):
+    """Another run holds the model store."""
+
+    exit_code = 3
+
+
+class NotPromotedError(EcocError):
+    """A new version was trained and kept, but is worse than the current one."""
+
+    exit_code = 4
