@@ -1,6 +1,7 @@
 """The store's small JSON files, each written whole or not at all."""
 
 import os
+import posixpath
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -59,6 +60,13 @@ class StoreFiles:
                 return found == data
         return True
 
+    def entries(self, folder: str) -> list[str]:
+        """Return the bare names directly in `folder`. Unlike a recursive search, this skips nothing unreadable."""
+        with self._reporting("list", folder), suppress(FileNotFoundError):
+            self._fs.invalidate_cache()
+            return [posixpath.basename(path) for path in self._fs.ls(self._path(folder), detail=False)]
+        return []
+
     def names(self, folder: str) -> list[str]:
         """Return every file below `folder`, sorted."""
         with self._reporting("list", folder):
@@ -69,17 +77,18 @@ class StoreFiles:
         """Delete files, and the folders that this leaves empty."""
         if not names:
             return
+        paths = [self._path(name) for name in names]
         with self._reporting("delete", names[0]):
-            self._fs.rm([self._path(name) for name in names])
-        if isinstance(self._fs, LocalFileSystem):
-            for folder in {os.path.dirname(self._path(name)) for name in names}:
-                with suppress(OSError):
-                    os.removedirs(folder)
+            if isinstance(self._fs, LocalFileSystem):
+                _remove_from_disk(paths)
+            else:
+                self._fs.rm(paths)
 
     def _path(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"
 
     def _bytes(self, name: str) -> bytes | None:
+        self._fs.invalidate_cache()  # s3fs answers "no such file" from its last listing
         try:
             return self._fs.cat_file(self._path(name))
         except (FileNotFoundError, NotADirectoryError):
@@ -104,7 +113,7 @@ def _encode(document: Document) -> bytes:
 
 
 def _put_on_disk(path: Path, data: bytes, *, exclusive: bool) -> None:
-    """Finish the file under another name first. A hard link, unlike a rename, fails if its name is taken, also on NFS."""
+    """Finish the file under another name first. A hard link, unlike a rename, fails if its name is taken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
@@ -115,3 +124,11 @@ def _put_on_disk(path: Path, data: bytes, *, exclusive: bool) -> None:
         (os.link if exclusive else os.replace)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_from_disk(paths: list[str]) -> None:
+    for path in paths:
+        Path(path).unlink(missing_ok=True)
+    for folder in {os.path.dirname(path) for path in paths}:
+        with suppress(OSError):
+            os.removedirs(folder)

@@ -1,8 +1,8 @@
 """The store's one piece of changing state, and compare-and-swap on it.
 
-State number N is replaced by creating the file N + 1, which only one writer can do. That needs nothing from the storage
-but an exclusive create (`If-None-Match` on S3). The lease is part of the same state as the pointer, so a run whose lease
-was taken over cannot move the pointer, however long it slept between checking and writing.
+State number N is replaced by creating the file N + 1, which only one writer can do. That needs nothing from the
+storage but an exclusive create (`If-None-Match` on S3). The lease is part of the same state as the pointer, so a run
+whose lease was taken over cannot move the pointer, however long it slept between checking and writing.
 """
 
 import uuid
@@ -14,7 +14,7 @@ from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.store.files import Document, StoreFiles
 
 FORMAT = 1
-STATES_KEPT = 32
+STATES_KEPT = 100
 _MARK = "store.json"
 
 
@@ -35,6 +35,14 @@ class Version(Document):
     @property
     def model(self) -> str:
         return f"{self.folder}/model"
+
+    @property
+    def record(self) -> str:
+        return f"{self.folder}/record.json"
+
+    @property
+    def checkpoint(self) -> str:
+        return f"{self.folder}/checkpoint.json"
 
 
 class Holder(Document):
@@ -69,7 +77,7 @@ def is_store(files: StoreFiles) -> bool:
 def create_store(files: StoreFiles) -> None:
     """Make an empty folder a store. A folder with other files is refused, because retention deletes what it finds."""
     if not is_store(files):
-        found = [name for name in files.names("") if not name.endswith(".draft")]
+        found = [name for name in files.entries("") if not name.endswith(".draft")]
         if found and not is_store(files):  # another run may have begun the store meanwhile
             raise InputError(f"{files.url('')} is neither a model store nor empty: it holds {found[0]}")
         files.create(_MARK, _Mark(format=FORMAT, token=uuid.uuid4().hex))
@@ -95,15 +103,16 @@ def change_state(files: StoreFiles, change: Callable[[State], State]) -> State:
 
 
 def _latest(files: StoreFiles) -> tuple[int, State]:
-    while numbers := _numbers(files):
-        if state := files.read(_name(numbers[-1]), State):
-            return numbers[-1], state
-    return 0, State()
+    if not (numbers := _numbers(files)):
+        return 0, State()
+    if not (state := files.read(_name(numbers[-1]), State)):
+        raise StorageError(f"{files.url(_name(numbers[-1]))} is listed but cannot be found")
+    return numbers[-1], state
 
 
 def _numbers(files: StoreFiles) -> list[int]:
-    stems = (name.removeprefix("current/").removesuffix(".json") for name in files.names("current"))
-    return [int(stem) for stem in stems if stem.isdecimal()]
+    stems = (name.removesuffix(".json") for name in files.entries("current"))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
 
 
 def _name(number: int) -> str:

@@ -1,0 +1,16 @@
+import pytest
+
+from dask_ecoc.store.files import StoreFiles
+from dask_ecoc.store.state import create_store
+
+
+@pytest.fixture(params=["disk", "s3"])
+def url(request, tmp_path) -> str:
+    return str(tmp_path / "store") if request.param == "disk" else request.getfixturevalue("s3_url")
+
+
+@pytest.fixture
+def files(url) -> StoreFiles:
+    files = StoreFiles(url)
+    create_store(files)
+    return files

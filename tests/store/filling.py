@@ -1,0 +1,31 @@
+"""Versions for tests of the store, which never looks inside a model."""
+
+from dask_ecoc.store.files import Document
+from dask_ecoc.store.lease import Lease
+from dask_ecoc.store.state import read_state
+from dask_ecoc.store.versions import Record, add_version, draft_version
+
+LONG = 600.0  # seconds of a lease that no test outlasts
+
+
+def record(parent: int | None) -> Record:
+    return Record(
+        run="run",
+        inputs={"rows.tsv": "12-34"},
+        settings={},
+        libraries={},
+        parent=parent,
+        start="full",
+        reason="a test",
+        warm_starts=0,
+        seconds={},
+        metrics={},
+    )
+
+
+def add_versions(files, *promotions: bool) -> None:
+    with Lease(files, "filling", LONG) as lease:
+        for promote in promotions:
+            draft = draft_version(files, "run")
+            files.write(f"{draft.model}/model.json", Document())
+            add_version(files, lease, draft, record(read_state(files).current), promote=promote)
