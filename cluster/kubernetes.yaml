@@ -1,0 +1,90 @@
+# A Dask cluster over TLS and a nightly retraining job. Needs the Dask operator (https://kubernetes.dask.org), and the
+# image from the Dockerfile in your registry. From this folder:
+#   ./make-certificates.sh tls /tls
+#   kubectl create secret generic ecoc-tls --from-file=tls
+#   kubectl create secret generic ecoc-storage --from-env-file=FILE_WITH_THE_AWS_VARIABLES
+#   kubectl create configmap ecoc-manifest --from-file=retrain.toml
+#   kubectl apply -f kubernetes.yaml
+apiVersion: kubernetes.dask.org/v1
+kind: DaskCluster
+metadata:
+  name: ecoc
+spec:
+  scheduler:
+    spec:
+      containers:
+        - name: scheduler
+          image: registry.example.com/dask-ecoc:0.1.0
+          args: [dask, scheduler, --dashboard-address, "127.0.0.1:8787"]
+          env:
+            - {name: DASK_CONFIG, value: /tls/dask.yaml}
+          ports:
+            - {name: tcp-comm, containerPort: 8786, protocol: TCP}
+          readinessProbe:
+            tcpSocket: {port: tcp-comm}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: ecoc-tls}
+    service:
+      type: ClusterIP
+      selector:
+        dask.org/cluster-name: ecoc
+        dask.org/component: scheduler
+      ports:
+        - {name: tcp-comm, protocol: TCP, port: 8786, targetPort: tcp-comm}
+  worker:
+    replicas: 8
+    spec:
+      containers:
+        - name: worker
+          image: registry.example.com/dask-ecoc:0.1.0
+          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --dashboard-address, "127.0.0.1:0"]
+          env:
+            - {name: DASK_CONFIG, value: /tls/dask.yaml}
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://ecoc-scheduler:8786"}  # the operator's default is tcp://
+          envFrom:
+            - secretRef: {name: ecoc-storage}
+          resources:
+            requests: {cpu: "1", memory: 6Gi}
+            limits: {memory: 6Gi}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: ecoc-tls}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: ecoc-retrain
+spec:
+  schedule: "17 2 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 2  # a repeated run resumes
+      podFailurePolicy:
+        rules:
+          - action: FailJob  # bad input, or a model that was not promoted: a retry would end the same way
+            onExitCodes: {operator: In, values: [2, 4]}
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: retrain
+              image: registry.example.com/dask-ecoc:0.1.0
+              args: [ecoc, run, /etc/ecoc/retrain.toml, --scheduler, "tls://ecoc-scheduler:8786"]
+              env:
+                - {name: DASK_CONFIG, value: /tls/dask.yaml}
+              envFrom:
+                - secretRef: {name: ecoc-storage}
+              volumeMounts:
+                - {name: tls, mountPath: /tls, readOnly: true}
+                - {name: manifest, mountPath: /etc/ecoc, readOnly: true}
+          volumes:
+            - name: tls
+              secret: {secretName: ecoc-tls}
+            - name: manifest
+              configMap: {name: ecoc-manifest}
