@@ -1,0 +1,57 @@
+"""Split a file into blocks, and read a block as rows. A new format is one file and one line in the table here."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from dask_ecoc.readers.delimited import plan_delimited, read_delimited
+from dask_ecoc.readers.detection import detect_format
+from dask_ecoc.readers.fasttext import read_fasttext
+from dask_ecoc.readers.jsonl import read_jsonl
+from dask_ecoc.readers.libsvm import read_libsvm, read_xmc
+from dask_ecoc.readers.lines import plan_lines
+from dask_ecoc.readers.listing import Source
+from dask_ecoc.readers.npy import plan_npy, read_npy
+from dask_ecoc.readers.options import Format, ReadOptions
+from dask_ecoc.readers.parquet import plan_parquet, read_parquet
+from dask_ecoc.readers.reading import Block, Reading
+from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.readers.vw import read_vw
+
+__all__ = ["Block", "plan_blocks", "read_block"]
+
+
+class _Reader(NamedTuple):
+    plan: Callable[[Source, Format, ReadOptions, int], list[Block]]
+    read: Callable[[Reading], Iterator[pa.Table]]
+
+
+def _plan_whole(source: Source, format: Format, options: ReadOptions, block_bytes: int) -> list[Block]:
+    return [Block(source, format)]
+
+
+_READERS: dict[Format, _Reader] = {
+    "csv": _Reader(plan_delimited, read_delimited),
+    "tsv": _Reader(plan_delimited, read_delimited),
+    "jsonl": _Reader(plan_lines, read_jsonl),
+    "parquet": _Reader(plan_parquet, read_parquet),
+    "npy": _Reader(plan_npy, read_npy),
+    "libsvm": _Reader(plan_lines, read_libsvm),
+    "xmc": _Reader(_plan_whole, read_xmc),
+    "vw": _Reader(plan_lines, read_vw),
+    "fasttext": _Reader(plan_lines, read_fasttext),
+}
+
+
+def plan_blocks(source: Source, options: ReadOptions, block_bytes: int) -> list[Block]:
+    """At least one block, in file order. Only the file's first lines or its metadata are read."""
+    format = detect_format(source, options)
+    return _READERS[format].plan(source, format, options, block_bytes)
+
+
+def read_block(block: Block, options: ReadOptions, report: ReadReport, *, labelled: bool) -> Iterator[pa.Table]:
+    """The block's rows in order, as non-empty tables of bounded size. Unless `labelled`, labels are not read."""
+    report.format = block.format
+    reading = Reading(block, options, report, labelled)
+    return (table for table in _READERS[block.format].read(reading) if len(table))

@@ -1,0 +1,119 @@
+"""Named Arrow columns, from CSV, JSON Lines or Parquet, as rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.faults import Faults, shown
+from dask_ecoc.readers.hashing import category_indices
+from dask_ecoc.readers.labels import as_strings, check_labels, is_list, is_number, label_strings
+from dask_ecoc.readers.numerals import parse_numbers
+from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.roles import SPARSE_PAIR, Kind, Roles, folded
+from dask_ecoc.readers.rows import Batch, check_width, checked_weights
+from dask_ecoc.readers.vector_columns import dense_lists, is_sparse_struct, sparse_lists, struct_vectors
+from dask_ecoc.readers.vectors import dense_rows, joined_rows, offsets_of, sparse_rows
+
+
+def kind_of_type(kind: pa.DataType) -> Kind:
+    if pa.types.is_dictionary(kind):
+        return kind_of_type(kind.value_type)
+    if is_number(kind) or pa.types.is_boolean(kind):
+        return "number"
+    if is_sparse_struct(kind) or (is_list(kind) and kind_of_type(kind.value_type) == "number"):
+        return "vector"
+    return "text" if kind in (pa.string(), pa.large_string(), pa.string_view()) else "other"
+
+
+@dataclass
+class Converter:
+    """Turns the batches of one block into rows."""
+
+    reading: Reading
+    roles: Roles
+    decimal: str | None = "."  # for numbers written as text
+    widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns, from the file's first row
+
+    def convert(self, columns: Mapping[str, pa.Array], faults: Faults, numbers: Array) -> pa.Table:
+        try:
+            batch = self._batch(columns, faults)
+        except InputError as error:
+            raise self.reading.error(str(error)) from error
+        return self.reading.finish(batch, numbers)
+
+    def _batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
+        roles, batch = self.roles, Batch(faults)
+        if roles.label is not None:
+            batch.labels = label_strings(columns[roles.label], faults, first_label=self.reading.options.first_label)
+            check_labels(batch.labels, faults, f"no label: {shown(roles.label.strip())} is empty")
+        if roles.weight is not None:
+            batch.weights = checked_weights(self._numbers(columns[roles.weight], roles.weight, faults), faults)
+        if roles.id is not None:
+            batch.ids = _strings(columns[roles.id], roles.id)
+        if roles.text:
+            texts = [_strings(columns[name], name).fill_null("") for name in roles.text]
+            batch.text = pc.binary_join_element_wise(*texts, "\n")
+        sparse, batch.dense = self._numeric_features(columns, faults)
+        categories = [_categories(_strings(columns[name], name), name, faults) for name in roles.categorical]
+        batch.sparse = joined_rows(sparse + categories)
+        return batch
+
+    def _numeric_features(
+        self, columns: Mapping[str, pa.Array], faults: Faults
+    ) -> tuple[list[sp.csr_array], Array | None]:
+        names, hashing = self.roles.numeric, self.reading.options.hash_features
+        sparse, dense = [], []
+        lists = {folded(name): name for name in names if is_list(columns[name].type)}
+        if all(part in lists for part in SPARSE_PAIR):
+            indices, values = (lists[part] for part in SPARSE_PAIR)
+            sparse.append(sparse_lists(columns[indices], columns[values], faults, hash_features=hashing))
+            names = [name for name in names if name not in (indices, values)]
+        for name in names:
+            column, title = columns[name], f"column {shown(name.strip())}"
+            if is_sparse_struct(column.type):
+                vectors = struct_vectors(column, self.widths.get(name), title, faults, hash_features=hashing)
+                (sparse if sp.issparse(vectors) else dense).append(vectors)
+            elif is_list(column.type):
+                dense.append(dense_lists(column, self.widths.get(name, 0), title, faults))
+            else:
+                dense.append(_dense_column(self._numbers(column, name, faults), title, faults))
+        if len(sparse) > 1:
+            raise InputError("only one column of sparse vectors can be used; choose it with --numeric-columns")
+        if not dense:
+            return sparse, None
+        check_width(sum(part.shape[1] for part in dense), "the table")
+        return sparse, dense[0] if len(dense) == 1 else np.hstack(dense)
+
+    def _numbers(self, column: pa.Array, name: str, faults: Faults) -> Array:
+        kind = kind_of_type(column.type)
+        if kind == "text":
+            return parse_numbers(column.cast(pa.string()), self.decimal, name, faults)
+        if kind != "number":
+            raise InputError(f"column {shown(name)} has type {column.type}, which is not numeric")
+        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _dense_column(numbers: Array, title: str, faults: Faults) -> Array:
+    return dense_rows(numbers[:, None], faults, lambda _: title)
+
+
+def _strings(column: pa.Array, name: str) -> pa.Array:
+    if is_list(column.type) and kind_of_type(column.type.value_type) == "text":
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    return as_strings(column, f"column {shown(name)}")
+
+
+def _categories(cells: pa.Array, name: str, faults: Faults) -> sp.csr_array:
+    """One feature of value 1 for each non-empty cell, whatever its case and padding."""
+    encoded = cells.fill_null("").dictionary_encode()
+    values = [folded(value) for value in encoded.dictionary.to_pylist()]
+    codes = encoded.indices.to_numpy()
+    present = np.array([bool(value) for value in values], bool)[codes]
+    indices = category_indices(folded(name), values)[codes[present]]
+    return sparse_rows(offsets_of(present), indices, np.ones(len(indices), np.float32), faults)

@@ -1,0 +1,37 @@
+"""fastText: a line of words, in which any word that starts with `__label__` is a label."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_ecoc.readers.faults import Faults
+from dask_ecoc.readers.labels import check_labels, label_strings, lengths_of, mask_of
+from dask_ecoc.readers.lines import read_lines
+from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.rows import Batch
+from dask_ecoc.readers.vectors import offsets_of
+
+LABEL_PREFIX = "__label__"
+_NO_LABEL = f"no {LABEL_PREFIX} token; if the file is not fastText, name its format with --format"
+
+
+def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
+    for first_line, text in read_lines(reading):
+        lines = pc.ascii_trim_whitespace(pa.array(text.split("\n"), pa.string()))
+        numbers = np.flatnonzero(mask_of(pc.not_equal(lines, "")))
+        by_line = pc.ascii_split_whitespace(lines.take(numbers))
+        words, offsets = by_line.flatten(), offsets_of(lengths_of(by_line))
+        is_label = mask_of(pc.starts_with(words, LABEL_PREFIX))
+        label_offsets = offsets_of(is_label)[offsets]
+        other_words = pa.ListArray.from_arrays(offsets - label_offsets, words.filter(~is_label))
+        batch = Batch(Faults(len(numbers)), text=pc.binary_join(other_words, " "))
+        if reading.labelled:
+            names = pc.utf8_slice_codeunits(words.filter(is_label), len(LABEL_PREFIX))
+            labels = pa.ListArray.from_arrays(label_offsets, names)
+            batch.labels = label_strings(labels, batch.faults, first_label=reading.options.first_label)
+            check_labels(batch.labels, batch.faults, _NO_LABEL)
+            if mask_of(pc.match_substring(names, ",")).all() and 1 < len(names) == len(names.unique()):
+                reading.warn("every class has a single row and a comma; a label ends only at a space")
+        yield reading.finish(batch, first_line + numbers)

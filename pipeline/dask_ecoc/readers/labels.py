@@ -1,0 +1,106 @@
+"""Labels as exact text, whatever type they came in."""
+
+import re
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
+from dask_ecoc.readers.limits import MAX_LABEL_LENGTH
+
+_NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+_EXACT_INTEGERS = {16: 2**11, 32: 2**24, 64: 2**53}  # by a float's width in bits
+
+
+def class_id(token: bytes) -> str:
+    """One spelling for a whole number, so that +1, 1.0 and 1e0 are one class. No float is involved."""
+    if len(token) > MAX_LABEL_LENGTH:
+        raise BadRowError(_too_long(len(token)))
+    if token.isdigit():
+        return (token.lstrip(b"0") or b"0").decode()
+    if _NUMBER.fullmatch(token) and (number := Decimal(token.decode())) == int(number):
+        return str(int(number))
+    raise BadRowError(_not_class_id(token))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def holds_integers(kind: pa.DataType) -> bool:
+    """Whether labels of this type, once accepted, are whole numbers."""
+    return holds_integers(kind.value_type) if is_list(kind) or pa.types.is_dictionary(kind) else is_number(kind)
+
+
+def lengths_of(lists: pa.Array) -> Array:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def mask_of(condition: pa.Array) -> Array:
+    return condition.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def as_strings(column: pa.Array, name: str) -> pa.Array:
+    try:
+        strings = column.cast(pa.string())
+        strings.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(f"{name} has type {column.type}, and cannot be read as UTF-8 text") from error
+    return strings
+
+
+def label_strings(column: pa.Array, faults: Faults, *, first_label: bool = False) -> pa.Array:
+    """Labels of any Arrow type as strings, null where there is none."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if is_list(column.type):
+        lists, lengths = column, lengths_of(column)
+        if not first_label:
+            faults.add(lengths > 1, lambda row: several_labels(lists[row].as_py()))
+        column = lists.flatten().take(pa.array(np.cumsum(lengths) - lengths, mask=lengths == 0))
+    if pa.types.is_floating(column.type):
+        column = _whole_numbers(column, faults)
+    if pa.types.is_decimal(column.type):
+        column = _whole_decimals(column, faults)
+    return as_strings(column, "the label column")
+
+
+def check_labels(labels: pa.Array, faults: Faults, missing: str) -> None:
+    """For training and evaluation, where every row needs a label."""
+    lengths = pc.utf8_length(labels).fill_null(0).to_numpy()
+    faults.add(lengths == 0, lambda _: missing)
+    faults.add(lengths > MAX_LABEL_LENGTH, lambda row: _too_long(lengths[row]))
+
+
+def _whole_numbers(column: pa.Array, faults: Faults) -> pa.Array:
+    numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    absent = np.isnan(numbers)
+    fractional = ~absent & (numbers != np.floor(numbers))
+    rounded = np.abs(numbers) > _EXACT_INTEGERS[column.type.bit_width]
+    faults.add(fractional, lambda row: _not_class_id(numbers[row]))
+    faults.add(rounded, lambda row: f"label {numbers[row]} is too large for a float to be exact; use integers")
+    unusable = absent | fractional | rounded
+    return pa.array(np.where(unusable, 0, numbers).astype(np.int64), mask=unusable)
+
+
+def _whole_decimals(column: pa.Array, faults: Faults) -> pa.Array:
+    numbers = column.to_pylist()
+    fractional = np.array([number is not None and number != int(number) for number in numbers], bool)
+    faults.add(fractional, lambda row: _not_class_id(numbers[row]))
+    return pa.array([None if number is None else str(int(number)) for number in numbers], pa.string())
+
+
+def _not_class_id(label: object) -> str:
+    return f"label {shown(label)} is not a class id, which is a whole number"
+
+
+def _too_long(length: int) -> str:
+    return f"a label of {length} characters is above the limit of {MAX_LABEL_LENGTH}"

@@ -1,0 +1,87 @@
+"""LIBSVM text, and the XMC repository format, which is the same under a line of counts."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.readers.faults import BadRowError, counted, several_labels, shown
+from dask_ecoc.readers.labels import class_id
+from dask_ecoc.readers.limits import MAX_INDEX
+from dask_ecoc.readers.lines import read_lines
+from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.rows import Batch
+from dask_ecoc.readers.scanned import Scan
+from dask_ecoc.readers.scanning import scan_libsvm
+
+XMC_HEADER = re.compile(r"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]+\d{1,18}[ \t]*(?=\n)", re.ASCII)
+
+
+def read_libsvm(reading: Reading) -> Iterator[pa.Table]:
+    for first_line, text in read_lines(reading):
+        batch, lines = _parse(text, reading)
+        yield reading.finish(batch, first_line + lines)
+
+
+def read_xmc(reading: Reading) -> Iterator[pa.Table]:
+    """Always a whole file, because the count of rows is checked."""
+    promised, width, found = None, 0, 0
+    for first_line, text in read_lines(reading):
+        if promised is None and text.strip():
+            header = XMC_HEADER.match(text)
+            if not header:
+                raise reading.error("expected the XMC header: counts of rows, features and labels", first_line)
+            promised, width = int(header[1]), int(header[2])
+            text = "\n" * header[0].count("\n") + text[header.end() :]
+        batch, lines = _parse(text, reading)
+        _check_width(batch, width)
+        found += len(lines)
+        yield reading.finish(batch, first_line + lines)
+    if promised is not None and found != promised:
+        raise reading.error(
+            f"the header says {counted(promised, 'row')}, found {found}; if that is as meant, correct the header"
+        )
+
+
+def _check_width(batch: Batch, width: int) -> None:
+    assert batch.sparse is not None
+    indices = batch.sparse.indices
+    batch.faults.add_entries(
+        (indices >= width) & (indices <= MAX_INDEX),
+        batch.sparse.indptr,
+        lambda entry: f"index {indices[entry]} is beyond the header's {counted(width, 'feature')}, which count from 0",
+    )
+
+
+def _parse(text: str, reading: Reading) -> tuple[Batch, Array]:
+    reading.report.integer_labels = True
+    scan = Scan(text)
+    scan_libsvm(scan.text, reading.options.hash_features, scan.lines, scan.indices, scan.values)
+    heads = [head.strip() for head in scan.heads()]
+    has_features = ~np.isin(scan.after_heads(), list(b"\n#"))
+    batch, lines = scan.rows(has_features | np.array([bool(head) for head in heads]))
+    labels: list[str | None] = [None] * len(lines)
+    for row, line in enumerate(lines.tolist()):
+        try:
+            labels[row] = _label(heads[line], reading)
+        except BadRowError as fault:
+            batch.faults.add_row(row, str(fault))
+    batch.labels = pa.array(labels, pa.string())
+    return batch, lines
+
+
+def _label(head: bytes, reading: Reading) -> str | None:
+    if head.isdigit() and reading.labelled:
+        return class_id(head)
+    labels = [label.strip() for label in head.split(b",")]
+    if any(len(label.split()) > 1 for label in labels):
+        raise BadRowError(f"expected a label and then index:value pairs, found {shown(head)}")
+    if not reading.labelled:
+        return None
+    if not head:
+        raise BadRowError("no label")
+    if len(labels) > 1 and not reading.options.first_label:
+        raise BadRowError(several_labels(head))
+    return class_id(labels[0])

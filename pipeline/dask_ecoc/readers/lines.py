@@ -1,0 +1,110 @@
+"""Text files as runs of whole lines, in bounded memory."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from typing import IO
+
+from dask_ecoc.readers.limits import MAX_LINE_LENGTH
+from dask_ecoc.readers.listing import Source, open_source
+from dask_ecoc.readers.options import Format, ReadOptions
+from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
+from dask_ecoc.readers.rows import ReadReport
+
+HEAD_BYTES = 2**18
+_BOM = "\ufeff"
+_ENCODING_ADVICE = "give the file's encoding with --encoding, such as cp1252, latin-1 or utf-16"
+
+
+def read_lines(reading: Reading, piece_bytes: int = BATCH_BYTES) -> Iterator[tuple[int, str]]:
+    """Pairs of (lines of the block so far, the next lines). Every line ends in LF alone and has no BOM."""
+    decoder = codecs.getincrementaldecoder(reading.options.encoding)()
+    line, pending, old_mac = 0, "", None
+    with open_source(reading.block.source) as file:
+        for piece in chain(_block_bytes(file, reading.block, piece_bytes), [b""]):
+            try:
+                text = pending + decoder.decode(piece, final=not piece)
+            except UnicodeError as error:
+                before = piece[: getattr(error, "start", 0)].count(b"\n")
+                cause = f"the text is not {reading.options.encoding.upper()}; {_ENCODING_ADVICE}"
+                raise reading.error(cause, line + before) from None
+            if old_mac is None:
+                old_mac = reading.block.stop is None and _ends_lines_with_cr(text[:HEAD_BYTES])
+            if old_mac:
+                text = text.replace("\r", "\n")
+            if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
+                raise reading.error(f"the line is longer than the limit of {MAX_LINE_LENGTH} characters", line)
+            if text and not piece:
+                text += "\n"
+            end = text.rfind("\n") + 1
+            pending = text[end:]
+            if end:
+                yield line, _plain(text[:end])
+                line += text.count("\n")
+
+
+def read_head(source: Source, options: ReadOptions) -> str:
+    """The first lines. Every decision about a file's layout rests on them alone, so all its blocks agree."""
+    reading = Reading(Block(source, "fasttext"), options, ReadReport(), labelled=False)
+    head = ""
+    with closing(read_lines(reading, HEAD_BYTES)) as runs:  # type: ignore[type-var]
+        for _, text in runs:
+            head = head[:HEAD_BYTES] + text
+            if text.strip():
+                break
+    if "\0" in head.partition("\n")[0]:
+        raise reading.error(f"this is not {options.encoding.upper()} text; {_ENCODING_ADVICE}", 0)
+    return head
+
+
+def plan_lines(source: Source, format: Format, options: ReadOptions, block_bytes: int, header: int = 0) -> list[Block]:
+    """Byte ranges, where a line's start can be found from the middle. The first holds all `header` lines."""
+    whole = [Block(source, format)]
+    if (
+        source.size <= block_bytes
+        or not source.seekable
+        or not codecs.lookup(options.encoding).name.startswith("utf-8")
+    ):
+        return whole
+    with open_source(source) as file:
+        head = file.read(HEAD_BYTES)
+    lines = head.split(b"\n", header)
+    if len(lines) <= header or _ends_lines_with_cr(head.decode("latin-1")):
+        return whole
+    starts = [0, *range(max(block_bytes, len(head) - len(lines[-1])), source.size, block_bytes)]
+    return [Block(source, format, start, stop) for start, stop in zip(starts, [*starts[1:], source.size])]
+
+
+def _ends_lines_with_cr(head: str) -> bool:
+    return "\r\n" not in head and head.count("\r", 0, -1) > head.count("\n")
+
+
+def _plain(lines: str) -> str:
+    if "\r" in lines:
+        lines = lines.replace("\r\n", "\n")
+    if _BOM in lines:  # also at the joins of concatenated files
+        lines = lines.removeprefix(_BOM).replace("\n" + _BOM, "\n")
+    return lines
+
+
+def _block_bytes(file: IO[bytes], block: Block, piece_bytes: int) -> Iterator[bytes]:
+    """Non-empty pieces of the lines that start in the block's range."""
+    if block.stop is None:
+        yield from iter(lambda: file.read(piece_bytes), b"")
+        return
+    position = max(block.start - 1, 0)
+    file.seek(position)
+    in_earlier_line = block.start > 0
+    while piece := file.read(min(piece_bytes, max(block.stop - position, HEAD_BYTES))):
+        last = piece.find(b"\n", max(block.stop - 1 - position, 0))
+        position += len(piece)
+        if last >= 0:
+            piece = piece[: last + 1]
+        if in_earlier_line:
+            _, newline, piece = piece.partition(b"\n")
+            in_earlier_line = not newline
+        if piece:
+            yield piece
+        if last >= 0 or (in_earlier_line and position >= block.stop):
+            return

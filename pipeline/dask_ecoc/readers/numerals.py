@@ -1,0 +1,84 @@
+"""Numbers as people and spreadsheets write them: 1.5, 1,5, 1,234.5, 1 234,5."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.readers.faults import BadRowError, Faults, shown
+from dask_ecoc.readers.roles import Kind
+
+_SPACERS = " '\u2019\u00a0\u202f"
+_MINUS_SIGN = "\u2212"
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+# Wider than what is accepted, so that a column of prices or percentages is refused and not passed over as text.
+_NUMBER_LIKE = re.compile(rf"[-+({_MINUS_SIGN}$€£¥ ]*[.,]?\d[\d.,{_SPACERS}]*([eE][-+]?\d+)?[-)%$€£¥ ]*")
+
+
+def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping}{_SPACERS}]\d{{3}})+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_TO_PYTHON = {".": str.maketrans("", "", "," + _SPACERS), ",": str.maketrans(",", ".", "." + _SPACERS)}
+
+
+def kind_of_cells(cells: Iterable[str]) -> Kind:
+    """A column is numeric if most of it is; its other cells are then faults, not text."""
+    present = [cell for cell in (cell.strip().lower() for cell in cells) if cell not in _MISSING]
+    if not present:
+        return "other"
+    numbers = sum(cell in _TRUTH_VALUES or bool(_NUMBER_LIKE.fullmatch(cell)) for cell in present)
+    return "number" if 2 * numbers >= len(present) else "text"
+
+
+def evident_mark(cells: Iterable[str], usual: str | None) -> str | None:
+    """The decimal mark that some cells prove and none contradicts; `usual` if they prove nothing."""
+    readings = (_readings(cell.strip()) for cell in cells if "," in cell or "." in cell)
+    proven = {mark for reading in readings if len(reading) == 1 for mark in reading}
+    return usual if not proven else proven.pop() if len(proven) == 1 else None
+
+
+def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) -> Array:
+    """Strings as float64. With no decimal `mark`, each cell must leave no doubt by itself."""
+    if mark == ".":
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    encoded = cells.fill_null("").dictionary_encode()
+    numbers, causes = np.zeros(len(encoded.dictionary)), {}
+    for code, cell in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            numbers[code] = parse_number(cell.strip(), mark)
+        except BadRowError as fault:
+            causes[code] = f"column {shown(name.strip())}: {fault}"
+    codes = encoded.indices.to_numpy()
+    faults.add(np.isin(codes, list(causes)), lambda row: causes[codes[row]])
+    return numbers[codes]
+
+
+def parse_number(cell: str, mark: str | None) -> float:
+    if not cell:
+        raise BadRowError("empty, where a number is needed")
+    if cell.lower() in _TRUTH_VALUES:
+        return _TRUTH_VALUES[cell.lower()]
+    readings = _readings(cell)
+    if not readings:
+        raise BadRowError(f"{shown(cell)} is not a number")
+    if mark in readings:
+        return readings[mark]
+    if mark is not None:
+        raise BadRowError(f"{shown(cell)} does not have the decimal mark {mark!r}; see --decimal")
+    if len(set(readings.values())) > 1:
+        raise BadRowError(f"{shown(cell)} may be a fraction or thousands; give the decimal mark with --decimal")
+    return next(iter(readings.values()))
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The value under each decimal mark with which the cell is a number."""
+    cell = cell.replace(_MINUS_SIGN, "-")
+    return {mark: float(cell.translate(_TO_PYTHON[mark])) for mark in ".," if _GRAMMARS[mark].fullmatch(cell)}

@@ -1,0 +1,51 @@
+"""What a user can say about input files. Light to import, because the command line builds its flags from it."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Format: TypeAlias = Literal["csv", "tsv", "jsonl", "parquet", "npy", "libsvm", "xmc", "vw", "fasttext"]
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class ReadOptions(BaseModel):
+    """How to read input. Column names match whatever their letter case and padding."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Format | None = Field(None, description="File format. By default, told from the name and first lines.")
+    encoding: str = Field("utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
+    delimiter: str | None = Field(None, description="CSV separator, or 'tab'. By default, the one in the header.")
+    quotes: Literal["csv", "text"] | None = Field(
+        None, description="Whether quote marks enclose fields, as in CSV, or are ordinary text, as in most TSV."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where numbers like 1,234 leave doubt.")
+    label_column: str = Field("label", description="Column that holds the class.")
+    text_columns: tuple[str, ...] = Field((), description="Columns of free text.")
+    categorical_columns: tuple[str, ...] = Field((), description="Columns in which each value is a category.")
+    numeric_columns: tuple[str, ...] = Field((), description="Columns of numbers or vectors.")
+    weight_column: str | None = Field(None, description="Column of row weights.")
+    id_column: str | None = Field(None, description="Column carried into predictions. By default 'id', if present.")
+    first_label: bool = Field(False, description="Keep the first label of a row that has several.")
+    skip_bad_rows: bool = Field(False, description="Skip and report bad rows instead of stopping.")
+    hash_features: bool = Field(False, description="Hash feature indices that do not fit in 32 bits.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding") from None
+        return name
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        delimiter = _DELIMITER_NAMES.get(given, given)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise ValueError(f"{given!r} is not a separator: give one character, or 'tab'")
+        return delimiter

@@ -1,0 +1,86 @@
+"""A block, and what every reader needs while it reads one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.listing import Source, open_source
+from dask_ecoc.readers.options import Format, ReadOptions
+from dask_ecoc.readers.rows import Batch, ReadReport
+
+BATCH_BYTES = 2**22  # of input at a time; parsed rows can be a few times larger
+_SKIPPED_EXAMPLES = 10
+_MAX_RECOUNTED_BYTES = 2**30  # beyond this, numbering every block's skipped lines would take quadratic time
+
+
+@dataclass(frozen=True)
+class Block:
+    """A part of a file that can be read by itself.
+
+    The range counts bytes in text (the block has the lines that start in it), row groups in Parquet, and rows in
+    .npy. A `stop` of None is the end of the file.
+    """
+
+    source: Source
+    format: Format
+    start: int = 0
+    stop: int | None = None
+    labels: Source | None = None  # for .npy, whose labels are in a second file
+
+
+@dataclass
+class Reading:
+    """One pass over a block: numbers its rows, and refuses or skips the bad ones."""
+
+    block: Block
+    options: ReadOptions
+    report: ReadReport
+    labelled: bool
+    rows: int = 0
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        """A fault that skipping rows cannot mend. Lines count from 0 at the start of the block."""
+        return InputError(f"{self.block.source.name if line is None else self.place(line)}: {cause}")
+
+    def warn(self, message: str) -> None:
+        warning = f"{self.block.source.name}: {message}"
+        if warning not in self.report.warnings:
+            self.report.warnings.append(warning)
+
+    def place(self, number: int) -> str:
+        """Where a line (counted from 0 in the block) or a binary file's row (from 0 in the file) is."""
+        name = self.block.source.name
+        if self.block.format in ("parquet", "npy"):
+            return f"{name}, row {number + 1}"
+        if self.options.skip_bad_rows and self.block.start > _MAX_RECOUNTED_BYTES:
+            return f"{name}, line {number + 1} of those from byte {self.block.start}"
+        return f"{name}, line {self._lines_before + number + 1}"
+
+    def finish(self, batch: Batch, numbers: Array) -> pa.Table:
+        """The batch's good rows; `numbers` are the places of all its rows."""
+        bad = np.flatnonzero(batch.faults.bad)
+        messages = (f"{self.place(numbers[row])}: {batch.faults.cause(row)}" for row in map(int, bad))
+        if len(bad) and not self.options.skip_bad_rows:
+            raise InputError(f"{next(messages)} (--skip-bad-rows skips such rows)")
+        self.report.skipped_examples += islice(messages, max(_SKIPPED_EXAMPLES - len(self.report.skipped_examples), 0))
+        self.report.skipped += len(bad)
+        table = batch.table(self.rows)
+        self.rows += len(table)
+        return table
+
+    @cached_property
+    def _lines_before(self) -> int:
+        """Counted only when a message needs it, so that clean blocks never read each other's bytes."""
+        if self.block.start == 0:
+            return 0
+        lines, remaining = 1, self.block.start - 1  # the line that holds byte start - 1 is an earlier block's
+        with open_source(self.block.source) as file:
+            while remaining and (piece := file.read(min(remaining, BATCH_BYTES))):
+                lines += piece.count(b"\n")
+                remaining -= len(piece)
+        return lines

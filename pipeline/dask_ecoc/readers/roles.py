@@ -1,0 +1,122 @@
+"""Which column of a table is the label, and which are features."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from dask_ecoc.readers.faults import shown
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.readers.reading import Reading
+
+Kind: TypeAlias = Literal["number", "vector", "text", "other"]
+
+SPARSE_PAIR = ("indices", "values")
+_ROW_NUMBERS = re.compile(r"|unnamed: \d+|__index_level_\d+__|__null_dask_index__")
+_LISTED_COLUMNS = 12
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns, spelled as in the file."""
+
+    label: str | None
+    weight: str | None
+    id: str | None
+    text: list[str]
+    categorical: list[str]
+    numeric: list[str]
+
+    @property
+    def used(self) -> list[str]:
+        names = [self.label, self.weight, self.id, *self.text, *self.categorical, *self.numeric]
+        return list(dict.fromkeys(name for name in names if name is not None))
+
+
+def folded(name: str) -> str:
+    """The form in which names are compared."""
+    return " ".join(name.split()).casefold()
+
+
+def expected_names(options: ReadOptions) -> set[str]:
+    """Names by which a header can be recognised."""
+    features = (*options.text_columns, *options.categorical_columns, *options.numeric_columns) or ("text",)
+    names = (options.label_column, options.weight_column, options.id_column, *features)
+    return {folded(name) for name in names if name}
+
+
+def assign_roles(names: Sequence[str], kind_of: Callable[[str], Kind], reading: Reading) -> Roles:
+    """Follow the options, or else the defaults, and record the outcome in the report."""
+    options, header = reading.options, _Header(names, reading)
+    label = header.find(options.label_column)
+    weight = header.find(options.weight_column) if options.weight_column else None
+    if reading.labelled:
+        label = header.require(options.label_column, "--label-column")
+        weight = header.require(options.weight_column, "--weight-column") if options.weight_column else None
+    text = [header.require(name, "--text-columns") for name in options.text_columns]
+    categorical = [header.require(name, "--categorical-columns") for name in options.categorical_columns]
+    numeric = [header.require(name, "--numeric-columns") for name in options.numeric_columns]
+    named = [*text, *categorical, *numeric]
+    if label in named:
+        raise reading.error(f"column {shown(label)} is the label, so it cannot also be a feature")
+    row_id = header.require(options.id_column, "--id-column") if options.id_column else header.find("id")
+    if not named:
+        free = [name for name in names if name not in (label, weight, row_id)]
+        text, numeric = _default_features(free, header, kind_of)
+        _check_defaults(free, text + numeric, reading)
+    reading.report.columns = {
+        "text_columns": [name.strip() for name in text],
+        "categorical_columns": [name.strip() for name in categorical],
+        "numeric_columns": [name.strip() for name in numeric],
+    }
+    if not reading.labelled:
+        label = weight = None
+    return Roles(label, weight, row_id, text, categorical, numeric)
+
+
+class _Header:
+    def __init__(self, names: Sequence[str], reading: Reading) -> None:
+        self._names, self._reading = names, reading
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        for name in names:
+            self._spellings[folded(name)].append(name)
+
+    def find(self, wanted: str) -> str | None:
+        found = self._spellings.get(folded(wanted), [])
+        if len(found) > 1 and found.count(wanted) != 1:
+            raise self._reading.error(f"{len(found)} columns are called {shown(wanted)}; rename all but one")
+        return wanted if wanted in found else next(iter(found), None)
+
+    def require(self, wanted: str, option: str) -> str:
+        found = self.find(wanted)
+        if found is None:
+            raise self._reading.error(f"no column {shown(wanted)} among {_listed(self._names)}; see {option}")
+        return found
+
+
+def _default_features(free: list[str], header: _Header, kind_of: Callable[[str], Kind]) -> tuple[list[str], list[str]]:
+    """The text and numeric columns: the first that exists of `text`, `features`, a sparse pair, numbers, any text."""
+    if (text := header.find("text")) in free:
+        return [str(text)], []
+    for wanted in (("features",), SPARSE_PAIR):
+        found = [name for name in map(header.find, wanted) if name in free and kind_of(str(name)) == "vector"]
+        if len(found) == len(wanted):
+            return [], list(map(str, found))
+    kinds = {header.require(name, ""): kind_of(name) for name in free if not _ROW_NUMBERS.fullmatch(folded(name))}
+    numeric = [name for name, kind in kinds.items() if kind in ("number", "vector")]
+    return ([], numeric) if numeric else ([name for name, kind in kinds.items() if kind == "text"], [])
+
+
+def _check_defaults(free: list[str], chosen: list[str], reading: Reading) -> None:
+    advice = "name features with --text-columns, --categorical-columns and --numeric-columns"
+    if not chosen:
+        raise reading.error(f"no column of features; {advice}")
+    used = set(chosen)
+    if unused := [name.strip() or "(unnamed)" for name in free if name not in used]:
+        reading.warn(f"using {_listed(chosen)} but not {_listed(unused)}; to change that, {advice}")
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED_COLUMNS
+    return ", ".join(shown(name.strip()) for name in names[:_LISTED_COLUMNS]) + f" and {more} more" * (more > 0)

@@ -1,0 +1,154 @@
+"""The one schema that every reader yields, and the account of what reading found.
+
+Always `label` (string or null), `weight` (float32), `id` (string or null) and `position` (int64, from 0 in each
+block). Then whichever features the input has: `text`; `indices` with `values`; `dense`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.faults import Faults, shown
+from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
+from dask_ecoc.readers.limits import MAX_DENSE_WIDTH
+from dask_ecoc.readers.vectors import as_float32, checked_indices, dense_rows, sparse_rows
+
+
+@dataclass
+class ReadReport:
+    """Filled in while a block is read."""
+
+    format: str = ""
+    integer_labels: bool = False
+    columns: dict[str, list[str]] = field(default_factory=dict)  # the feature columns used, as ReadOptions fields
+    skipped: int = 0
+    skipped_examples: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Batch:
+    """Rows in the making: columns of equal length, and which rows are bad."""
+
+    faults: Faults
+    labels: pa.Array | None = None
+    weights: Array | None = None
+    ids: pa.Array | None = None
+    text: pa.Array | None = None
+    sparse: sp.csr_array | None = None
+    dense: Array | None = None
+
+    def table(self, first_position: int = 0) -> pa.Table:
+        """The good rows, in the row schema."""
+        bad = self.faults.bad
+        absent = pa.nulls(len(bad), pa.string())
+        columns = {
+            "label": absent if self.labels is None else self.labels,
+            "weight": np.ones(len(bad), np.float32) if self.weights is None else self.weights,
+            "id": absent if self.ids is None else self.ids,
+            "position": np.cumsum(~bad, dtype=np.int64) + (first_position - 1),
+        }
+        if self.text is not None:
+            columns["text"] = self.text.fill_null("")
+        if self.sparse is not None:
+            offsets = pa.array(self.sparse.indptr, pa.int32())
+            columns["indices"] = pa.ListArray.from_arrays(offsets, pa.array(self.sparse.indices, pa.int64()))
+            columns["values"] = pa.ListArray.from_arrays(offsets, pa.array(self.sparse.data, pa.float32()))
+        if self.dense is not None:
+            columns["dense"] = pa.FixedSizeListArray.from_arrays(pa.array(self.dense.ravel()), self.dense.shape[1])
+        table = pa.table(columns)
+        return table.filter(~bad) if bad.any() else table
+
+
+def checked_weights(given: Array, faults: Faults) -> Array:
+    weights = as_float32(given)
+    good = np.isfinite(weights) & (weights >= 0)
+    faults.add(~good, lambda row: f"weight {given[row]} is not a finite number of 0 or more")
+    return weights
+
+
+def check_width(width: int, name: str) -> None:
+    if not 0 < width <= MAX_DENSE_WIDTH:
+        raise InputError(f"{name} has {width} values a row; dense rows hold from 1 to {MAX_DENSE_WIDTH}")
+
+
+def rows_table(
+    labels: Any = None,
+    *,
+    text: Any = None,
+    sparse: Any = None,
+    dense: Any = None,
+    weights: Any = None,
+    ids: Any = None,
+) -> pa.Table:
+    """Rows from memory, checked as rows from files are. `sparse` (SciPy) and `dense` are rows x features."""
+    if text is None and sparse is None and dense is None:
+        raise InputError("the rows have no features")
+    given = {
+        "text": None if text is None else _text(text),
+        "sparse rows": None if sparse is None else _two_dimensional(sp.csr_array(sparse)),
+        "dense rows": None if dense is None else _two_dimensional(_numbers(dense, "features")),
+        "labels": None if labels is None else _column(labels, "labels"),
+        "weights": None if weights is None else _numbers(weights, "weights").reshape(-1),
+        "ids": None if ids is None else as_strings(_column(ids, "ids"), "ids"),
+    }
+    counts = {name: _row_count(part) for name, part in given.items() if part is not None}
+    if len(set(counts.values())) > 1:
+        raise InputError(f"the numbers of rows differ: {counts}")
+    text, sparse, dense, labels, weights, ids = given.values()
+    faults = Faults(max(counts.values()))
+    batch = Batch(faults, text=text, ids=ids)
+    if labels is not None:
+        batch.labels = label_strings(labels, faults)
+        check_labels(batch.labels, faults, "no label")
+    if weights is not None:
+        batch.weights = checked_weights(weights, faults)
+    if sparse is not None:
+        indices = checked_indices(sparse.indptr, sparse.indices, faults, hash_features=False)
+        batch.sparse = sparse_rows(sparse.indptr, indices, _numbers(sparse.data, "features"), faults)
+    if dense is not None:
+        check_width(dense.shape[1], "the array")
+        batch.dense = dense_rows(dense, faults)
+    faults.refuse_any()
+    return batch.table()
+
+
+def _row_count(part: Any) -> int:
+    return part.shape[0] if sp.issparse(part) else len(part)
+
+
+def _two_dimensional(matrix: Any) -> Any:
+    if matrix.ndim != 2:
+        raise InputError(f"features must be rows x features, not of shape {matrix.shape}")
+    return matrix
+
+
+def _numbers(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"their type is {array.dtype}")
+        return array.astype(np.float64) if array.dtype.kind == "O" else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers: {error}") from error
+
+
+def _column(values: Any, name: str) -> pa.Array:
+    if isinstance(values, str | bytes):
+        raise InputError(f"{name} must be a list with an item for each row, not the single string {shown(values)}")
+    try:
+        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
+        if all(isinstance(value, int | np.integer) or (isinstance(value, str) and value.isascii()) for value in values):
+            return pa.array([str(value) for value in values], pa.string())  # mixed, or beyond 64 bits
+        raise InputError(f"{name} must be a flat list of strings or integers: {error}") from error
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _text(values: Any) -> pa.Array:
+    return as_strings(_column(values, "text"), "text")
