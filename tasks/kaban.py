@@ -1,14 +1,13 @@
 """Reproduce both result tables of Kaban 2018: the Fisher ensemble on gene data, the bound minimiser on UCI data.
 
 The folder holds NAME.csv.gz for each set: a header, then a row for each sample, with its label (0 or 1) first.
-docs/learners.md lists the sets and their sources.
+docs/kaban.md lists the sets and their sources.
 """
 
-import argparse
-import sys
 import warnings
 from pathlib import Path
 
+import click
 import numpy as np
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
@@ -20,16 +19,18 @@ from threadpoolctl import threadpool_limits
 from dask_ecoc import bounds
 from dask_ecoc.learners import BoundMinimiser, CompressiveFisher, FisherEnsemble
 from dask_ecoc.learners.bound_minimiser import unit_rows
+from tasks.measure import print_table
 
-# name, whether to take logs: published error in percent (100 members, 1,000 members, SVM), and our target for 100
+# name: published error in percent (100 members, 1,000 members, SVM), and our target for 100
 GENES = {
-    ("colon", True): ("13.58 ± 0.89", "13.08", "16.58", 15.5),
-    ("colon", False): ("13.58 ± 0.89", "13.08", "16.58", 18.5),
-    ("leukemia", False): ("1.83 ± 0.36", "1.83", "1.67", 3.5),
-    ("leukemia_large", False): ("4.91 ± 0.70", "3.25", "3.50", 6.5),
-    ("prostate", False): ("8.00 ± 0.76", "8.00", "8.00", 11.5),
-    ("duke", False): ("17.41 ± 1.27", "16.58", "13.50", 20.5),
+    "colon-logged": ("13.58 ± 0.89", "13.08", "16.58", 15.5),
+    "colon": ("13.58 ± 0.89", "13.08", "16.58", 18.5),
+    "leukemia": ("1.83 ± 0.36", "1.83", "1.67", 3.5),
+    "leukemia_large": ("4.91 ± 0.70", "3.25", "3.50", 6.5),
+    "prostate": ("8.00 ± 0.76", "8.00", "8.00", 11.5),
+    "duke": ("17.41 ± 1.27", "16.58", "13.50", 20.5),
 }
+LOGGED = "-logged"  # the same file after taking logs and standardising each row, as is usual for that set
 GENE_SPLITS, GENE_TEST_ROWS, LEAST_GAIN_OVER_ONE_MEMBER = 100, 12, 10
 
 # name: published error (minimiser, SVM), our target, and how far the minimiser may trail our tuned SVM
@@ -44,8 +45,12 @@ UCI = {
 UCI_SPLITS, FOLDS, SVM_COSTS, BOUND_DIMENSIONS = 50, 5, [0.01, 0.1, 1, 10], [2, 4, 8, 16, 32, 64]
 
 
+def path(folder, name):
+    return folder / f"{name.removesuffix(LOGGED)}.csv.gz"
+
+
 def read(folder, name):
-    table = np.loadtxt(folder / f"{name}.csv.gz", delimiter=",", skiprows=1)
+    table = np.loadtxt(path(folder, name), delimiter=",", skiprows=1)
     return table[:, 1:], table[:, 0].astype(int)
 
 
@@ -85,53 +90,40 @@ def uci_errors(rows, labels, splits):
     return np.array(results)
 
 
-def gene_table(folder):
-    """Yield each row's cells, and whether it meets its targets."""
-    for (name, logged), (hundred, thousand, svm, target) in GENES.items():
-        rows, labels = read(folder, name)
-        errors = gene_errors(scale(np.log(rows), axis=1) if logged else rows, labels, GENE_SPLITS)
-        one, ours, more, rival = errors.mean(axis=0)
-        cells = [f"{name}, logged" if logged else name, hundred, f"{ours:.2f} ± {stats.sem(errors[:, 1]):.2f}"]
-        cells += [thousand, f"{more:.2f}", svm, f"{rival:.2f}", f"{one:.1f}", target]
-        yield cells, ours <= min(target, one - LEAST_GAIN_OVER_ONE_MEMBER)
+def gene_line(folder, name):
+    """The cells of one set's line, the last of which says whether it meets its targets."""
+    hundred, thousand, svm, target = GENES[name]
+    rows, labels = read(folder, name)
+    errors = gene_errors(scale(np.log(rows), axis=1) if name.endswith(LOGGED) else rows, labels, GENE_SPLITS)
+    one, ours, more, rival = errors.mean(axis=0)
+    cells = [name, hundred, f"{ours:.2f} ± {stats.sem(errors[:, 1]):.2f}", thousand, f"{more:.2f}", svm, f"{rival:.2f}"]
+    return [*cells, f"{one:.1f}", target, "yes" if ours <= min(target, one - LEAST_GAIN_OVER_ONE_MEMBER) else "NO"]
 
 
-def uci_table(folder):
-    for name, (published, svm, target, slack) in UCI.items():
-        results = uci_errors(*read(folder, name), UCI_SPLITS)
-        ours, rival, majority, bound = results.mean(axis=0)
-        chance = stats.ttest_rel(results[:, 0], results[:, 1]).pvalue
-        cells = [name, published, f"{ours:.3f} ± {results[:, 0].std(ddof=1):.3f}", svm, f"{rival:.3f}"]
-        cells += [f"{chance:.3f}", f"{majority:.3f}", f"{bound:.2f}", target]
-        yield cells, ours <= min(target, rival + slack)
+def uci_line(folder, name):
+    published, svm, target, slack = UCI[name]
+    results = uci_errors(*read(folder, name), UCI_SPLITS)
+    ours, rival, majority, bound = results.mean(axis=0)
+    chance = stats.ttest_rel(results[:, 0], results[:, 1]).pvalue
+    cells = [name, published, f"{ours:.3f} ± {results[:, 0].std(ddof=1):.3f}", svm, f"{rival:.3f}", f"{chance:.3f}"]
+    return [*cells, f"{majority:.3f}", f"{bound:.2f}", target, "yes" if ours <= min(target, rival + slack) else "NO"]
 
 
-TABLES = {
-    "genes": (gene_table, "100 members: published|measured|1,000: published|measured|SVM: published|measured|1 member"),
-    "uci": (uci_table, "Minimiser: published|measured|SVM: published|measured|Paired p|Majority class|Bound"),
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("data/kaban"), help="the folder of data sets")
-    parser.add_argument("--table", choices=TABLES, help="only this table")
-    arguments = parser.parse_args()
-    needed = {"genes": [name for name, _ in GENES], "uci": list(UCI)}
-    chosen = [arguments.table] if arguments.table else list(TABLES)
-    files = {arguments.data / f"{name}.csv.gz" for table in chosen for name in needed[table]}
-    if missing := sorted(file.name for file in files if not file.is_file()):
-        parser.error(f"{arguments.data} lacks {', '.join(missing)}")
-    all_met = True
-    for table, headings in (TABLES[name] for name in chosen):
-        headings = ["Data", *headings.split("|"), "Target", "Met"]
-        print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-        for cells, met in table(arguments.data):
-            print(f"| {' | '.join(map(str, cells))} | {'yes' if met else 'NO'} |", flush=True)
-            all_met &= met
-    return 0 if all_met else 1
+@click.command(help=__doc__)
+@click.option("--data", type=Path, default="data/kaban", show_default=True, help="The folder of data sets.")
+@click.argument("names", nargs=-1, type=click.Choice([*GENES, *UCI]), metavar="[SET]...")
+def main(data, names):
+    names = names or [*GENES, *UCI]
+    if missing := sorted({path(data, name).name for name in names if not path(data, name).is_file()}):
+        raise click.UsageError(f"{data} lacks {', '.join(missing)}")
+    svm = ["SVM: published", "measured"]
+    gene_header = ["100 members: published", "measured", "1,000: published", "measured", *svm, "One member"]
+    uci_header = ["Minimiser: published", "measured", *svm, "Paired p", "Majority class", "Bound"]
+    for sets, line, header in ((GENES, gene_line, gene_header), (UCI, uci_line, uci_header)):
+        if lines := [line(data, name) for name in sets if name in names]:
+            print_table(["Data", *header, "Target", "Met"], lines)
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):  # the matrices are tiny
-        sys.exit(main())
+        main()

@@ -1,1 +1,25 @@
-"""Classification with very many classes by error-correcting output codes, on Dask."""
+"""Classification with very many classes by error-correcting output codes, on Dask.
+
+The names in `__all__`, and those that `dask_ecoc.bounds` and `dask_ecoc.learners` export, are the whole public
+interface. Each is imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dask_ecoc.errors import EcocError, InputError
+
+if TYPE_CHECKING:
+    from dask_ecoc.estimator import ECOCClassifier
+    from dask_ecoc.model.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = ["ECOCClassifier", "EcocError", "InputError", "Model", "load"]
+
+_HOMES = {"ECOCClassifier": "estimator", "Model": "model.model", "load": "model.model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -27,3 +27,14 @@ class NotPromotedError(EcocError):
     """A new version was trained and kept, but is worse than the current one."""
 
     exit_code = 4
+
+
+class DamagedFileError(StorageError):
+    """A file is missing, or its checksum is wrong."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self.url = url
+
+    def __str__(self) -> str:
+        return f"{self.url.removeprefix('file://')} is missing or damaged"

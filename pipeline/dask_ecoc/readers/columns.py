@@ -68,7 +68,8 @@ class Converter:
         self, columns: Mapping[str, pa.Array], faults: Faults
     ) -> tuple[list[sp.csr_array], Array | None]:
         names, hashing = self.roles.numeric, self.reading.options.hash_features
-        sparse, dense = [], []
+        sparse: list[sp.csr_array] = []
+        dense: list[Array] = []
         lists = {folded(name): name for name in names if is_list(columns[name].type)}
         if all(part in lists for part in SPARSE_PAIR):
             indices, values = (lists[part] for part in SPARSE_PAIR)

@@ -42,7 +42,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
     positions = {name: position for position, name in enumerate(dialect.header)}
     for cells, lines, causes in _Splitter(dialect, reading).batches():
         table = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-        is_row = mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1)
+        is_row = np.asarray(mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1))
         is_row[list(causes)] = True
         rows = np.flatnonzero(is_row)
         faults = Faults(len(rows))

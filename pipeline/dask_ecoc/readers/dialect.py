@@ -32,7 +32,7 @@ class Dialect:
 def split_rows(lines: Iterable[str], delimiter: str, *, quoted: bool, strict: bool = True) -> Any:
     """A `csv.reader`, which unlike Arrow's knows the physical line of each row."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
 
 

@@ -36,7 +36,7 @@ def _is_blank(byte: int) -> bool:
 @kernel
 def _ends_token(byte: int, mark: int) -> bool:
     """`mark` is the format's special character: a comment sign or a bar."""
-    return byte == _SPACE or byte == mark or _TAB <= byte <= _RETURN
+    return byte == mark or byte == _NEWLINE or _is_blank(byte)  # noqa: SIM109 (a tuple compiles to a loop)
 
 
 @kernel
@@ -76,7 +76,7 @@ def _integer(text: Array, at: int) -> tuple[np.uint64, bool, int]:
     number, large = np.uint64(0), False
     while _ZERO <= text[at] <= _NINE:
         number = number * np.uint64(10) + np.uint64(text[at] - _ZERO)
-        large |= number > _LARGEST_INDEX
+        large |= bool(number > _LARGEST_INDEX)
         at += 1
     return number, large, at
 

@@ -72,5 +72,5 @@ def dense_rows(values: Array, faults: Faults, name: Callable[[int], str] = "feat
         column = int(bad[row].argmax())
         return f"{name(column)}: {bad_value(values[row, column])}"
 
-    faults.add(bad.any(axis=1), cause)
+    faults.add(np.asarray(bad.any(axis=1)), cause)
     return narrow

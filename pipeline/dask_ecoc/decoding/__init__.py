@@ -1,0 +1,1 @@
+"""From the columns' outputs to a shortlist of classes."""

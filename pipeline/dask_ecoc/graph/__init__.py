@@ -1,0 +1,1 @@
+"""Which tasks run, and where. The only layer that imports Dask."""

@@ -1,0 +1,1 @@
+"""A model is a list of typed, versioned parts."""

@@ -1,0 +1,116 @@
+"""A model on disk: `model.json` and one .npy file for each array.
+
+Arrays are named by their checksums and `model.json` is written last, in one step. So a folder holds the old model,
+the new one or none, and never a mixture.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from dask_ecoc.errors import DamagedFileError, InputError
+from dask_ecoc.model.parts import Part, part_type
+from dask_ecoc.storage import files
+from dask_ecoc.storage.files import UNFINISHED, File, shown
+from dask_ecoc.storage.packing import npy_chunks, npy_view
+
+FORMAT, FORMAT_VERSION = "dask-ecoc model", 1
+DESCRIPTION = "model.json"
+RUN = "run.json"  # timings and metrics: they differ between runs that give the same model
+
+_ARRAY_NAME = re.compile(rf"[a-z_.-]+\.[0-9a-f]{{16}}\.npy|\.[0-9a-f]{{32}}{UNFINISHED}")
+
+
+def check_destination(url: str) -> None:
+    """Refuse a place that holds anything but a model, or what is left of one."""
+    filesystem, path = files.locate(url)
+    names = files.names_in(url)
+    if names and filesystem.isfile(path):
+        raise InputError(f"{shown(url)} is a file, but a model is a folder")
+    if DESCRIPTION in names and FORMAT.encode() in (files.read_if_present(f"{url}/{DESCRIPTION}") or b""):
+        return
+    if others := [name for name in names if not (_ARRAY_NAME.fullmatch(name) or name.startswith("."))]:
+        raise InputError(f"{shown(url)} holds other files, such as {others[0]}; give the model a folder of its own")
+
+
+def write_part(url: str, part: Part) -> dict[str, Any]:
+    """Write a part's arrays, and return its entry for `write_description`."""
+    values, arrays = {}, {}
+    for field, value in part.fields().items():
+        if not isinstance(value, np.ndarray):
+            values[field] = value
+            continue
+        chunks = npy_chunks(value)
+        checksum = files.checksum(chunks)
+        name = f"{part.kind}.{field}.{checksum}.npy"
+        files.write(f"{url}/{name}", *chunks)
+        arrays[field] = {"file": name, "size": sum(map(len, chunks)), "xxh3": checksum}
+    return {"kind": part.kind, "version": part.version, "values": values, "arrays": arrays}
+
+
+def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, Any]) -> None:
+    """Complete the model, then remove the arrays of any that it replaces."""
+    description = {"format": FORMAT, "format_version": FORMAT_VERSION, "facts": facts, "parts": entries}
+    files.remove(f"{url}/{RUN}")
+    files.write(f"{url}/{DESCRIPTION}", json.dumps(description | {"xxh3": fingerprint(description)}, indent=1).encode())
+    kept = {array["file"] for entry in entries for array in entry["arrays"].values()}
+    for name in files.names_in(url):
+        if _ARRAY_NAME.fullmatch(name) and name not in kept:
+            files.remove(f"{url}/{name}")
+
+
+def write_model(url: str, parts: Iterable[Part], facts: dict[str, Any]) -> None:
+    check_destination(url)
+    write_description(url, [write_part(url, part) for part in parts], facts)
+
+
+def fingerprint(description: dict[str, Any]) -> str:
+    """A checksum of the whole model, since the description holds those of the arrays."""
+    content = {key: value for key, value in description.items() if key != "xxh3"}
+    return files.checksum([json.dumps(content, sort_keys=True).encode()])
+
+
+def read_description(url: str) -> dict[str, Any]:
+    content = files.read_if_present(f"{url}/{DESCRIPTION}")
+    if content is None:
+        raise InputError(f"{shown(url)} is not a model: it has no {DESCRIPTION}")
+    try:
+        description: dict[str, Any] = json.loads(content)
+    except ValueError:
+        raise DamagedFileError(f"{url}/{DESCRIPTION}") from None
+    if not isinstance(description, dict) or description.get("format") != FORMAT:
+        raise InputError(f"{shown(url)} is not a dask-ecoc model")
+    if description.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{shown(url)} has format version {description.get('format_version')}; upgrade dask-ecoc")
+    if description.get("xxh3") != fingerprint(description):
+        raise DamagedFileError(f"{url}/{DESCRIPTION}")
+    return description
+
+
+def read_parts(url: str, description: dict[str, Any]) -> list[Part]:
+    parts = []
+    for entry in description["parts"]:
+        kind = part_type(entry["kind"], entry["version"])
+        stored = {name: File(f"{url}/{a['file']}", a["size"], a["xxh3"]) for name, a in entry["arrays"].items()}
+        arrays = {name: npy_view(file.read()) for name, file in stored.items()}
+        parts.append(kind.restore(entry["values"] | arrays, entry["version"]))
+    return parts
+
+
+def size_in_bytes(description: dict[str, Any]) -> int:
+    return sum(array["size"] for entry in description["parts"] for array in entry["arrays"].values())
+
+
+def write_run(url: str, run: dict[str, Any]) -> None:
+    files.write(f"{url}/{RUN}", json.dumps(run, indent=1).encode())
+
+
+def read_run(url: str) -> dict[str, Any]:
+    """What the training run measured; empty if there is no readable record, which a model does not need."""
+    try:
+        return dict(json.loads(files.read_if_present(f"{url}/{RUN}") or b"{}"))
+    except ValueError:
+        return {}

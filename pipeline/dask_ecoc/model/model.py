@@ -1,0 +1,111 @@
+"""Load a model and predict with it, in this process."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.model import folder
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
+from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP
+from dask_ecoc.storage.files import absolute
+from dask_ecoc.store.pointer import resolve
+
+_LEAST_ROWS_A_THREAD = 256
+
+
+class Predictions(NamedTuple):
+    """Two arrays of rows by top, best first."""
+
+    labels: Array
+    probabilities: Array
+
+
+class Ranking(NamedTuple):
+    """Predictions by class number."""
+
+    classes: Array
+    probabilities: Array
+    unseen_features: int
+
+
+def check_top(top: int) -> None:
+    if not isinstance(top, Integral) or not 1 <= top <= MAX_TOP:
+        raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}")
+
+
+def _batches(parts: list[Part], rows: pa.Table, top: int, threads: int) -> Iterator[Batch]:
+    most = min(batch_rows(parts), (1 << 20) // max(top, SHORTLIST))
+    rounds = -(-len(rows) // (most * threads))
+    step = min(most, max(-(-len(rows) // (rounds * threads)), _LEAST_ROWS_A_THREAD))
+    return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
+
+
+def rank(parts: list[Part], rows: pa.Table, top: int, threads: int = 1) -> Ranking:
+    """Take rows in the readers' schema through a whole model, in batches."""
+    top = min(top, len(cast(Classes, parts[0])))
+    if not len(rows):
+        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32), 0)
+
+    def rank_batch(batch: Batch) -> Ranking:
+        apply_parts(parts, batch)
+        return Ranking(batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy(), batch.unseen_features)
+
+    with ThreadPoolExecutor(threads) as pool:
+        done = []
+        batches = _batches(parts, rows, top, threads)
+        while some := [batch for _, batch in zip(range(threads), batches)]:  # a finished batch must be freed
+            done += pool.map(rank_batch, some) if len(some) > 1 else [rank_batch(some[0])]
+    classes, probabilities, unseen = zip(*done)
+    return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen))
+
+
+class Model:
+    """A trained model, from `dask_ecoc.load`. It is safe to share between threads."""
+
+    def __init__(self, parts: list[Part], facts: dict[str, Any]) -> None:
+        self._parts, self._facts = parts, facts
+
+    @cached_property
+    def classes(self) -> Array:
+        """Every label that the model can give: strings, or integers if training's were."""
+        return np.asarray(cast(Classes, self._parts[0]).labels.to_numpy(zero_copy_only=False))
+
+    def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
+        """The `top` likeliest labels of each row, or all of them if the model has fewer.
+
+        `rows` is what the model was trained on: a list of strings, a SciPy sparse matrix, or an array of rows by
+        features. `threads` defaults to one a core.
+        """
+        check_top(top)
+        ranking = rank(self._parts, as_table(rows), top, threads or os.cpu_count() or 1)
+        return Predictions(self.classes[ranking.classes], ranking.probabilities)
+
+
+def as_table(rows: Any) -> pa.Table:
+    if sp.issparse(rows):
+        return rows_table(sparse=rows)
+    if isinstance(rows, str) or not hasattr(rows, "__len__"):
+        raise InputError(f"rows must be a list of strings, a sparse matrix or an array, not a {type(rows).__name__}")
+    is_text = getattr(rows, "ndim", 1) == 1 and isinstance(next(iter(rows), ""), str | None | pa.StringScalar)
+    return rows_table(text=rows) if is_text else rows_table(dense=rows)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model folder, or a model store's current version, at a path or fsspec URL.
+
+    Checksums are verified, and local arrays are memory-mapped.
+    """
+    url = resolve(absolute(path))
+    description = folder.read_description(url)
+    return Model(folder.read_parts(url, description), description["facts"])

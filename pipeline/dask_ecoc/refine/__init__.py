@@ -1,0 +1,1 @@
+"""Ranking a shortlist: class profiles, their index, experts and the blend."""

@@ -1,0 +1,120 @@
+"""Everything a user can set. The command line, manifests and the estimator all fill in these objects."""
+
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
+
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.options import ReadOptions
+
+MAX_CLASSES = 1 << 24
+MAX_COLUMNS = 1 << 15
+MAX_TOP = 10_000
+DEFAULT_TOP = 10
+
+_RECIPE_ONLY = {
+    "bch": ("code", "columns", "similarity", "learner", "loss", "decoding", "estimator"),
+    "grouped": ("segments", "partitions", "class_balance"),
+}
+
+_Checked = TypeVar("_Checked", bound=BaseModel)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Settings(Frozen):
+    """What is learned. A default of None is chosen from the data."""
+
+    recipe: Literal["grouped", "bch"] = Field("grouped", description="'bch' is the published method, with one code.")
+    seed: int = Field(0, ge=0, description="The same seed and input give the same model.")
+    passes: PositiveInt | None = Field(None, description="Passes over the rows when training columns.")
+    rate: float | None = Field(None, gt=0, le=1000, description="Step size when training columns.")
+    assignment: Literal["greedy", "random", "tree"] | None = Field(
+        None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
+    )
+    quantise: bool = Field(True, description="Store weights in 8 bits, and drop the smallest.")
+    compress: PositiveInt | Literal["auto"] | None = Field(
+        None, description="Project features at random to this many dimensions, or 'auto'."
+    )
+    projection: Literal["gaussian", "sign", "achlioptas", "very-sparse"] = Field(
+        "gaussian", description="Entries of the random projection."
+    )
+    segments: int | None = Field(None, ge=1, le=64, description="grouped: number of groupings, each with its columns.")
+    partitions: int | None = Field(
+        None, ge=1, le=1024, description="grouped: pieces that each step is cut into; more keep more workers busy."
+    )
+    class_balance: float = Field(
+        0.5, ge=0, le=1, description="grouped: from 0, every row matters alike, to 1, every class matters alike."
+    )
+    code: Literal["bch", "random", "simplex", "one-vs-all", "all-pairs"] = Field("bch", description="bch: the code.")
+    columns: int | None = Field(None, ge=1, le=MAX_COLUMNS, description="bch: greatest length of a BCH or random code.")
+    similarity: str | None = Field(None, description="bch: CSV of class pairs (label, label, optional weight).")
+    learner: Literal["sgd", "vw", "hard-svm", "fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"] = Field(
+        "sgd", description="bch: what learns each column."
+    )
+    loss: Literal["squared", "logistic", "hinge"] = Field("squared", description="bch: loss of sgd and vw.")
+    decoding: Literal["soft", "hard"] = Field("soft", description="bch: decode the outputs, or only their signs.")
+    estimator: Any = Field(None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        for recipe, names in _RECIPE_ONLY.items():
+            for name in names:
+                if self.recipe != recipe and getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{name} applies to the {recipe} recipe only")
+        if self.assignment == "tree" and self.recipe != "grouped":
+            raise ValueError("assignment 'tree' applies to the grouped recipe only")
+        if self.columns and self.code not in ("bch", "random"):
+            raise ValueError(f"columns cannot be set: the class count fixes the length of the {self.code} code")
+        if (self.assignment or self.similarity) and self.code not in ("bch", "simplex"):
+            raise ValueError(f"assignment and similarity do not apply to the {self.code} code")
+        return self
+
+
+class ClusterSettings(Frozen):
+    """Where tasks run. None of this changes the model."""
+
+    workers: PositiveInt | None = Field(None, description="Local worker processes. By default, one a core.")
+    memory_limit: str | None = Field(None, description="Memory of each local worker, such as 4GB.")
+    scheduler: str | None = Field(None, description="Address of an existing Dask scheduler.")
+
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
+        if self.scheduler and (self.workers or self.memory_limit):
+            raise ValueError("workers and memory_limit describe a local cluster, so they cannot go with scheduler")
+        return self
+
+
+class Job(Frozen):
+    """One training run: the top level of a manifest."""
+
+    train: tuple[str, ...] = Field(min_length=1)
+    out: str = Field(min_length=1)
+    test: tuple[str, ...] = ()
+    validation: tuple[str, ...] = ()
+    work: str | None = None
+    keep_work: bool = False
+    input: ReadOptions = ReadOptions()
+    model: Settings = Settings()
+    cluster: ClusterSettings = ClusterSettings()
+
+
+def checked(kind: type[_Checked], values: dict[str, Any]) -> _Checked:
+    """Build settings, or refuse them by name."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_complaint, error.errors()))) from None
+
+
+def _complaint(error: Any) -> str:
+    name = ".".join(str(step) for step in error["loc"] if str(step).isidentifier())
+    if error["type"] == "extra_forbidden":
+        return f"unknown key {'.'.join(error['loc'])!r}"
+    if error["type"] == "missing":
+        return f"{name!r} is missing"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    return f"{name}: {error['msg'].removeprefix('Input ')}, not {error['input']!r}"

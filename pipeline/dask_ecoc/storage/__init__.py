@@ -1,0 +1,1 @@
+"""Files at any fsspec URL: atomic writes, checksums, and the work folder."""

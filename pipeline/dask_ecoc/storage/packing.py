@@ -1,0 +1,100 @@
+"""Arrays and tables as bytes, read back without parsing each value."""
+
+import io
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.lib import format as npy
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.storage.files import Bytes, File
+
+_ALIGNMENT = 64
+_LONGEST_NPY_HEADER = 4096
+
+
+def npy_chunks(array: Array) -> list[Bytes]:
+    """An .npy file's content, without a copy of the array."""
+    array, header = np.ascontiguousarray(array), io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+    return [header.getvalue(), array.reshape(-1).view(np.uint8).data]
+
+
+def npy_view(content: memoryview) -> Array:
+    header = io.BytesIO(content[:_LONGEST_NPY_HEADER])
+    npy.read_magic(header)
+    shape, _, dtype = npy.read_array_header_1_0(header)
+    return np.frombuffer(content, dtype, int(np.prod(shape)), header.tell()).reshape(shape)
+
+
+def pack_fields(fields: dict[str, Any]) -> list[Bytes]:
+    """A length, a JSON header with the plain values, then each array as an aligned .npy."""
+    plain, offsets, chunks, size = {}, {}, [], 0
+    for name, value in fields.items():
+        if isinstance(value, np.ndarray):
+            offsets[name] = size
+            chunks += [*npy_chunks(value), bytes(-value.nbytes % _ALIGNMENT)]
+            size += sum(map(len, chunks[-3:]))
+        else:
+            plain[name] = value
+    header = json.dumps([plain, offsets]).encode()
+    header += b" " * (-(len(header) + 8) % _ALIGNMENT)
+    return [len(header).to_bytes(8, "little"), header, *chunks]
+
+
+def read_fields(file: File) -> dict[str, Any]:
+    content = file.read()
+    start = 8 + int.from_bytes(content[:8], "little")
+    plain, offsets = json.loads(bytes(content[8:start]))
+    return {**plain, **{name: npy_view(content[start + offset :]) for name, offset in offsets.items()}}
+
+
+def list_parts(column: pa.ChunkedArray | pa.Array) -> tuple[Array, Array]:
+    """A list column's int32 offsets, from 0, and its values."""
+    column = _whole(column)
+    if pa.types.is_fixed_size_list(column.type):
+        starts = np.arange(len(column) + 1, dtype=np.int32) * column.type.list_size
+    else:
+        starts = column.offsets.to_numpy() - column.offsets[0].as_py()
+    return starts, column.flatten().to_numpy()
+
+
+def as_binary(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """Each row's list of numbers as one value."""
+    starts, values = list_parts(column)
+    return pa.Array.from_buffers(
+        pa.binary(), len(column), [None, pa.py_buffer(starts * values.itemsize), pa.py_buffer(values)]
+    )
+
+
+def pack_table(table: pa.Table) -> list[Bytes]:
+    """Parquet, with lists stored as binary values: list columns decode about ten times more slowly."""
+    lists = {}
+    for index, field in enumerate(table.schema):
+        if pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type):
+            lists[field.name] = [np.dtype(field.type.value_type.to_pandas_dtype()).str, getattr(field.type, "list_size", 0)]
+            table = table.set_column(index, field.name, as_binary(table[index]))
+    sink = pa.BufferOutputStream()
+    table = table.replace_schema_metadata({"lists": json.dumps(lists)})
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+    return [memoryview(sink.getvalue())]
+
+
+def read_table(file: File) -> pa.Table:
+    table = pq.ParquetFile(pa.BufferReader(file.read())).read(use_threads=False)
+    for name, (dtype, width) in json.loads(table.schema.metadata[b"lists"]).items():
+        _, offsets, data = _whole(table[name]).buffers()
+        starts = np.frombuffer(offsets, np.int32, len(table) + 1) // np.dtype(dtype).itemsize
+        values = pa.array(np.frombuffer(data or b"", dtype, starts[-1]))
+        lists = pa.FixedSizeListArray.from_arrays(values, width) if width else pa.ListArray.from_arrays(starts, values)
+        table = table.set_column(table.schema.get_field_index(name), name, lists)
+    return table
+
+
+def _whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -1,0 +1,105 @@
+"""The work folder: what each task wrote, and the marker that says it finished.
+
+A task's files lie in `WORK/STAGE/KEY/`, named by their checksums. So a repeated attempt writes the same bytes to the
+same name, which no reader can notice, and it heals a damaged file for everything that refers to it.
+"""
+
+import dataclasses
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar, get_type_hints
+
+import pyarrow as pa
+import xxhash
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from dask_ecoc import __version__
+from dask_ecoc.storage import files
+from dask_ecoc.storage.files import Bytes, File
+from dask_ecoc.storage.packing import pack_fields, pack_table
+
+MARKER = "marker.json"
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def stage(name: str, version: int = 1) -> Callable[[_Function], _Function]:
+    """Mark `function(work, *args)` as a task. Raise the version whenever what it writes or returns changes.
+
+    It must be deterministic, and its annotated return type must be one that pydantic can store as JSON.
+    """
+
+    def mark(function: Any) -> Any:
+        function.stage, function.version = name, version
+        return function
+
+    return mark
+
+
+def task_key(work: str, function: Any, args: Sequence[Any]) -> str:
+    identity = (work, __version__, function.__module__, function.__name__, function.version, _identity(args))
+    return xxhash.xxh3_128_hexdigest(repr(identity).encode())
+
+
+def _identity(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float | range | slice):
+        return value
+    if isinstance(value, File):
+        return value.checksum
+    if isinstance(value, list | tuple):
+        return [_identity(item) for item in value]
+    if isinstance(value, dict):
+        return sorted((key, _identity(item)) for key, item in value.items())
+    if isinstance(value, BaseModel):
+        return _identity(dict(value))
+    if dataclasses.is_dataclass(value):
+        return [_identity(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare]
+    return xxhash.xxh3_128_hexdigest(pickle.dumps(value))
+
+
+@cache
+def _result_type(function: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(function)["return"])
+
+
+class Work:
+    """One task's place in the work folder."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def run(self, function: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, bool]:
+        """The task's result, and whether an earlier attempt had it already."""
+        marker = f"{self.url}/{MARKER}"
+        if recorded := files.read_if_present(marker):
+            try:
+                return _result_type(function).validate_json(recorded), True
+            except ValidationError:
+                pass  # a damaged marker is no marker
+        result = function(self, *args)
+        files.write(marker, _result_type(function).dump_json(result))
+        return result, False
+
+    def write_pieces(self, pieces: Sequence[Sequence[Bytes]], suffix: str = "") -> list[File]:
+        """One stored file, whose pieces can be read and verified separately."""
+        checksums = [files.checksum(chunks) for chunks in pieces]
+        url = f"{self.url}/{files.checksum([text.encode() for text in checksums])}{suffix}"
+        files.write(url, *(chunk for chunks in pieces for chunk in chunks))
+        written, offset = [], 0
+        for chunks, checksum in zip(pieces, checksums):
+            written.append(File(url, sum(map(len, chunks)), checksum, offset))
+            offset += written[-1].size
+        return written
+
+    def write_fields(self, **fields: Any) -> File:
+        """Arrays and JSON values by name, for `read_fields`."""
+        return self.write_pieces([pack_fields(fields)])[0]
+
+    def write_table(self, table: pa.Table) -> File:
+        return self.write_pieces([pack_table(table)], ".parquet")[0]
+
+
+def forget(url: str) -> None:
+    """Have the task that wrote this file run again."""
+    files.remove(f"{url.rpartition('/')[0]}/{MARKER}")
