@@ -1,0 +1,1 @@
+"""How far features can be compressed: their geometry, and the choice among measured dimensions."""
