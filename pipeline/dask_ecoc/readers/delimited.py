@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dask_ecoc.readers.columns import Converter
 from dask_ecoc.readers.dialect import Dialect, find_dialect, split_rows
-from dask_ecoc.readers.faults import Faults, counted
+from dask_ecoc.readers.faults import Faults, counted, shown
 from dask_ecoc.readers.labels import mask_of
 from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from dask_ecoc.readers.lines import plan_lines, read_head, read_lines
@@ -19,10 +19,12 @@ from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.numerals import evident_mark, kind_of_cells
 from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
-from dask_ecoc.readers.roles import assign_roles
+from dask_ecoc.readers.roles import assign_roles, folded
 
 _BATCH_CELLS = 2**20
+_TOTALS = ("total", "totals", "grand total", "sum")
 _QUOTES_ADVICE = "if quote marks are ordinary text here, pass --quotes text"
+_TOO_LONG = f"the row is longer than the limit of {MAX_LINE_LENGTH} characters; {_QUOTES_ADVICE}"
 
 
 def plan_delimited(source: Source, format: Format, options: ReadOptions, block_bytes: int) -> list[Block]:
@@ -40,6 +42,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
         raise reading.error(f"the header has {len(dialect.header)} columns, above the limit of {MAX_COLUMNS}")
     converter = _converter(dialect, reading)
     positions = {name: position for position, name in enumerate(dialect.header)}
+    last_label = None
     for cells, lines, causes in _Splitter(dialect, reading).batches():
         table = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
         is_row = np.asarray(mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1))
@@ -49,7 +52,12 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
         for row, cause in zip(np.searchsorted(rows, list(causes)).tolist(), causes.values()):
             faults.add_row(row, cause)
         columns = {name: table.take(rows * len(dialect.header) + positions[name]) for name in converter.roles.used}
-        yield converter.convert(columns, faults, np.array(lines)[rows])
+        converted = converter.convert(columns, faults, np.array(lines)[rows])
+        last_label = converted["label"][-1].as_py() if len(converted) else last_label
+        yield converted
+    is_last_block = reading.block.stop in (None, reading.block.source.size)
+    if converter.roles.numeric and is_last_block and folded(last_label or "") in _TOTALS:
+        reading.warn(f"the last row, {shown(last_label)}, is read as a class; delete it if it sums the others")
 
 
 def _dialect(source: Source, format: Format, options: ReadOptions) -> Dialect:
@@ -123,8 +131,7 @@ class _Splitter:
     def _runs(self) -> Iterator[io.StringIO]:
         for _, text in read_lines(self._reading):
             if self._unflushed > MAX_LINE_LENGTH + BATCH_BYTES:
-                cause = f"the row is longer than the limit of {MAX_LINE_LENGTH} characters; {_QUOTES_ADVICE}"
-                raise self._reading.error(cause, self._line)
+                raise self._reading.error(_TOO_LONG, self._line)
             self._unflushed += len(text)
             yield io.StringIO(text, newline="\n")
 
@@ -142,6 +149,8 @@ class _Splitter:
         return [""] * width
 
     def _malformed(self, error: str, end_line: int) -> str:
+        if error.startswith("field larger"):
+            raise self._reading.error(_TOO_LONG, self._line)
         if error.startswith("new-line"):
             return "a carriage return stands inside a field that has no quotes"
         cause = f"a quoted field is not closed, or has text after its closing quote; {_QUOTES_ADVICE}"

@@ -27,6 +27,7 @@ _UNREADABLE = {
     b"PK\x03\x04": "a workbook or archive; save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     b"\x1f\x8b": "compressed with gzip; end its name in .gz",
+    b"BZh91AY&": "compressed with bzip2; end its name in .bz2",
     b"\xfd7zXZ": "compressed with xz; end its name in .xz",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard; end its name in .zst, and install the zstandard package",
 }

@@ -15,6 +15,7 @@ from dask_ecoc.readers.vectors import offsets_of
 
 LABEL_PREFIX = "__label__"
 _NO_LABEL = f"no {LABEL_PREFIX} token; if the file is not fastText, name its format with --format"
+_SWALLOWED_TEXT = "a no-break or wide space does not end a label, so the row has no text; use an ordinary space"
 
 
 def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
@@ -32,6 +33,8 @@ def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
             labels = pa.ListArray.from_arrays(label_offsets, names)
             batch.labels = label_strings(labels, batch.faults, first_label=reading.options.first_label)
             check_labels(batch.labels, batch.faults, _NO_LABEL)
+            swallowed = mask_of(pc.match_substring_regex(batch.labels, r"\pZ")) & (lengths_of(other_words) == 0)
+            batch.faults.add(swallowed, lambda _: _SWALLOWED_TEXT)
             if mask_of(pc.match_substring(names, ",")).all() and 1 < len(names) == len(names.unique()):
                 reading.warn("every class has a single row and a comma; a label ends only at a space")
         yield reading.finish(batch, first_line + numbers)

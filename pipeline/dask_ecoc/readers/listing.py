@@ -93,9 +93,7 @@ def _list_input(given: str) -> list[Source]:
         files = _find_files(filesystem, path) if given else {}
     except PermissionError as error:
         raise InputError(f"{given}: cannot be read: {error.strerror or error}") from error
-    names = [name for name in files if not name.endswith(NPY_LABELS)]
-    if not names and files:
-        return [_source(filesystem, name, files[name]) for name in sorted(files, key=_natural_order)]
+    names = [name for name in files if not name.endswith(NPY_LABELS)] or list(files)
     if not names:
         raise InputError(f"{given}: no such file, or no files in it")
     return [_source(filesystem, name, files[name]) for name in sorted(names, key=_natural_order)]

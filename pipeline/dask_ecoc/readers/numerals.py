@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them: 1.5, 1,5, 1,234.5, 1 234,5."""
+"""Numbers as people and spreadsheets write them: 1.5, 1,5, 1,234.5, 1 234,5, $1.50, (1.5), 15%."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,9 @@ _SPACERS = " '\u2019\u00a0\u202f"
 _MINUS_SIGN = "\u2212"
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-# Wider than what is accepted, so that a column of prices or percentages is refused and not passed over as text.
+_CURRENCY = re.compile(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$")
+_ACCOUNTING_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
+# Wider than what is accepted, so that a column of misspelled numbers is refused and not passed over as text.
 _NUMBER_LIKE = re.compile(rf"[-+({_MINUS_SIGN}$€£¥ ]*[.,]?\d[\d.,{_SPACERS}]*([eE][-+]?\d+)?[-)%$€£¥ ]*")
 
 
@@ -80,5 +82,7 @@ def parse_number(cell: str, mark: str | None) -> float:
 
 def _readings(cell: str) -> dict[str, float]:
     """The value under each decimal mark with which the cell is a number."""
-    cell = cell.replace(_MINUS_SIGN, "-")
-    return {mark: float(cell.translate(_TO_PYTHON[mark])) for mark in ".," if _GRAMMARS[mark].fullmatch(cell)}
+    cell = _ACCOUNTING_NEGATIVE.sub(r"-\1\2", _CURRENCY.sub(r"\1", cell.replace(_MINUS_SIGN, "-"), count=1))
+    cell, divisor = (cell[:-1].rstrip(), 100) if cell.endswith("%") else (cell, 1)
+    marks = (mark for mark in ".," if _GRAMMARS[mark].fullmatch(cell))
+    return {mark: float(cell.translate(_TO_PYTHON[mark])) / divisor for mark in marks}

@@ -91,6 +91,8 @@ class _Header:
     def require(self, wanted: str, option: str) -> str:
         found = self.find(wanted)
         if found is None:
+            if len(self._names) == 1 and self._reading.block.format in ("csv", "tsv"):
+                option = f"--delimiter and {option}"
             raise self._reading.error(f"no column {shown(wanted)} among {_listed(self._names)}; see {option}")
         return found
 
