@@ -5,7 +5,7 @@ from sklearn.datasets import make_circles
 from sklearn.metrics.pairwise import rbf_kernel
 
 from dask_ecoc.learners import CompressiveFisher, FisherEnsemble, KernelFisher
-from dask_ecoc.learners.discriminants import fit_member
+from dask_ecoc.learners.discriminants import fit_members
 from dask_ecoc.projection import KINDS, Projection
 
 
@@ -22,12 +22,14 @@ def shifted_classes(rows, features, shift, seed=0):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dimension", [1, 10, 28, 29, 45], ids="to {} of rank 28".format)
-def test_columns_that_share_a_factorisation_match_columns_fitted_alone(kind, dimension):
-    rows, _ = shifted_classes(30, 60, 0)
-    signs = np.random.default_rng(1).choice([-1, 1], (30, 6), p=[0.7, 0.3]).astype(np.int8)
+@pytest.mark.parametrize(
+    ("count", "dimension"), [(30, 1), (30, 10), (30, 28), (30, 29), (30, 45), (200, 30), (200, 70)]
+)
+def test_columns_that_share_a_factorisation_match_columns_fitted_alone(kind, count, dimension):
+    rows, _ = shifted_classes(count, 60, 0)
+    signs = np.random.default_rng(1).choice([-1, 1], (count, 6), p=[0.7, 0.3]).astype(np.int8)
     projection = Projection(kind=kind, features=60, dimension=dimension, seed=0)
-    member = fit_member(rows, signs, projection)
+    [member] = fit_members(rows, signs, [projection])
     for column in range(6):
         weights, bias = plain_fisher(projection.apply(rows), signs[:, column])
         assert member.weights[:, column] == approx(weights, rel=1e-5, abs=1e-8)

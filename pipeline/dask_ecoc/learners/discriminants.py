@@ -4,10 +4,11 @@ A column's pooled covariance is the rows' total covariance less one outer produc
 two means. So one factorisation of the total covariance serves every column, by the Sherman-Morrison formula.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from dask_ecoc.arrays import Array, Matrix
@@ -31,18 +32,37 @@ class Member:
         return self.projection.apply(rows) @ self.weights + self.biases
 
 
-def fit_member(rows: Matrix, signs: Array, projection: Projection) -> Member:
-    """Fit each column of `signs` (rows by columns, -1 or +1), with its threshold halfway between the two means."""
-    projected = projection.apply(rows).astype(np.float64, copy=False)
-    mean = projected.mean(axis=0)
-    projected -= mean
-    # With shares p and q of the rows, the two means are at q and -p times their difference from the overall mean.
+def fit_members(rows: Matrix, signs: Array, projections: Sequence[Projection]) -> Iterator[Member]:
+    """Fit each column of `signs` (rows by columns, -1 or +1), with its threshold halfway between the two means.
+
+    When dense rows have few features, the members share one pass over them, and project its moments.
+    """
     balance = signs.mean(axis=0, dtype=np.float64)
     between = (1 - balance**2) / 4
-    differences = projected.T @ signs / (2 * len(signs) * between)
-    weights = _solve(projected.T @ projected / len(signs), differences, between)
-    midpoints = mean[:, None] - differences * balance / 2
-    return Member(projection, weights, -(weights * midpoints).sum(axis=0))
+    shared = None
+    if not sp.issparse(rows) and rows.shape[1] < min(rows.shape[0] / 2, 8 * projections[0].dimension):
+        shared = _moments(rows.astype(np.float64), signs, between)
+    for projection in projections:
+        if shared is None:
+            mean, total, differences = _moments(projection.apply(rows).astype(np.float64, copy=False), signs, between)
+        else:
+            mean, half, differences = (projection.apply(each.T).T for each in shared)
+            total = projection.apply(half)
+        weights = _solve(total, differences, between)
+        # With shares p and q of the rows, the two means are at q and -p times their difference from the overall mean.
+        midpoints = mean - differences * balance / 2
+        yield Member(projection, weights, -(weights * midpoints).sum(axis=0))
+
+
+def member_projections(kind: str, features: int, dimension: int, seed: int, members: range) -> list[Projection]:
+    return [Projection(kind=kind, features=features, dimension=dimension, seed=seed << 32 | each) for each in members]
+
+
+def _moments(rows: Array, signs: Array, between: Array) -> tuple[Array, Array, Array]:
+    """The mean as a column, the total covariance, and each column's difference of means. Overwrites `rows`."""
+    mean = rows.mean(axis=0)
+    rows -= mean
+    return mean[:, None], rows.T @ rows / len(rows), rows.T @ signs / (2 * len(rows) * between)
 
 
 def default_dimension(rows: Matrix, seed: int) -> int:
@@ -55,9 +75,11 @@ def default_dimension(rows: Matrix, seed: int) -> int:
     return max(1, min(most, int((variances > _NEGLIGIBLE * variances[-1]).sum())) // 2)
 
 
-def member_bytes(rows: int, dimension: int) -> int:
-    """The memory that fitting one member needs: its projected rows twice, and the factorisation."""
-    return 8 * (2 * rows * dimension + 4 * dimension**2)
+def member_bytes(rows: int, features: int, sparse: bool, dimension: int | None) -> int:
+    """The memory that fitting members needs: projected rows twice, a factorisation, and any shared moments."""
+    dimension = dimension or min(rows, features, 2 * MOST_DEFAULT_DIMENSIONS)
+    shared = 0 if sparse else (rows + min(rows, features)) * features
+    return 8 * (2 * rows * dimension + 4 * dimension**2 + shared)
 
 
 def _solve(total: Array, differences: Array, between: Array) -> Array:

@@ -9,13 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from dask_ecoc.arrays import Array, Matrix
 from dask_ecoc.learners.binary import BinaryClassifier, whole_number
-from dask_ecoc.learners.discriminants import (
-    MOST_DEFAULT_DIMENSIONS,
-    Member,
-    default_dimension,
-    fit_member,
-    member_bytes,
-)
+from dask_ecoc.learners.discriminants import Member, default_dimension, fit_members, member_bytes, member_projections
 from dask_ecoc.projection import Projection
 
 
@@ -33,27 +27,21 @@ class CompressiveFisher(BinaryClassifier):
         self.random_state = random_state
 
     def _fit(self, rows: Matrix, signs: Array) -> None:
-        self._average([fit_member(rows, signs[:, None], *self._projections(rows, 1))])
+        self._average(_fit_members(rows, signs[:, None], self._projections(rows, 1)))
 
     def _projections(self, rows: Matrix, count: int) -> list[Projection]:
         seed = int(check_random_state(self.random_state).randint(2**31))
         given = self.dimension
         self.dimension_ = default_dimension(rows, seed) if given is None else whole_number("dimension", given)
-        return [
-            Projection(
-                kind=self.projection, features=rows.shape[1], dimension=self.dimension_, seed=seed << 32 | member
-            )
-            for member in range(count)
-        ]
+        return member_projections(self.projection, rows.shape[1], self.dimension_, seed, range(count))
 
     def _average(self, members: list[Member]) -> None:
         self.coef_ = np.transpose(sum(member.projection.lift(member.weights) for member in members)) / len(members)
         self.intercept_ = np.mean([member.biases for member in members], axis=0)
 
     def _working_bytes(self, rows: int, features: int, sparse: bool) -> int:
-        if self.dimension is None:
-            return member_bytes(rows, min(rows, features, 2 * MOST_DEFAULT_DIMENSIONS))
-        return member_bytes(rows, whole_number("dimension", self.dimension))
+        dimension = None if self.dimension is None else whole_number("dimension", self.dimension)
+        return member_bytes(rows, features, sparse, dimension)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -108,4 +96,4 @@ class FisherEnsemble(CompressiveFisher):
 
 
 def _fit_members(rows: Matrix, signs: Array, projections: list[Projection]) -> list[Member]:
-    return [fit_member(rows, signs, projection) for projection in projections]
+    return list(fit_members(rows, signs, projections))
