@@ -1,0 +1,1 @@
+"""Learning from dense rows: sufficient statistics, one solve for all columns, fitted decoding, and experts."""

@@ -1,0 +1,30 @@
+"""Generated dense rows, and the dense maths run on them without a cluster."""
+
+import numpy as np
+
+from dask_ecoc.dense.statistics import ClassSums, Scatter, add_gram
+
+
+def clouds(classes, width, rows, seed=0, separation=1.0):
+    """Gaussian classes with one covariance, far from round; every class has a row."""
+    rng = np.random.default_rng(seed)
+    means = separation * rng.normal(size=(classes, width)) * 0.9 ** np.arange(width)
+    mixing = rng.normal(size=(width, width)) / np.sqrt(width)
+    labels = (np.arange(rows) % classes).astype(np.int32)
+    return ((means[labels] + 0.3 * rng.normal(size=(rows, width))) @ mixing).astype(np.float32), labels
+
+
+def statistics_of(rows, labels, weights=None, pieces=3):
+    weights = np.ones(len(rows), np.float32) if weights is None else weights
+    classes, width = labels.max() + 1, rows.shape[1]
+    gram = np.zeros((width, width), np.float32)
+    blocks = [ClassSums.zeros(each, width) for each in (range(classes // 2), range(classes // 2, classes))]
+    for some in np.array_split(np.arange(len(rows)), pieces):
+        add_gram(gram, rows[some], weights[some])
+        for block in blocks:
+            block.add(rows[some], labels[some], weights[some])
+    return Scatter.of([gram], blocks, width), blocks
+
+
+def whole(lower):
+    return lower + np.tril(lower, -1).T
