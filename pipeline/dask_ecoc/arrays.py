@@ -12,30 +12,38 @@ Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = sp.csr_array  # float32 values, int32 offsets and indices
 Matrix: TypeAlias = Any  # rows by features: a Sparse, or a C-ordered float32 Array
 Csr: TypeAlias = tuple[Array, Array, Array]  # a Sparse for kernels: offsets, indices, values
+Scalar: TypeAlias = Any  # a number in a kernel, where its exact machine type matters
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+_OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "cache": True, "error_model": "numpy"}
+
+
 def kernel(function: _Function) -> _Function:
     """Compile on first use and cache on disk. A kernel releases the GIL, and assumes clean, finite arrays."""
-    return cast(_Function, numba.njit(fastmath=True, nogil=True, cache=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(**_OPTIONS)(function))
 
 
 def leaf_kernel(function: _Function) -> _Function:
     """A kernel that runs once a row or more and allocates nothing, so it can do without atomic reference counts."""
-    options = {"fastmath": True, "nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
-    return cast(_Function, numba.njit(**options)(function))
+    return cast(_Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
 
 
 def csr(matrix: Sparse) -> Csr:
-    """One set of types, so that each kernel compiles once; unsigned, so that indexing has no check for negatives."""
-    offsets, indices = (np.require(each, np.int32, "CW").view(np.uint32) for each in (matrix.indptr, matrix.indices))
-    return offsets, indices, np.require(matrix.data, np.float32, "CW")
+    """One set of types, so that each kernel compiles once: read-only, and unsigned, so that indexing needs no check."""
+    offsets, indices = (np.require(each, np.int32, "C").view(np.uint32) for each in (matrix.indptr, matrix.indices))
+    arrays = offsets, indices, np.require(matrix.data, np.float32, "C").view()
+    for array in arrays:
+        array.flags.writeable = False
+    return arrays
 
 
 def sparse(offsets: Array, indices: Array, values: Array, width: int) -> Sparse:
     """A Sparse that shares the arrays' memory where their types allow."""
-    offsets, indices = (a.view(np.int32) if a.dtype == np.uint32 else np.asarray(a, np.int32) for a in (offsets, indices))
+    offsets, indices = (
+        a.view(np.int32) if a.dtype == np.uint32 else np.asarray(a, np.int32) for a in (offsets, indices)
+    )
     return sp.csr_array((values, indices, offsets), shape=(len(offsets) - 1, width))
 
 
@@ -43,3 +51,58 @@ def spans(count: int, pieces: int) -> list[range]:
     """At most `pieces` consecutive ranges of nearly equal length that cover `range(count)`."""
     pieces = max(1, min(pieces, count))
     return [range(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+@kernel
+def _normalise(starts: Array, values: Array) -> None:
+    for row in range(len(starts) - 1):
+        square = 1e-300
+        for p in range(starts[row], starts[row + 1]):
+            square += float(values[p]) * float(values[p])
+        for p in range(starts[row], starts[row + 1]):
+            values[p] /= np.sqrt(square)
+
+
+def unit_rows(matrix: Sparse) -> Sparse:
+    """Scale each row that is not zero to length 1, in place."""
+    _normalise(csr(matrix)[0], matrix.data)
+    return matrix
+
+
+@kernel
+def _mark_largest(starts: Array, values: Array, most: int, kept: Array) -> None:
+    for row in range(len(starts) - 1):
+        own, marks = values[starts[row] : starts[row + 1]], kept[starts[row] : starts[row + 1]]
+        if len(own) > most:
+            least, room = np.partition(own, len(own) - most)[len(own) - most], most
+            for p in range(len(own)):
+                marks[p] = own[p] > least
+                room -= marks[p]
+            for p in range(len(own)):
+                if room and own[p] == least:
+                    marks[p], room = True, room - 1
+
+
+def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Array]:
+    """Keep the `most` largest values of each row, the first among equals: the new offsets, and a mask of entries."""
+    kept = np.ones(len(values), bool)
+    _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]), most, kept)
+    return offsets_of(np.minimum(np.diff(starts), most)), kept
+
+
+def offsets_of(lengths: Array) -> Array:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+@kernel
+def _place(keys: Array, cursors: Array, places: Array) -> None:
+    for place, key in enumerate(keys):
+        places[cursors[key]] = place
+        cursors[key] += 1
+
+
+def places_by_key(keys: Array, count: int) -> tuple[Array, Array]:
+    """A stable counting sort of keys below `count`: the places of key c are `places[bounds[c] : bounds[c + 1]]`."""
+    bounds, places = offsets_of(np.bincount(keys, minlength=count)), np.empty(len(keys), np.uint32)
+    _place(np.require(keys, np.int32, ["C", "W"]).view(np.uint32), bounds.astype(np.uint32), places)
+    return places, bounds

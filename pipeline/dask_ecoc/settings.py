@@ -27,36 +27,52 @@ class Frozen(BaseModel):
 class Settings(Frozen):
     """What is learned. A default of None is chosen from the data."""
 
-    recipe: Literal["grouped", "bch"] = Field("grouped", description="'bch' is the published method, with one code.")
-    seed: int = Field(0, ge=0, description="The same seed and input give the same model.")
-    passes: PositiveInt | None = Field(None, description="Passes over the rows when training columns.")
-    rate: float | None = Field(None, gt=0, le=1000, description="Step size when training columns.")
-    assignment: Literal["greedy", "random", "tree"] | None = Field(
-        None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
+    recipe: Literal["grouped", "bch"] = Field(
+        default="grouped", description="'bch' is the published method, with one code."
     )
-    quantise: bool = Field(True, description="Store weights in 8 bits, and drop the smallest.")
+    seed: int = Field(default=0, ge=0, description="The same seed and input give the same model.")
+    passes: PositiveInt | None = Field(default=None, description="Passes over the rows when training columns.")
+    rate: float | None = Field(default=None, gt=0, le=1000, description="Step size when training columns.")
+    assignment: Literal["greedy", "random", "tree"] | None = Field(
+        default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
+    )
+    quantise: bool = Field(default=True, description="Store weights in 8 bits, and drop the smallest.")
     compress: PositiveInt | Literal["auto"] | None = Field(
-        None, description="Project features at random to this many dimensions, or 'auto'."
+        default=None, description="Project features at random to this many dimensions, or 'auto'."
     )
     projection: Literal["gaussian", "sign", "achlioptas", "very-sparse"] = Field(
-        "gaussian", description="Entries of the random projection."
+        default="gaussian", description="Entries of the random projection."
     )
-    segments: int | None = Field(None, ge=1, le=64, description="grouped: number of groupings, each with its columns.")
+    segments: int | None = Field(
+        default=None, ge=1, le=64, description="grouped: number of groupings, each with its columns."
+    )
     partitions: int | None = Field(
-        None, ge=1, le=1024, description="grouped: pieces that each step is cut into; more keep more workers busy."
+        default=None,
+        ge=1,
+        le=1024,
+        description="grouped: pieces that each step is cut into; more keep more workers busy.",
     )
     class_balance: float = Field(
-        0.5, ge=0, le=1, description="grouped: from 0, every row matters alike, to 1, every class matters alike."
+        default=0.5,
+        ge=0,
+        le=1,
+        description="grouped: from 0, every row matters alike, to 1, every class matters alike.",
     )
-    code: Literal["bch", "random", "simplex", "one-vs-all", "all-pairs"] = Field("bch", description="bch: the code.")
-    columns: int | None = Field(None, ge=1, le=MAX_COLUMNS, description="bch: greatest length of a BCH or random code.")
-    similarity: str | None = Field(None, description="bch: CSV of class pairs (label, label, optional weight).")
+    code: Literal["bch", "random", "simplex", "one-vs-all", "all-pairs"] = Field(
+        default="bch", description="bch: the code."
+    )
+    columns: int | None = Field(
+        default=None, ge=1, le=MAX_COLUMNS, description="bch: greatest length of a BCH or random code."
+    )
+    similarity: str | None = Field(default=None, description="bch: CSV of class pairs (label, label, optional weight).")
     learner: Literal["sgd", "vw", "hard-svm", "fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"] = Field(
-        "sgd", description="bch: what learns each column."
+        default="sgd", description="bch: what learns each column."
     )
-    loss: Literal["squared", "logistic", "hinge"] = Field("squared", description="bch: loss of sgd and vw.")
-    decoding: Literal["soft", "hard"] = Field("soft", description="bch: decode the outputs, or only their signs.")
-    estimator: Any = Field(None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
+    loss: Literal["squared", "logistic", "hinge"] = Field(default="squared", description="bch: loss of sgd and vw.")
+    decoding: Literal["soft", "hard"] = Field(
+        default="soft", description="bch: decode the outputs, or only their signs."
+    )
+    estimator: Any = Field(default=None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -76,9 +92,9 @@ class Settings(Frozen):
 class ClusterSettings(Frozen):
     """Where tasks run. None of this changes the model."""
 
-    workers: PositiveInt | None = Field(None, description="Local worker processes. By default, one a core.")
-    memory_limit: str | None = Field(None, description="Memory of each local worker, such as 4GB.")
-    scheduler: str | None = Field(None, description="Address of an existing Dask scheduler.")
+    workers: PositiveInt | None = Field(default=None, description="Local worker processes. By default, one a core.")
+    memory_limit: str | None = Field(default=None, description="Memory of each local worker, such as 4GB.")
+    scheduler: str | None = Field(default=None, description="Address of an existing Dask scheduler.")
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 8
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # its own annotations keep the typing context as an argument
 _INT32 = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -48,7 +49,9 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
-        vector = builder.load(builder.bitcast(_address(context, builder, signature, args), stored.as_pointer()), align=1)
+        vector = builder.load(
+            builder.bitcast(_address(context, builder, signature, args), stored.as_pointer()), align=1
+        )
         return vector if array.dtype == types.float32 else builder.sitofp(vector, _VECTOR)
 
     return (_lanes(array, offset), emit) if array.dtype in (types.float32, types.int8) else None

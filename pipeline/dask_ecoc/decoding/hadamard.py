@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.arrays import Array, leaf_kernel
 from dask_ecoc.simd import LANES, load, splat, store, total
 
 BLOCK = 4096
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
         return cls(size, buckets.astype(np.uint32), lanes.astype(np.uint32), block_signs)
 
 
-@kernel
+@leaf_kernel
 def _three_stages(z: Array, step: int) -> None:
     for start in range(0, len(z), 8 * step):
         for i in range(start, start + step, LANES):
@@ -52,7 +52,7 @@ def _three_stages(z: Array, step: int) -> None:
                 store(z, i + n * step, value)
 
 
-@kernel
+@leaf_kernel
 def _one_stage(z: Array, step: int) -> None:
     for start in range(0, len(z), 2 * step):
         for i in range(start, start + step, LANES):
@@ -61,7 +61,7 @@ def _one_stage(z: Array, step: int) -> None:
             store(z, i + step, a - b)
 
 
-@kernel
+@leaf_kernel
 def _transform(z: Array) -> None:
     """Every stage but the three within a vector."""
     step = LANES
@@ -73,7 +73,7 @@ def _transform(z: Array) -> None:
         step *= 2
 
 
-@kernel
+@leaf_kernel
 def score_block(plan: Plan, block: int, outputs: Array, z: Array) -> None:
     """Fill z, of `plan.size`, with the dot products of the outputs and one block's words."""
     buckets, lanes, block_signs = plan.buckets, plan.lanes, plan.block_signs[block]
@@ -83,7 +83,7 @@ def score_block(plan: Plan, block: int, outputs: Array, z: Array) -> None:
     _transform(z)
 
 
-@kernel
+@leaf_kernel
 def add_words(plan: Plan, block: int, z: Array, outputs: Array) -> None:
     """The transpose of `score_block`: add one block's words, weighted by z, to the outputs. Overwrites z."""
     buckets, lanes, block_signs = plan.buckets, plan.lanes, plan.block_signs[block]
@@ -92,7 +92,7 @@ def add_words(plan: Plan, block: int, z: Array, outputs: Array) -> None:
         outputs[j] += block_signs[j] * total(load(z, buckets[j]) * load(_LANE_SIGNS, lanes[j]))
 
 
-@kernel
+@leaf_kernel
 def score_words(plan: Plan, outputs: Array, z: Array) -> None:
     """Fill z with the scores of all messages."""
     for block in range(len(plan.block_signs)):

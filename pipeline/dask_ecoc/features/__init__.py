@@ -1,1 +1,1 @@
-"""Rows to feature matrices."""
+"""From rows as they were read to the matrix that is learned from."""

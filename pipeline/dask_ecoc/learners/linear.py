@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.arrays import Array, Scalar, leaf_kernel
 from dask_ecoc.simd import LANES, load, prefetch, splat, store
 
 STRIP = 8 * LANES  # columns whose sums fit in registers; weights are padded to a multiple of it
@@ -13,7 +13,7 @@ def padded(columns: int) -> int:
     return -(-columns // STRIP) * STRIP
 
 
-@kernel
+@leaf_kernel
 def row_outputs(features: Array, values: Array, weights: Array, outputs: Array) -> None:
     """outputs = row @ weights, for float32 or int8 weights. Features ascend; those past the weights are ignored."""
     columns, used = weights.shape[1], len(features)
@@ -34,9 +34,9 @@ def row_outputs(features: Array, values: Array, weights: Array, outputs: Array) 
             store(outputs, j + n * LANES, sums)
 
 
-@kernel
+@leaf_kernel
 def adagrad_step(
-    features: Array, values: Array, gradient: Array, scale: float, rate: float, weights: Array, history: Array
+    features: Array, values: Array, gradient: Array, scale: Scalar, rate: Scalar, weights: Array, history: Array
 ) -> None:
     """Step against the gradient of the outputs. A feature has one accumulator for all its columns."""
     energy, columns = np.float32(0), weights.shape[1]

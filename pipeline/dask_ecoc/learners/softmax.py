@@ -6,18 +6,18 @@ column count is padded to a multiple of STRIP. Features past the end of the weig
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.arrays import Array, Csr, Scalar, kernel, leaf_kernel
 from dask_ecoc.decoding.hadamard import Plan, add_words, score_words
 from dask_ecoc.learners.linear import adagrad_step, row_outputs
-from dask_ecoc.simd import LANES, largest, load, maximum, prefetch, splat, store, total
+from dask_ecoc.simd import LANES, largest, load, maximum, splat, store, total
 
 UNUSED = -1e9  # the offset of a word that no group has
 _EASY = 0.02  # a row whose wrong words have less probability than this teaches nothing worth the update
 
 
-@kernel
-def _exponentiate(z: Array, offsets: Array) -> float:
-    """Replace z by exp(z + offsets - their maximum), taken as (1 + t/256)^256; returns the sum."""
+@leaf_kernel
+def exponentiate(z: Array, offsets: Array) -> tuple[float, float]:
+    """Replace z by exp(z + offsets - their maximum), taken as (1 + t/256)^256; returns the sum and that maximum."""
     peak = splat(UNUSED)
     for i in range(0, len(z), LANES):
         peak = maximum(peak, load(z, i) + load(offsets, i))
@@ -28,38 +28,36 @@ def _exponentiate(z: Array, offsets: Array) -> float:
             t = t * t
         store(z, i, t)
         sums = sums + t
-    return total(sums)
+    return total(sums), largest(peak)
 
 
 @kernel
 def softmax_pass(
-    rows: tuple[Array, Array, Array],
-    order: Array,
+    rows: Csr,
     messages: Array,
     importance: Array,
     plan: Plan,
     offsets: Array,
     weights: Array,
     history: Array,
-    rate: float,
+    rate: Scalar,
 ) -> None:
-    """One AdaGrad pass over CSR rows in the given order; `messages` holds each row's true word."""
+    """One AdaGrad pass over the rows; `messages` holds each row's true word."""
     starts, features, values = rows
     outputs, z = np.empty(weights.shape[1], np.float32), np.empty(len(offsets), np.float32)
     scale = np.float32(1 / len(plan.buckets))
-    for n, row in enumerate(order):
-        following = order[min(n + 1, len(order) - 1)]
-        prefetch(features, starts[following])
-        prefetch(values, starts[following])
+    for row in range(len(messages)):
         row_features, row_values = features[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
         row_outputs(row_features, row_values, weights, outputs)
         score_words(plan, outputs, z)
-        mass = _exponentiate(z, offsets)
+        mass, _ = exponentiate(z, offsets)
         if z[messages[row]] > (1 - _EASY) * mass:
             continue
         z[messages[row]] -= mass
         outputs[:] = 0
         for block in range(len(plan.block_signs)):
             add_words(plan, block, z[block * plan.size : (block + 1) * plan.size], outputs)
-        outputs *= importance[row] / mass
+        factor = importance[row] / mass
+        for j in range(len(outputs)):
+            outputs[j] *= factor
         adagrad_step(row_features, row_values, outputs, scale, rate * scale, weights, history)

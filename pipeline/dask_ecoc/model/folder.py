@@ -51,8 +51,8 @@ def write_part(url: str, part: Part) -> dict[str, Any]:
     return {"kind": part.kind, "version": part.version, "values": values, "arrays": arrays}
 
 
-def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, Any]) -> None:
-    """Complete the model, then remove the arrays of any that it replaces."""
+def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, Any]) -> str:
+    """Complete the model, then remove the arrays of any that it replaces. Returns its fingerprint."""
     description = {"format": FORMAT, "format_version": FORMAT_VERSION, "facts": facts, "parts": entries}
     files.remove(f"{url}/{RUN}")
     files.write(f"{url}/{DESCRIPTION}", json.dumps(description | {"xxh3": fingerprint(description)}, indent=1).encode())
@@ -60,6 +60,7 @@ def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, 
     for name in files.names_in(url):
         if _ARRAY_NAME.fullmatch(name) and name not in kept:
             files.remove(f"{url}/{name}")
+    return fingerprint(description)
 
 
 def write_model(url: str, parts: Iterable[Part], facts: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from dask_ecoc.storage.files import absolute
 from dask_ecoc.store.pointer import resolve
 
 _LEAST_ROWS_A_THREAD = 256
+_BATCH_BYTES = 8 << 20
 
 
 class Predictions(NamedTuple):
@@ -45,7 +46,8 @@ def check_top(top: int) -> None:
 
 
 def _batches(parts: list[Part], rows: pa.Table, top: int, threads: int) -> Iterator[Batch]:
-    most = min(batch_rows(parts), (1 << 20) // max(top, SHORTLIST))
+    by_size = _BATCH_BYTES * len(rows) // (rows.nbytes + 1) + 1
+    most = min(batch_rows(parts), by_size, (1 << 20) // max(top, SHORTLIST))
     rounds = -(-len(rows) // (most * threads))
     step = min(most, max(-(-len(rows) // (rounds * threads)), _LEAST_ROWS_A_THREAD))
     return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
@@ -62,7 +64,7 @@ def rank(parts: list[Part], rows: pa.Table, top: int, threads: int = 1) -> Ranki
         return Ranking(batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy(), batch.unseen_features)
 
     with ThreadPoolExecutor(threads) as pool:
-        done = []
+        done: list[Ranking] = []
         batches = _batches(parts, rows, top, threads)
         while some := [batch for _, batch in zip(range(threads), batches)]:  # a finished batch must be freed
             done += pool.map(rank_batch, some) if len(some) > 1 else [rank_batch(some[0])]

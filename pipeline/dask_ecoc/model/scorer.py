@@ -7,15 +7,32 @@ import numpy as np
 from dask_ecoc.arrays import Array, Csr, csr, kernel
 from dask_ecoc.learners.linear import row_outputs
 from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.simd import LANES, largest, load, maximum, splat
+
+
+@kernel
+def _quantise(weights: Array, stored: Array, scales: Array) -> None:
+    for feature in range(len(weights)):
+        row, peak = weights[feature], splat(1e-30)
+        for j in range(0, len(row), LANES):
+            peak = maximum(peak, maximum(load(row, j), splat(0) - load(row, j)))
+        scales[feature], factor = largest(peak) / 127, np.float32(127) / largest(peak)
+        for j in range(len(row)):
+            stored[feature, j] = np.int32(np.rint(row[j] * factor))
 
 
 def stored_weights(weights: Array, quantise: bool) -> tuple[Array, Array]:
-    """A block's weights as they are saved, and the factor of each feature's. Overwrites `weights`."""
+    """A block's float32 weights, features by padded columns, as they are saved, and the factor of each feature's."""
     if not quantise:
         return weights, np.ones(len(weights), np.float32)
-    scales = np.maximum(weights.max(axis=1), -weights.min(axis=1)) / np.float32(127)
-    weights /= np.maximum(scales, np.float32(1e-30))[:, None]
-    return np.rint(weights, out=weights).astype(np.int8), scales
+    stored, scales = np.empty(weights.shape, np.int8), np.empty(len(weights), np.float32)
+    _quantise(weights, stored, scales)
+    return stored, scales
+
+
+def restore_weights(stored: Array, scales: Array, weights: Array) -> None:
+    """Undo `stored_weights`, into the first features of `weights`."""
+    np.multiply(stored, scales[:, None], out=weights[: len(stored)])
 
 
 @kernel
@@ -23,7 +40,7 @@ def _block_outputs(rows: Csr, weights: Array, scales: Array, block: int, outputs
     starts, features, values = rows
     scaled = np.empty(len(weights), np.float32)
     for row in range(len(outputs)):
-        first = last = starts[row]
+        first = last = np.int64(starts[row])
         while last < starts[row + 1] and features[last] < len(weights):
             scaled[last - first] = values[last] * scales[features[last]]
             last += 1
@@ -32,7 +49,7 @@ def _block_outputs(rows: Csr, weights: Array, scales: Array, block: int, outputs
 
 @dataclass(eq=False)
 class LinearScorer(Part):
-    """Columns come in equal blocks, as they were trained. Only the commonest features, which come first, have weights."""
+    """Columns come in equal blocks, as they were trained. Only the first, commonest features have weights."""
 
     kind = "linear-scorer"
     weights: Array  # blocks by features by a block's columns; int8 or float32

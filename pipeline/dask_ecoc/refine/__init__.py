@@ -1,1 +1,1 @@
-"""Ranking a shortlist: class profiles, their index, experts and the blend."""
+"""What the grouped recipe adds to the code: an index, a profile and an expert for each class, and their blend."""

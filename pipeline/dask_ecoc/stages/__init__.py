@@ -1,1 +1,1 @@
-"""The tasks. Each reads files, writes files and returns a small summary; none imports Dask."""
+"""The tasks. Each reads files and writes files, and returns only their names and small summaries."""

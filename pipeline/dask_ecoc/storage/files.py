@@ -119,7 +119,7 @@ class File:
     offset: int = 0
 
     def read(self) -> memoryview:
-        """The verified bytes. Local files are mapped, copy-on-write, because kernels are compiled for writable arrays."""
+        """The verified bytes. Local files are mapped copy-on-write: kernels are compiled for writable arrays."""
         content = memoryview(b"")
         with _reaching(self.url, "read") as (filesystem, path), suppress(FileNotFoundError):
             if not isinstance(filesystem, LocalFileSystem):

@@ -1,0 +1,46 @@
+"""Results as text for people."""
+
+import json
+from typing import Any
+
+import click
+
+
+def show_json(result: Any) -> None:
+    click.echo(json.dumps(result, indent=1))
+
+
+def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
+    accuracy = "  ".join(f"top-{k} {metrics[f'top{k}']:.2%}" for k in (1, 5, 10))
+    click.echo(f"{metrics['rows']:,} rows: {accuracy}  macro top-1 {metrics['macro_top1']:.2%}")
+    click.echo(f"calibration error {metrics['calibration_error']:.3f}")
+    if metrics["unseen_label_rows"]:
+        click.echo(f"{metrics['unseen_label_rows']:,} rows have a label that training lacked; they count as misses")
+    if metrics["unseen_features"]:
+        click.echo(f"{metrics['unseen_features']:,} feature values were ignored, because training lacked the feature")
+    if tables:
+        click.echo("\nmin probability  answered  accuracy")
+        for row in metrics["coverage"][::2]:
+            click.echo(f"{row['min_probability']:15.1f}  {row['coverage']:8.1%}  {row['accuracy']:8.1%}")
+        click.echo("\ntraining rows of the class       rows   top-1  top-10")
+        for row in metrics["by_frequency"]:
+            band = f"{row['least_rows']:,} to {row['most_rows']:,}"
+            click.echo(f"{band:>26}  {row['rows']:9,}  {row['top1']:6.1%}  {row['top10']:6.1%}")
+
+
+def show_facts(facts: dict[str, Any]) -> None:
+    for name, value in facts.items():
+        if text := _text(value):
+            click.echo(f"{name.replace('_', ' ')}: {text}")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name} {_text(item)}" for name, item in value.items() if _text(item))
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if value == int(value) else f"{value:.4g}"
+    return "" if value is None else str(value)

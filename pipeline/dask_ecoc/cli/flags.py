@@ -1,0 +1,51 @@
+"""Command-line flags made from the settings classes, so that each name, default and description is written once."""
+
+from collections.abc import Callable
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+Command = Callable[..., Any]
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def flags(kind: type[BaseModel]) -> Callable[[Command], Command]:
+    """One flag for each described field. Values stay text, for pydantic to check as it does a manifest's."""
+
+    def add(command: Command) -> Command:
+        for name, field in reversed(kind.model_fields.items()):
+            if field.description:
+                command = _flag(name, field)(command)
+        return command
+
+    return add
+
+
+def given(kind: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:
+    """The fields of `kind` that the user set."""
+    found = {name: values[name] for name in kind.model_fields if values.get(name) not in (None, ())}
+    lists = {
+        name: [item for each in value for item in each.split(",")]
+        for name, value in found.items()
+        if isinstance(value, tuple)
+    }
+    return found | lists
+
+
+def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+    flag, help_ = name.replace("_", "-"), str(field.description)
+    if field.annotation is bool:
+        return click.option(
+            f"--{flag}/--no-{flag}" if field.default else f"--{flag}", name, is_flag=True, default=None, help=help_
+        )
+    if get_origin(field.annotation) is tuple:
+        return click.option(f"--{flag}", multiple=True, metavar="A,B", help=help_)
+    kinds = [field.annotation, *get_args(field.annotation)]
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    metavar = f"[{'|'.join(choices)}]" if len(choices) > 1 else "TEXT" if str in kinds else "N"
+    return click.option(
+        f"--{flag}", metavar=metavar, help=help_ + f"  [default: {field.default}]" * (field.default is not None)
+    )

@@ -1,0 +1,35 @@
+"""`ecoc inspect`."""
+
+from typing import Any
+
+import click
+
+from dask_ecoc.cli.display import show_facts, show_json, show_metrics
+from dask_ecoc.cli.flags import as_json, given
+from dask_ecoc.cli.predict import reading, reads_input
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.settings import checked
+
+
+@click.command()
+@click.argument("paths", metavar="INPUT|MODEL", nargs=-1, required=True)
+@as_json
+@reads_input
+def inspect(paths: tuple[str, ...], as_json: bool, **values: Any) -> None:
+    """Show what is understood of an input, or what a model holds."""
+    from dask_ecoc.graph.inspect import describe_input, describe_model, is_model
+    from dask_ecoc.graph.predict import open_model
+
+    if len(paths) == 1 and is_model(paths[0]):
+        model, description = open_model(paths[0])
+        facts = describe_model(model.url, description)
+    else:
+        with reading(paths, checked(ReadOptions, given(ReadOptions, values)), values) as (runner, rows):
+            facts = describe_input(runner, rows)
+    if as_json:
+        show_json(facts)
+        return
+    run = facts.pop("run", {})
+    show_facts(facts)
+    if "test" in run:
+        show_metrics(run["test"])

@@ -1,0 +1,88 @@
+"""`ecoc predict` and `ecoc evaluate`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dask_ecoc.cli.display import show_json, show_metrics
+from dask_ecoc.cli.flags import Command, as_json, flags, given
+from dask_ecoc.cli.progress import progress
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP, ClusterSettings, checked
+
+if TYPE_CHECKING:
+    from dask_ecoc.graph.inputs import Parsed
+    from dask_ecoc.graph.runner import Runner
+
+
+def reads_input(command: Command) -> Command:
+    """The flags that `reading` uses."""
+    work = click.option("--work", metavar="FOLDER", help="Where work files go. By default, the temporary folder.")
+    return work(flags(ClusterSettings)(flags(ReadOptions)(command)))
+
+
+@contextmanager
+def reading(
+    inputs: tuple[str, ...], options: ReadOptions, values: dict[str, Any], *, labelled: bool = True
+) -> Iterator[tuple["Runner", "Parsed"]]:
+    """Parse an input, in this process unless `--workers` or `--scheduler` is given."""
+    from dask_ecoc.graph.inputs import parse
+    from dask_ecoc.graph.places import passing_runner
+    from dask_ecoc.readers.listing import list_sources
+
+    cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
+    with passing_runner(cluster, values["work"]) as runner, progress(runner):
+        yield runner, parse(runner, sources, options, labelled=labelled)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option(
+    "--out", metavar="FILE", required=True, help="A .parquet, .csv or .jsonl file, or a folder for Parquet parts."
+)
+@click.option(
+    "--top", type=click.IntRange(1, MAX_TOP), default=DEFAULT_TOP, show_default=True, help="Labels for each row."
+)
+@click.option("--min-probability", type=click.FloatRange(0, 1), default=0.0, help="Leave less certain rows unanswered.")
+@reads_input
+def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, **values: Any) -> None:
+    """Write the likeliest labels of each row, in input order."""
+    from dask_ecoc.graph import predict as graph
+    from dask_ecoc.readers.listing import list_sources
+    from dask_ecoc.storage.files import absolute
+
+    saved, description = graph.open_model(model)
+    graph.is_folder(out)
+    if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):
+        raise InputError(f"--out {out} would overwrite the input")
+    options, top = (
+        graph.reading_options(description, given(ReadOptions, values)),
+        min(top, description["facts"]["classes"]),
+    )
+    with reading(inputs, options, values, labelled=False) as (runner, rows):
+        counts = graph.predict(runner, saved, rows, out, top, min_probability)
+    remarks = {"unanswered": "left unanswered", "unseen_features": "values of unseen features ignored"}
+    details = [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
+    click.echo("; ".join([f"wrote {counts['rows']:,} rows to {out}", *details]))
+
+
+@click.command()
+@click.argument("model")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@as_json
+@reads_input
+def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
+    """Measure accuracy and calibration on labelled rows."""
+    from dask_ecoc.graph import predict as graph
+
+    saved, description = graph.open_model(model)
+    with reading(inputs, graph.reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
+        metrics = graph.evaluate(runner, saved, rows) | {"skipped_rows": rows.skipped}
+    if as_json:
+        show_json(metrics)
+    else:
+        show_metrics(metrics, tables=True)

@@ -1,0 +1,47 @@
+"""`ecoc train`."""
+
+from typing import Any
+
+import click
+from pydantic import BaseModel
+
+from dask_ecoc.cli.display import show_json, show_metrics
+from dask_ecoc.cli.flags import as_json, flags, given
+from dask_ecoc.cli.progress import progress
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.settings import ClusterSettings, Job, Settings, checked
+
+_SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings, "cluster": ClusterSettings}
+
+
+@click.command()
+@click.argument("train", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", metavar="MODEL", required=True, help="Folder to write the model to.")
+@click.option("--test", metavar="INPUT", multiple=True, help="Rows to evaluate the model on.")
+@click.option("--validation", metavar="INPUT", multiple=True, help="Rows to calibrate on. By default, some of INPUT.")
+@click.option("--work", metavar="FOLDER", help="Where work files go. By default, beside MODEL.")
+@click.option("--keep-work", is_flag=True, help="Keep the work files, so that later runs can reuse them.")
+@as_json
+@flags(ClusterSettings)
+@flags(ReadOptions)
+@flags(Settings)
+def train(as_json: bool, **values: Any) -> None:
+    """Train a model."""
+    top = {name: values[name] for name in Job.model_fields if name in values}
+    train_job(
+        checked(Job, top | {name: checked(kind, given(kind, values)) for name, kind in _SECTIONS.items()}), as_json
+    )
+
+
+def train_job(job: Job, as_json: bool = False) -> None:
+    from dask_ecoc.graph.places import training_runner
+    from dask_ecoc.graph.train import train
+
+    with training_runner(job) as runner, progress(runner):
+        run = runner.repairing(lambda: train(runner, job))
+    if as_json:
+        show_json(run)
+        return
+    click.echo(f"wrote {job.out} in {run['seconds']:.1f} s")
+    if "test" in run:
+        show_metrics(run["test"])

@@ -1,0 +1,94 @@
+"""Statistics of the features in some rows. They add up across files, and featurisers are made from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array
+from dask_ecoc.errors import InputError
+from dask_ecoc.features.keys import given_entries, numeric_rows
+from dask_ecoc.features.ngrams import text_entries
+
+MAX_FEATURES = 1 << 22  # the rarest beyond these are dropped
+_MOST_COUNTED = 2 * MAX_FEATURES
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which kinds of features rows have."""
+
+    text: bool
+    given: bool  # sparse entries: indices, named features or categories
+    numbers: int  # the width of the dense part
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> Self:
+        names = rows.column_names
+        return cls("text" in names, "indices" in names, rows["dense"].type.list_size if "dense" in names else 0)
+
+    def __str__(self) -> str:
+        kinds = {"text": self.text, "sparse features": self.given, f"{self.numbers:,} numbers": self.numbers}
+        return " and ".join(name for name, present in kinds.items() if present)
+
+    def require(self, rows: pa.Table) -> None:
+        if Layout.of(rows) != self:
+            raise InputError(f"the model was trained on rows with {self}, but these rows have {Layout.of(rows)}")
+
+
+@dataclass
+class Census:
+    rows: int
+    values: int  # entries of text and sparse features
+    whole: bool  # every sparse value is a positive whole number, such as a count
+    keys: Array
+    frequencies: Array  # by key: the rows that have it
+    key_moments: Array  # 2 by keys: sums of values and of their squares; 0 by keys if there is text
+    moments: Array  # 2 by dense width: likewise
+
+    @classmethod
+    def of(cls, rows: pa.Table) -> Self:
+        layout = Layout.of(rows)
+        keys, values, whole = np.empty(0, np.int64), np.empty(0), True
+        if layout.given:
+            _, keys, values = given_entries(rows)
+            whole = bool(np.all(values == np.rint(values)) and not np.any(keys & 1))
+        if layout.text:
+            keys = np.concatenate([keys, text_entries(rows["text"]).keys])
+        key_moments = np.empty((0, len(keys))) if layout.text else np.stack([values, np.square(values, dtype=float)])
+        numbers = numeric_rows(rows) if layout.numbers else np.empty((0, 0), np.float32)
+        moments = np.stack([numbers.sum(axis=0, dtype=float), np.einsum("ij,ij->j", numbers, numbers, dtype=float)])
+        return cls(len(rows), len(keys), whole, *_by_key(keys, None, key_moments), moments)
+
+    @classmethod
+    def merge(cls, all_: Sequence[Self]) -> Self:
+        keys, frequencies, key_moments = _by_key(
+            np.concatenate([each.keys for each in all_]),
+            np.concatenate([each.frequencies for each in all_]),
+            np.hstack([each.key_moments for each in all_]),
+        )
+        kept = commonest(frequencies, _MOST_COUNTED) if len(keys) > _MOST_COUNTED else slice(None)
+        rows, values = sum(each.rows for each in all_), sum(each.values for each in all_)
+        whole, moments = all(each.whole for each in all_), np.sum([each.moments for each in all_], axis=0)
+        return cls(rows, values, whole, keys[kept], frequencies[kept], key_moments[:, kept], moments)
+
+
+def commonest(frequencies: Array, most: int) -> Array:
+    """Places by falling frequency. Sixteen bits are enough to order by, and NumPy sorts those in linear time."""
+    return np.argsort(~np.minimum(frequencies, 0xFFFF).astype(np.uint16), kind="stable")[:most]
+
+
+def mean_and_deviation(moments: Array, rows: int) -> tuple[Array, Array]:
+    """The deviation is 0 for a column that is constant to within float32's precision."""
+    mean = moments[0] / rows
+    deviation = np.sqrt(np.maximum(moments[1] / rows - mean**2, 0))
+    return mean, np.where(deviation > 2e-7 * np.abs(mean), deviation, 0)
+
+
+def _by_key(keys: Array, frequencies: Array | None, moments: Array) -> tuple[Array, Array, Array]:
+    encoded = pa.array(keys).dictionary_encode()
+    distinct, places = encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
+    sums = np.array([np.bincount(places, each, len(distinct)) for each in moments]).reshape(len(moments), len(distinct))
+    return distinct, np.bincount(places, frequencies, len(distinct)).astype(np.int64), sums

@@ -1,0 +1,82 @@
+"""A feature is known by a 64-bit key, whose lowest bits say where it came from. Saved models hold these keys."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array, kernel, leaf_kernel
+from dask_ecoc.simd import prefetch
+from dask_ecoc.storage.packing import list_parts
+
+KIND_BITS, KIND_MASK = 3, 7
+GIVEN, NUMERIC = 0, 2  # each is followed by its kind for negative values
+WORD, PAIR, GRAM, SHORT_GRAM = 4, 5, 6, 7
+ABSENT = -1
+
+_AHEAD = 16
+
+
+class Entries(NamedTuple):
+    """Sparse rows by key. A row has each key once."""
+
+    starts: Array
+    keys: Array
+    values: Array
+
+
+def signed_entries(starts: Array, indices: Array, values: Array, kind: int) -> Entries:
+    """Negative values become positive ones of another feature: profiles and the index need that."""
+    return Entries(starts.astype(np.int32), indices << KIND_BITS | (kind + (values < 0)), np.abs(values))
+
+
+def given_entries(rows: pa.Table) -> Entries:
+    starts, indices = list_parts(rows["indices"])
+    return signed_entries(starts, indices, list_parts(rows["values"])[1], GIVEN)
+
+
+def numeric_rows(rows: pa.Table) -> Array:
+    return list_parts(rows["dense"])[1].reshape(len(rows), rows["dense"].type.list_size)
+
+
+@leaf_kernel
+def spread(key: int) -> int:
+    """32 well-mixed bits."""
+    return ((key ^ key >> 31) * 0x2545F4914F6CDD1D) >> 32 & 0xFFFFFFFF
+
+
+@kernel
+def _fill(keys: Array, slots: Array) -> None:
+    mask = len(slots) - 1
+    for column, key in enumerate(keys):
+        prefetch(slots, spread(keys[min(column + _AHEAD, len(keys) - 1)]) & mask)
+        slot = spread(key) & mask
+        while slots[slot] != ABSENT:
+            slot = (slot + 1) & mask
+        slots[slot] = column
+
+
+@kernel
+def _find(keys: Array, slots: Array, wanted: Array, columns: Array) -> None:
+    mask, last = len(slots) - 1, len(wanted) - 1
+    for p, key in enumerate(wanted):
+        prefetch(slots, spread(wanted[min(p + 2 * _AHEAD, last)]) & mask)
+        prefetch(keys, slots[spread(wanted[min(p + _AHEAD, last)]) & mask])
+        slot = spread(key) & mask
+        while slots[slot] != ABSENT and keys[slots[slot]] != key:
+            slot = (slot + 1) & mask
+        columns[p] = slots[slot]
+
+
+class Vocabulary:
+    """A hash table from keys to their places. Arrow's `index_in` would rebuild its own for every batch."""
+
+    def __init__(self, keys: Array) -> None:
+        self._keys = np.require(keys, np.int64, ["C", "W"])
+        self._slots = np.full(2 << len(keys).bit_length(), ABSENT, np.int32)
+        _fill(self._keys, self._slots)
+
+    def find(self, wanted: Array) -> Array:
+        columns = np.empty(len(wanted), np.int32)
+        _find(self._keys, self._slots, np.require(wanted, np.int64, ["C", "W"]), columns)
+        return columns

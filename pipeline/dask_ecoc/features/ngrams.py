@@ -1,0 +1,116 @@
+"""Word and character n-grams of text, as 64-bit keys. Saved models hold these keys, so they can never change.
+
+Text is spelled in lower-case ASCII first, so that a name shares n-grams across scripts. Ideographs also count as
+themselves, alone and in pairs. Short texts are told apart by their characters and long ones by their words, so the
+weights of the two shift with the number of words.
+"""
+
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+from anyascii import anyascii
+
+from dask_ecoc.arrays import Array, kernel, leaf_kernel, offsets_of
+from dask_ecoc.features.keys import GRAM, KIND_BITS, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, spread
+
+_SPACE = 32
+_MOST_KEYS_A_CHARACTER = 5
+_NAME_WORDS, _SENTENCE_WORDS = 2, 10
+_PRIME = 0x100000001B3
+
+
+class _Spellings(dict[int, str]):
+    """A table for `str.translate` that fills itself. Apostrophes vanish, and other punctuation separates words."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        latin = anyascii(character)
+        spelling = re.sub(r"[^a-z0-9+#]", " ", re.sub(r"['`]", "", latin.lower()))
+        if character.isalnum() and (not latin or unicodedata.name(character, "").startswith("CJK")):
+            spelling += character
+        self[code] = spelling
+        return spelling
+
+
+_SPELLINGS = _Spellings()
+
+
+@leaf_kernel
+def _emit(keys: Array, count: int, payload: int, kind: int) -> int:
+    keys[count] = payload << KIND_BITS | kind
+    return count + 1
+
+
+@leaf_kernel
+def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
+    """Write every n-gram's key, with repeats; returns their count and that of the words. `codes` end in a space."""
+    count = words = length = word = previous = ideograph = 0
+    window = _SPACE
+    for code in codes:
+        if code > 127:
+            count = _emit(keys, count, code << 32, GRAM)
+            if ideograph:
+                count = _emit(keys, count, code << 32 | ideograph, GRAM)
+            ideograph = code
+        elif length or code != _SPACE:
+            window, length = (window << 8 | code) & 0xFFFFFFFF, length + 1
+            count = _emit(keys, count, window & 0xFFFF, SHORT_GRAM)
+            if length > 1:
+                count = _emit(keys, count, window & 0xFFFFFF, GRAM)
+            if length > 2:
+                count = _emit(keys, count, window, GRAM)
+            word = (word ^ code) * _PRIME
+            if code == _SPACE:
+                count = _emit(keys, count, word, WORD)
+                if words:
+                    count = _emit(keys, count, (previous ^ previous >> 29) * _PRIME + word, PAIR)
+                words, previous, word, length, window, ideograph = words + 1, word, 0, 0, _SPACE, 0
+    return count, words
+
+
+@leaf_kernel
+def _weight(kind: int, words: int) -> float:
+    prose = min(max((words - _NAME_WORDS) / (_SENTENCE_WORDS - _NAME_WORDS), 0.0), 1.0)
+    if kind == WORD:
+        return 1 + 2 * prose
+    if kind == PAIR:
+        return 1 + prose
+    return 1 - prose if kind == SHORT_GRAM else 1.0
+
+
+@kernel
+def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array, repeated: Array, slots: Array) -> None:
+    """`slots` is a hash table of places in `keys`. It is never cleared: a place before this row's is an empty slot."""
+    end = 0
+    for row in range(len(starts) - 1):
+        count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated)
+        first, mask = end, 255
+        while mask < 2 * count:
+            mask = 2 * mask + 1
+        for key in repeated[:count]:
+            if key & KIND_MASK == SHORT_GRAM and words >= _SENTENCE_WORDS:
+                continue
+            slot = spread(key) & mask
+            while slots[slot] >= first and keys[slots[slot]] != key:
+                slot = (slot + 1) & mask
+            if slots[slot] < first:
+                slots[slot], keys[end], values[end] = end, key, 0
+                end += 1
+            values[slots[slot]] += 1
+        for p in range(first, end):
+            values[p] = _weight(keys[p] & KIND_MASK, words) * (1 + np.log(values[p]) if values[p] > 1 else 1)
+        starts[row + 1] = end
+
+
+def text_entries(text: pa.ChunkedArray) -> Entries:
+    """Each row's distinct n-grams, with their weights times 1 + log(count)."""
+    spelled = [unicodedata.normalize("NFKC", row).translate(_SPELLINGS) for row in text.to_pylist()]
+    codes = np.frombuffer(bytearray(" ".join([*spelled, ""]).encode("utf-32-le")), np.int32)
+    lengths = np.fromiter(map(len, spelled), np.int64, len(spelled)) + 1
+    room, row_room = _MOST_KEYS_A_CHARACTER * len(codes), _MOST_KEYS_A_CHARACTER * lengths.max(initial=0)
+    starts, keys, values = np.zeros(len(spelled) + 1, np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
+    slots = np.full(4 * row_room + 256, -1, np.int32)
+    _count(codes, offsets_of(lengths), starts, keys, values, np.empty(row_room, np.int64), slots)
+    return Entries(starts, keys[: starts[-1]], values[: starts[-1]])

@@ -1,0 +1,125 @@
+"""TF-IDF rows of unit length, from any mix of text, sparse features and numbers.
+
+Columns are ordered from the commonest feature to the rarest, so that later parts can keep weights for a prefix of
+them, and can find a row's most telling features at its end.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array, Sparse, kernel, sparse, unit_rows
+from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest, mean_and_deviation
+from dask_ecoc.features.keys import (
+    ABSENT,
+    KIND_BITS,
+    KIND_MASK,
+    NUMERIC,
+    WORD,
+    Entries,
+    Vocabulary,
+    given_entries,
+    numeric_rows,
+    signed_entries,
+)
+from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.model.parts import Batch, Part
+
+_BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
+_MOST_DEVIATIONS = 5
+
+
+@kernel
+def _weigh(starts: Array, columns: Array, values: Array, idf: Array) -> None:
+    """In place: drop absent features, and multiply the others by their idf."""
+    end = first = 0
+    for row in range(len(starts) - 1):
+        for p in range(first, starts[row + 1]):
+            if columns[p] != ABSENT and values[p] > 0:
+                columns[end], values[end] = columns[p], values[p] * idf[columns[p]]
+                end += 1
+        first, starts[row + 1] = starts[row + 1], end
+
+
+def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
+    """Sparse values that are not counts were weighted by whoever made them."""
+    idf = 1 + np.log((1 + rows) / (1 + frequencies), dtype=np.float32)
+    return np.where(counts | (keys & KIND_MASK >= WORD), idf, 1).astype(np.float32)
+
+
+@dataclass(eq=False)
+class SparseFeaturiser(Part):
+    kind = "sparse-featuriser"
+    text: bool
+    given: bool
+    counts: bool  # the given values are counts
+    keys: Array  # by column
+    idf: Array  # by column
+    shared: int  # columns from this one on were seen in a single row, or were appended by a warm start
+    mean: Array  # by numeric column
+    scale: Array
+
+    @classmethod
+    def of(cls, census: Census, layout: Layout) -> Self:
+        order = commonest(census.frequencies, MAX_FEATURES)
+        numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
+        keys, frequencies = census.keys[order], census.frequencies[order]
+        idf = np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)]
+        mean, deviation = mean_and_deviation(census.moments, census.rows)
+        scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
+        shared = len(numeric) + int(np.count_nonzero(frequencies > 1))
+        return cls(layout.text, layout.given, census.whole, np.r_[numeric, keys], idf, shared, mean, scale)
+
+    def extended(self, census: Census, rows: int) -> Self:
+        """With the features of further rows appended; `rows` counts all. Earlier rows' features stay as they were."""
+        new = np.flatnonzero(self._vocabulary.find(census.keys) == ABSENT)
+        new = new[commonest(census.frequencies[new], max(2 * MAX_FEATURES - self.width, 0))]
+        idf = _idf(census.keys[new], census.frequencies[new], rows, self.counts)
+        return dataclasses.replace(self, keys=np.r_[self.keys, census.keys[new]], idf=np.r_[self.idf, idf])
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.keys)
+
+    def apply(self, batch: Batch) -> None:
+        Layout(self.text, self.given, len(self.mean)).require(batch.rows)
+        blocks = []
+        if self.text:
+            blocks.append(unit_rows(self._columns(text_entries(batch.rows["text"]), batch)))
+        length = np.float32(_BESIDE_TEXT if self.text else 1)
+        if self.given:
+            starts, keys, values = given_entries(batch.rows)
+            if self.counts:
+                values = np.minimum(values, 1 + np.log(np.maximum(values, 1)))
+            blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)) * length)
+        if len(self.mean):
+            blocks.append(self._columns(self._numeric_entries(batch.rows), batch) * length)
+        for block in blocks:
+            block.sort_indices()
+        batch.features = unit_rows(sum(blocks[1:], blocks[0])) if len(blocks) > 1 else blocks[0]
+
+    def as_unseen(self, features: Sparse) -> Sparse:
+        """Rows that were counted, as they would look had they not been: without the features that only they have."""
+        features = unit_rows(features[:, : self.shared])
+        features.resize(features.shape[0], self.width)
+        return features
+
+    def _columns(self, entries: Entries, batch: Batch) -> Sparse:
+        starts, columns, values = entries.starts, self._vocabulary.find(entries.keys), entries.values
+        batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
+        _weigh(starts, columns, values, self.idf)
+        return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width)
+
+    def _numeric_entries(self, rows: pa.Table) -> Entries:
+        count, width = len(rows), len(self.mean)
+        deviations = np.clip((numeric_rows(rows) - self.mean) * self.scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        values = (deviations.ravel() / np.sqrt(width)).astype(np.float32)
+        return signed_entries(np.arange(count + 1) * width, np.tile(np.arange(width), count), values, NUMERIC)

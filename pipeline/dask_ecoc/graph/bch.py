@@ -1,0 +1,118 @@
+"""The bch recipe on sparse rows: McVay's method, with one code and one classifier for each of its columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dask_ecoc.arrays import spans
+from dask_ecoc.graph.data import Data, class_blocks, partitions
+from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.graph.runner import Runner, Task
+from dask_ecoc.learners.linear import padded
+from dask_ecoc.learners.sgd import RATES
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.settings import Settings
+from dask_ecoc.stages import assign, calibrate, newcomers, similarity, train
+from dask_ecoc.stages.assign import Code
+from dask_ecoc.stages.examples import MOST_OWN_ROWS
+from dask_ecoc.stages.shard import Shard
+from dask_ecoc.stages.train import Schedule
+
+_PASSES = 2
+_BLOCK_WEIGHTS = 80 << 20  # float32 weights that a task holds
+_WIDEST_BLOCK = 256
+_VW_COLUMNS = 32  # a task's; they share the formatting of the rows
+
+
+def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
+    code = make_code(runner, data, settings, lambda: _centroid_edges(runner, data, settings))
+    if settings.learner == "vw":
+        weights, scorer = None, _train_vw(runner, data, code, settings)
+    else:
+        weights = _train_sgd(runner, data, data.shards, code, settings, None)
+        scorer = runner.submit(train.join_blocks, weights, code.columns)
+    fitted = calibrated(runner, data, [scorer, code.decoder], {"columns": code.columns, "assignment": code.score})
+    learned = replace(data, validation=[], held_out=[])
+    return replace(fitted, checkpoint=Checkpoint(learned, runner.result(weights))) if weights else fitted
+
+
+def warm(runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data, settings: Settings) -> Fitted:
+    """Learn added rows, going on from the old weights."""
+    (scorer, decoder, calibrator), data = old.parts, replace(added, shards=added.shards + checkpoint.data.shards)
+    if data.classes.count > checkpoint.data.classes.count:
+        blocks = _profiles(runner, added, settings, added.shards)
+        decoder = runner.result(runner.submit(newcomers.take_free_words, decoder, scorer, blocks, data.classes.count))
+        if decoder is None:
+            raise ColdStart("the code has too few free words for the new classes")
+    code = Code(decoder, old.facts["columns"])
+    weights = _train_sgd(runner, data, added.shards, code, settings, checkpoint.weights)
+    parts = runner.result([runner.submit(train.join_blocks, weights, code.columns), decoder])
+    fitted = calibrated(runner, data, parts, old.facts) if data.validation else Fitted([*parts, calibrator], old.facts)
+    return replace(fitted, checkpoint=Checkpoint(replace(data, validation=[]), runner.result(weights)))
+
+
+def make_code(runner: Runner, data: Data, settings: Settings, centroid_edges: Any) -> Code:
+    """`centroid_edges()` submits the tasks that find similar classes, if the code needs them and the user gave none."""
+    edges = []
+    if settings.similarity:
+        sources = list_sources([settings.similarity])
+        edges = runner.result(
+            [runner.submit(similarity.given_similarity, each, "utf-8", data.classes) for each in sources]
+        )
+        if ignored := sum(each.ignored for each in edges):
+            runner.note(f"{settings.similarity}: ignored {ignored:,} lines with a label that is not a class")
+    elif assign.needs_similarity(settings):
+        edges = centroid_edges()
+    chosen = settings.model_dump(include={"recipe", "seed", "code", "columns", "assignment", "decoding"})
+    code: Code = runner.result(runner.submit(assign.assign_classes, data.classes.count, edges, Settings(**chosen)))
+    return code
+
+
+def calibrated(runner: Runner, data: Data, parts: list[Any], facts: dict[str, Any]) -> Fitted:
+    """Finish a model whose parts leave a shortlist, best first: add its calibrator, and its validation accuracy."""
+    listed = [runner.submit(calibrate.list_validation, shard, parts, data.classes.count) for shard in data.validation]
+    files, result = runner.result((parts, runner.submit(calibrate.fit_calibrator, listed, data.classes.count)))
+    return Fitted(files + result.parts, facts | {"validation": result.validation})
+
+
+def _profiles(runner: Runner, data: Data, settings: Settings, touched_by: list[Shard] | None = None) -> list[Task]:
+    blocks = class_blocks(data, settings, 1, MOST_OWN_ROWS, touched_by)
+    return [runner.submit(similarity.profile_block, data.shards, data.classes, block, True) for block in blocks]
+
+
+def _centroid_edges(runner: Runner, data: Data, settings: Settings) -> list[Task]:
+    table = runner.submit(similarity.join_profiles, _profiles(runner, data, settings))
+    indexed = runner.submit(similarity.index_centroids, table)
+    pieces = spans(data.classes.count, max(partitions(data, settings), data.classes.count >> 14))
+    return [runner.submit(similarity.similar_classes, table, indexed, span, settings.seed) for span in pieces]
+
+
+def weighted_features(data: Data) -> int:
+    """The commonest features get weights. The rest are too rare to repay a thousand weights each."""
+    return min(data.features.width, int(np.clip(data.features.values // 100, 1 << 17, 1 << 20)))
+
+
+def _train_sgd(
+    runner: Runner, data: Data, shards: list[Shard], code: Code, settings: Settings, earlier: Any
+) -> list[Task]:
+    features = weighted_features(data)
+    schedule = Schedule(features, settings.passes or _PASSES, settings.rate or RATES[settings.loss], settings.quantise)
+    most = min(max(_BLOCK_WEIGHTS // features // 64, 1) * 64, _WIDEST_BLOCK)
+    width = padded(-(-code.columns // (len(earlier) if earlier else -(-code.columns // most))))
+    blocks = [range(first, min(first + width, code.columns)) for first in range(0, code.columns, width)]
+    return [
+        runner.submit(
+            train.train_sgd, shards, code.decoder, span, width, settings.loss, schedule, earlier and earlier[n]
+        )
+        for n, span in enumerate(blocks)
+    ]
+
+
+def _train_vw(runner: Runner, data: Data, code: Code, settings: Settings) -> Task:
+    schedule = Schedule(weighted_features(data), settings.passes or _PASSES, settings.rate, False)
+    pieces = spans(code.columns, -(-code.columns // _VW_COLUMNS))
+    trained = [
+        runner.submit(train.train_vw, data.shards, code.decoder, span, settings.loss, schedule) for span in pieces
+    ]
+    return runner.submit(train.join_vw, trained)

@@ -1,0 +1,37 @@
+"""What a recipe gives back, and what a warm start needs of it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dask_ecoc.graph.data import Data
+from dask_ecoc.stages.examples import Rivals
+from dask_ecoc.storage.files import File
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Work files from which training can go on, besides the model's own parts."""
+
+    data: Data  # `shards` are all that were learned from
+    weights: list[File]  # by segment or block of columns
+    rivals: list[Rivals] = field(default_factory=list)
+    largest_group: int = 0  # the size that no group may outgrow
+
+    def widened(self, width: int) -> "Checkpoint":
+        """The same rows, read as having `width` features."""
+        data = replace(self.data, shards=[replace(shard, width=width) for shard in self.data.shards])
+        rivals = [replace(each, shard=replace(each.shard, width=width)) for each in self.rivals]
+        return replace(self, data=data, rivals=rivals)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A recipe's parts are those after the featuriser; `graph.train.fit` puts the classes and featuriser first."""
+
+    parts: list[File]
+    facts: dict[str, Any]  # saved with the model; the same whenever the model is
+    checkpoint: Checkpoint | None = None
+
+
+class ColdStart(Exception):
+    """A warm start is not possible. The message says why."""

@@ -1,0 +1,102 @@
+"""The whole pipeline: parse, shard, fit a recipe, save, evaluate."""
+
+import time
+import uuid
+from dataclasses import replace
+from typing import Any
+
+from dask_ecoc import __version__
+from dask_ecoc.errors import InputError
+from dask_ecoc.graph import bch, grouped
+from dask_ecoc.graph.data import Data, extend, prepare
+from dask_ecoc.graph.fitted import ColdStart, Fitted
+from dask_ecoc.graph.inputs import Parsed, parse
+from dask_ecoc.graph.predict import evaluate
+from dask_ecoc.graph.runner import Runner
+from dask_ecoc.model import folder
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.settings import Job, Settings
+from dask_ecoc.stages.decode import SavedModel
+from dask_ecoc.stages.publish import save_part
+from dask_ecoc.storage.files import absolute
+
+_SPARSE_RECIPES = {"grouped": grouped, "bch": bch}
+
+
+def train(runner: Runner, job: Job) -> dict[str, Any]:
+    """Write the model, and return the record of the run that is saved beside it."""
+    start, out = time.perf_counter(), absolute(job.out)
+    rows = parse(runner, list_sources(job.train), job.input)
+    options = job.input.model_copy(update={name: tuple(names) for name, names in rows.columns.items()})
+    validation, test = (parse_like(runner, inputs, options, rows) for inputs in (job.validation, job.test))
+    model = save(runner, fit(runner, rows, validation, job.model), out, options)
+    run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": rows.skipped}
+    if test:
+        run["test"] = evaluate(runner, model, test)
+    run |= {"stages": runner.stages(), "notes": runner.notes}
+    folder.write_run(out, run)
+    return run
+
+
+def parse_like(runner: Runner, inputs: tuple[str, ...], options: ReadOptions, training: Parsed) -> Parsed | None:
+    """Further labelled rows, read before training, so that a fault in them does not cost a whole run."""
+    if not inputs:
+        return None
+    rows = parse(runner, list_sources(inputs), options)
+    if rows.layout != training.layout:
+        raise InputError(f"{inputs[0]} has rows with {rows.layout}, but the training rows have {training.layout}")
+    return rows
+
+
+def fit(runner: Runner, rows: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0) -> Fitted:
+    """A whole model's parts, in the work folder."""
+    data = prepare(runner, rows, validation, settings, gate)
+    return _complete(fit_shards(runner, data, settings), data, settings)
+
+
+def fit_shards(runner: Runner, data: Data, settings: Settings) -> Fitted:
+    """The parts that follow the featuriser."""
+    fitted: Fitted = _SPARSE_RECIPES[settings.recipe].fit(runner, data, settings)
+    return fitted
+
+
+def warm_fit(
+    runner: Runner, old: Fitted, added: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0
+) -> Fitted:
+    """Go on from `old`, which had the same settings, with added rows. Raises ColdStart where that cannot be."""
+    if old.checkpoint is None:
+        raise ColdStart("this kind of model is always trained afresh")
+    data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
+    if not data.shards:
+        raise ColdStart("none of the added rows is for training")
+    checkpoint = old.checkpoint.widened(data.features.width)
+    fitted = _SPARSE_RECIPES[settings.recipe].warm(
+        runner, replace(old, parts=old.parts[2:]), checkpoint, data, settings
+    )
+    return _complete(fitted, data, settings)
+
+
+def _complete(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
+    facts = {
+        "rows": data.classes.rows,
+        "classes": data.classes.count,
+        "features": data.features.width,
+        "dense": data.features.dense,
+        "settings": settings.model_dump(exclude={"similarity"}),  # a URL can hold credentials
+        "trained_by": __version__,
+    }
+    return replace(fitted, parts=[data.classes.part, data.features.part, *fitted.parts], facts=fitted.facts | facts)
+
+
+def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions) -> SavedModel:
+    """Workers write the arrays; the description that completes the model comes last."""
+    folder.check_destination(url)
+    attempt = uuid.uuid4().hex
+    entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts])
+    columns = {
+        name: value
+        for name, value in options.model_dump(mode="json").items()
+        if "column" in name or name == "hash_features"
+    }
+    return SavedModel(url, folder.write_description(url, entries, fitted.facts | {"input": columns}))

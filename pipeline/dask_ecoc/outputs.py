@@ -1,0 +1,63 @@
+"""Predictions as a Parquet, CSV or JSON Lines file."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dask_ecoc.storage.files import File, replacing
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def _parquet(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """With probabilities at the shortest spelling of their float32 values."""
+    short = table["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
+    for batch in table.set_column(table.num_columns - 1, "probabilities", short).to_batches(1024):
+        yield from batch.to_pylist()
+
+
+def _jsonl(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
+    for table in tables:
+        file.write("".join(json.dumps(row) + "\n" for row in _rows(table)).encode())
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
+    for number, table in enumerate(tables):
+        ids, writer = table.column_names[:-2], csv.writer(text := io.StringIO())
+        if not number:
+            writer.writerow([*ids, *(f"{name}_{k + 1}" for k in range(top) for name in ("label", "probability"))])
+        for row in _rows(table):
+            answers = list(chain.from_iterable(zip(row["labels"], row["probabilities"]))) or [""] * (2 * top)
+            writer.writerow(map(_as_text, [*(row[name] for name in ids), *answers]))
+        file.write(text.getvalue().encode())
+
+
+WRITERS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
+
+
+def write_predictions(parts: list[File], url: str, top: int, with_ids: bool) -> None:
+    """Join the decode stage's files into one, whose format follows from its name."""
+    columns = ["id"] * with_ids + ["labels", "probabilities"]
+    tables = (pq.ParquetFile(pa.BufferReader(part.read())).read(columns) for part in parts)
+    with replacing(url) as file:
+        WRITERS[f".{url.rpartition('.')[2].lower()}"](tables, file, top)

@@ -1,0 +1,25 @@
+"""Small generated text data that can be learned: each class has a name, which its rows misspell among filler words."""
+
+import numpy as np
+
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+
+
+def _word(rng, syllables):
+    return "".join(rng.choice(_SYLLABLES, syllables))
+
+
+def catalogue(classes, rows_a_class, seed=0):
+    """(label, text) rows, sorted by class. `classes` is a count or a range; the seed changes rows, not classes."""
+    rng, rows = np.random.default_rng([1, seed]), []
+    for number in range(classes) if isinstance(classes, int) else classes:
+        name, family = _word(np.random.default_rng([2, number]), 4), _word(np.random.default_rng([3, number // 8]), 3)
+        for _ in range(rows_a_class):
+            cut = rng.integers(len(name))
+            rows.append((f"c{number:05d}", f"{family} {name[:cut]}{name[cut + 1 :]} {_word(rng, 2)}"))
+    return rows
+
+
+def write_tsv(path, rows):
+    path.write_text("label\ttext\n" + "".join(f"{label}\t{text}\n" for label, text in rows), encoding="utf-8")
+    return path

@@ -1,0 +1,42 @@
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+from distributed import Client, LocalCluster
+
+from dask_ecoc.cli import main
+from dask_ecoc.graph.runner import Runner
+from tests.s3_server import s3_server, s3_url  # noqa: F401
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a real two-process cluster that the tests share."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def client(scheduler):
+    with Client(scheduler, set_as_default=False) as connected:
+        yield connected
+
+
+@pytest.fixture
+def runner(tmp_path):
+    """Runs tasks in this process."""
+    with closing(Runner(str(tmp_path / "work"))) as local:
+        yield local
+
+
+@pytest.fixture(scope="session")
+def ecoc():
+    """Runs the command line in this process, and checks its exit code."""
+
+    def run(*arguments, exit_code=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return run
