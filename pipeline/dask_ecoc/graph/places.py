@@ -50,15 +50,23 @@ def passing_runner(cluster: ClusterSettings, work: str | None) -> Iterator[Runne
     """A runner whose files are removed afterwards. It uses threads of this process, unless a cluster is asked for."""
     if cluster.scheduler and not work:
         raise InputError("--scheduler needs --work: a folder or URL that the workers can all reach")
-    url = f"{files.absolute(work or tempfile.gettempdir())}/{uuid.uuid4().hex}.ecoc-work"
     with ExitStack() as stack:
-        stack.callback(_clear, url)
+        url = stack.enter_context(passing_folder(work))
         if cluster == ClusterSettings():
             yield stack.enter_context(closing(Runner(url, threads=os.cpu_count() or 1)))
         else:
             from dask_ecoc.graph.cluster import cluster_runner
 
             yield stack.enter_context(cluster_runner(cluster, url))
+
+
+@contextmanager
+def passing_folder(parent: str | os.PathLike[str] | None) -> Iterator[str]:
+    url = f"{files.absolute(parent or tempfile.gettempdir())}/{uuid.uuid4().hex}.ecoc-work"
+    try:
+        yield url
+    finally:
+        _clear(url)
 
 
 def _clear(work: str) -> None:

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 
 from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
 from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
-from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.readers.memory import Columns, as_table
 from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
 from dask_ecoc.store.pointer import resolve
@@ -86,21 +85,24 @@ class Model:
     def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
         """The `top` likeliest labels of each row, or all of them if the model has fewer.
 
-        `rows` is what the model was trained on: a list of strings, a SciPy sparse matrix, or an array of rows by
-        features. `threads` defaults to one a core.
+        `rows` is what the model was trained on: a list of strings, a SciPy sparse matrix, an array of rows by
+        features, or a pandas frame with the training columns. `threads` defaults to one a core.
         """
         check_top(top)
-        ranking = rank(self._parts, as_table(rows), top, threads or os.cpu_count() or 1)
+        if isinstance(rows, list | tuple) and not rows:
+            shape = 0, min(top, len(self.classes))
+            return Predictions(np.empty(shape, self.classes.dtype), np.empty(shape, np.float32))
+        ranking = rank(self._parts, model_rows(self._parts, self._facts, rows), top, threads or os.cpu_count() or 1)
         return Predictions(self.classes[ranking.classes], ranking.probabilities)
 
 
-def as_table(rows: Any) -> pa.Table:
-    if sp.issparse(rows):
-        return rows_table(sparse=rows)
-    if isinstance(rows, str) or not hasattr(rows, "__len__"):
-        raise InputError(f"rows must be a list of strings, a sparse matrix or an array, not a {type(rows).__name__}")
-    is_text = getattr(rows, "ndim", 1) == 1 and isinstance(next(iter(rows), ""), str | None | pa.StringScalar)
-    return rows_table(text=rows) if is_text else rows_table(dense=rows)
+def model_rows(parts: list[Part], facts: dict[str, Any], rows: Any) -> pa.Table:
+    """Rows from memory, in the form in which training had them."""
+    return as_table(rows, feature_columns(facts), sparse=cast(Any, parts[1]).given)
+
+
+def feature_columns(facts: dict[str, Any]) -> Columns:
+    return {name: names for name, names in facts.get("input", {}).items() if name.endswith("_columns")}
 
 
 def load(path: str | os.PathLike[str]) -> Model:

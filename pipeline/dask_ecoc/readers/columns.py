@@ -14,6 +14,7 @@ from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.hashing import category_indices
 from dask_ecoc.readers.labels import as_strings, check_labels, is_list, is_number, label_strings
 from dask_ecoc.readers.numerals import parse_numbers
+from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.roles import SPARSE_PAIR, Kind, Roles, folded
 from dask_ecoc.readers.rows import Batch, check_width, checked_weights
@@ -33,24 +34,24 @@ def kind_of_type(kind: pa.DataType) -> Kind:
 
 @dataclass
 class Converter:
-    """Turns the batches of one block into rows."""
+    """Turns the batches of one block, or a data frame, into rows."""
 
-    reading: Reading
+    options: ReadOptions
     roles: Roles
     decimal: str | None = "."  # for numbers written as text
     widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns, from the file's first row
 
-    def convert(self, columns: Mapping[str, pa.Array], faults: Faults, numbers: Array) -> pa.Table:
+    def convert(self, reading: Reading, columns: Mapping[str, pa.Array], faults: Faults, numbers: Array) -> pa.Table:
         try:
-            batch = self._batch(columns, faults)
+            batch = self.batch(columns, faults)
         except InputError as error:
-            raise self.reading.error(str(error)) from error
-        return self.reading.finish(batch, numbers)
+            raise reading.error(str(error)) from error
+        return reading.finish(batch, numbers)
 
-    def _batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
+    def batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
         roles, batch = self.roles, Batch(faults)
         if roles.label is not None:
-            batch.labels = label_strings(columns[roles.label], faults, first_label=self.reading.options.first_label)
+            batch.labels = label_strings(columns[roles.label], faults, first_label=self.options.first_label)
             check_labels(batch.labels, faults, f"no label: {shown(roles.label.strip())} is empty")
         if roles.weight is not None:
             batch.weights = checked_weights(self._numbers(columns[roles.weight], roles.weight, faults), faults)
@@ -67,7 +68,7 @@ class Converter:
     def _numeric_features(
         self, columns: Mapping[str, pa.Array], faults: Faults
     ) -> tuple[list[sp.csr_array], Array | None]:
-        names, hashing = self.roles.numeric, self.reading.options.hash_features
+        names, hashing = self.roles.numeric, self.options.hash_features
         sparse: list[sp.csr_array] = []
         dense: list[Array] = []
         lists = {folded(name): name for name in names if is_list(columns[name].type)}

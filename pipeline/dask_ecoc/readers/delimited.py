@@ -52,7 +52,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
         for row, cause in zip(np.searchsorted(rows, list(causes)).tolist(), causes.values()):
             faults.add_row(row, cause)
         columns = {name: table.take(rows * len(dialect.header) + positions[name]) for name in converter.roles.used}
-        converted = converter.convert(columns, faults, np.array(lines)[rows])
+        converted = converter.convert(reading, columns, faults, np.array(lines)[rows])
         last_label = converted["label"][-1].as_py() if len(converted) else last_label
         yield converted
     is_last_block = reading.block.stop in (None, reading.block.source.size)
@@ -77,7 +77,7 @@ def _converter(dialect: Dialect, reading: Reading) -> Converter:
     cells = list(chain.from_iterable(map(sample, numeric)))
     if any("," in cell for cell in cells):
         usual_mark = None
-    return Converter(reading, roles, reading.options.decimal or evident_mark(cells, usual_mark))
+    return Converter(reading.options, roles, reading.options.decimal or evident_mark(cells, usual_mark))
 
 
 def _named_width(cells: list[str]) -> int:

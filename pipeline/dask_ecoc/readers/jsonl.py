@@ -34,7 +34,7 @@ def read_jsonl(reading: Reading) -> Iterator[pa.Table]:
         return
     roles = assign_roles(list(sample), lambda name: _kind(sample[name]), reading)
     widths = {name: len(first) for name in roles.numeric if isinstance(first := _first(sample[name]), list)}
-    converter = Converter(reading, roles, ".", widths)
+    converter = Converter(reading.options, roles, ".", widths)
     fields = _fields(roles, sample, reading)
     reading.report.integer_labels = reading.labelled
     step = _BATCH_CELLS // (len(fields) + sum(widths.values())) + 1
@@ -44,7 +44,7 @@ def read_jsonl(reading: Reading) -> Iterator[pa.Table]:
         for numbers in np.split(filled, range(step, len(filled), step)):
             faults = Faults(len(numbers))
             columns = _columns([lines[number] for number in numbers.tolist()], fields, faults)
-            yield converter.convert(columns, faults, first_line + numbers)
+            yield converter.convert(reading, columns, faults, first_line + numbers)
 
 
 def _record(line: str) -> _Record:

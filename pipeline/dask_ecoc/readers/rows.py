@@ -92,9 +92,9 @@ def rows_table(
     given = {
         "text": None if text is None else _text(text),
         "sparse rows": None if sparse is None else _two_dimensional(sp.csr_array(sparse)),
-        "dense rows": None if dense is None else _two_dimensional(_numbers(dense, "features")),
+        "dense rows": None if dense is None else _two_dimensional(real_numbers(dense, "features")),
         "labels": None if labels is None else _column(labels, "labels"),
-        "weights": None if weights is None else _numbers(weights, "weights").reshape(-1),
+        "weights": None if weights is None else real_numbers(weights, "weights").reshape(-1),
         "ids": None if ids is None else as_strings(_column(ids, "ids"), "ids"),
     }
     counts = {name: _row_count(part) for name, part in given.items() if part is not None}
@@ -110,12 +110,36 @@ def rows_table(
         batch.weights = checked_weights(weights, faults)
     if sparse is not None:
         indices = checked_indices(sparse.indptr, sparse.indices, faults, hash_features=False)
-        batch.sparse = sparse_rows(sparse.indptr, indices, _numbers(sparse.data, "features"), faults)
+        batch.sparse = sparse_rows(sparse.indptr, indices, real_numbers(sparse.data, "features"), faults)
     if dense is not None:
         check_width(dense.shape[1], "the array")
         batch.dense = dense_rows(dense, faults)
     faults.refuse_any()
     return batch.table()
+
+
+def with_labels(rows: pa.Table, labels: Any, weights: Array | None) -> pa.Table:
+    """Unlabelled rows from memory, with a label and perhaps a weight for each."""
+    for name, given in (("labels", labels), ("weights", weights)):
+        if given is not None and len(given) != len(rows):
+            raise InputError(f"there are {len(rows)} rows but {len(given)} {name}")
+    rows = rows.set_column(rows.schema.get_field_index("label"), "label", label_texts(labels))
+    if weights is None:
+        return rows
+    faults = Faults(len(rows))
+    weights = checked_weights(real_numbers(weights, "weights"), faults)
+    faults.refuse_any()
+    return rows.set_column(rows.schema.get_field_index("weight"), "weight", pa.array(weights))
+
+
+def label_texts(labels: Any) -> pa.Array:
+    """Labels from memory, as the row schema spells them."""
+    column = _column(labels, "labels")
+    faults = Faults(len(column))
+    texts = label_strings(column, faults)
+    check_labels(texts, faults, "no label")
+    faults.refuse_any()
+    return texts
 
 
 def _row_count(part: Any) -> int:
@@ -128,7 +152,7 @@ def _two_dimensional(matrix: Any) -> Any:
     return matrix
 
 
-def _numbers(values: Any, name: str) -> Array:
+def real_numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
