@@ -11,10 +11,18 @@ MAX_CLASSES = 1 << 24
 MAX_COLUMNS = 1 << 15
 MAX_TOP = 10_000
 DEFAULT_TOP = 10
+DEFAULT_TOLERANCE = 1.0  # points of top-1 that compression may cost
 
 _RECIPE_ONLY = {
     "bch": ("code", "columns", "similarity", "learner", "loss", "decoding", "estimator"),
     "grouped": ("segments", "partitions", "class_balance"),
+}
+
+_STREAMING = ("sgd", "vw")
+_LEARNER_ONLY = {
+    ("passes", "rate", "loss"): _STREAMING,
+    ("members", "voting"): ("fisher-ensemble",),
+    ("dimension",): ("fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"),
 }
 
 _Checked = TypeVar("_Checked", bound=BaseModel)
@@ -72,7 +80,22 @@ class Settings(Frozen):
     decoding: Literal["soft", "hard"] = Field(
         default="soft", description="bch: decode the outputs, or only their signs."
     )
+    members: int = Field(default=100, ge=1, le=100_000, description="fisher-ensemble: number of projections.")
+    voting: bool = Field(default=False, description="fisher-ensemble: count the members' signs, and do not average.")
+    dimension: int | None = Field(
+        default=None, ge=2, description="Fisher learners: that of each projection. bound-minimiser: that of its loss."
+    )
     estimator: Any = Field(default=None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the columns' learner needs all rows at once."""
+        return self.estimator is not None or self.learner not in _STREAMING
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether the columns are asked for in a way that the dense path's one solve cannot give."""
+        return not self.in_memory and (self.learner, self.loss, self.decoding) != ("sgd", "squared", "soft")
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -80,6 +103,13 @@ class Settings(Frozen):
             for name in names:
                 if self.recipe != recipe and getattr(self, name) != type(self).model_fields[name].default:
                     raise ValueError(f"{name} applies to the {recipe} recipe only")
+        if self.estimator is not None and self.learner != "sgd":
+            raise ValueError("estimator takes the place of learner, so give only one of them")
+        for names, learners in _LEARNER_ONLY.items():
+            for name in names:
+                applies = self.learner in learners and self.estimator is None
+                if not applies and getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{name} applies only when the learner is {' or '.join(learners)}")
         if self.assignment == "tree" and self.recipe != "grouped":
             raise ValueError("assignment 'tree' applies to the grouped recipe only")
         if self.columns and self.code not in ("bch", "random"):

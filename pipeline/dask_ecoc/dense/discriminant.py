@@ -15,8 +15,11 @@ from scipy.linalg.blas import ssymm
 from dask_ecoc.arrays import Array
 from dask_ecoc.dense.statistics import ClassSums, Scatter
 
-MOST_COLUMNS = 1024  # of the default recipe, and the most directions that any recipe keeps
+COLUMNS_A_TASK = 256  # of S'M
 
+_MOST_COLUMNS = 1024  # of the default recipe, and the most directions that any recipe keeps
+_SPARE_COLUMNS = 16  # a random code with this many more columns than classes has full rank
+_MOST_WORD_ENTRIES = 1 << 28
 _ROUNDING = 4e-6  # of the covariance's norm: a ridge that float32's errors in the scatter cannot outweigh
 
 
@@ -30,6 +33,14 @@ class Discriminant(NamedTuple):
         noise = self.spreads[rank] if rank < len(self.spreads) else 0
         kept = 1 - np.divide(noise, spreads, out=np.zeros_like(spreads), where=spreads > 0)
         return np.ascontiguousarray(self.directions[:, :rank] * np.sqrt(kept), np.float32)
+
+
+def default_columns(classes: int, width: int) -> int:
+    return min(_MOST_COLUMNS, classes + _SPARE_COLUMNS, width)
+
+
+def most_rank(classes: int) -> int:
+    return min(_MOST_COLUMNS, classes - 1, _MOST_WORD_ENTRIES // classes)
 
 
 def code_products(blocks: Iterable[ClassSums], code: Array, mean: Array) -> Array:
@@ -68,7 +79,7 @@ def solve(
         for _ in range(refits):
             columns = unwhitened(_basis(whitened(spread(columns))))
     spreads, axes = eigh(columns.T @ spread(columns), driver="evd", check_finite=False)
-    best = slice(-1, -1 - min(most, MOST_COLUMNS), -1)
+    best = slice(-1, -1 - most, -1)
     return Discriminant(columns @ np.ascontiguousarray(axes[:, best]), np.maximum(spreads[best], 0))
 
 

@@ -6,12 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.arrays import Array, kernel
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, numeric_rows
 from dask_ecoc.model.parts import Batch, Part
 
 _LEAST_DENSITY = 0.1
+_MOST_DEVIATIONS = 1e5  # beyond any training row; it keeps a wild value from overflowing the scores
+
+
+@kernel
+def _standardise(raw: Array, mean: Array, scale: Array, features: Array) -> None:
+    """In double precision, where no float32 can overflow."""
+    for row in range(len(raw)):
+        source, target = raw[row], features[row]
+        for i in range(len(mean)):
+            value = (np.float64(source[i]) - mean[i]) * scale[i]
+            target[i] = min(max(value, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
 
 
 def is_dense(census: Census, layout: Layout) -> bool:
@@ -38,7 +49,7 @@ class DenseFeaturiser(Part):
         given = [np.bincount(places, each, len(indices)) for each in (np.where(census.keys & 1, -sums, sums), squares)]
         mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), census.rows)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
-        return cls(layout.given, indices, mean.astype(np.float32), scale.astype(np.float32))
+        return cls(layout.given, indices, mean, scale)
 
     @property
     def width(self) -> int:
@@ -55,15 +66,17 @@ class DenseFeaturiser(Part):
     def apply(self, batch: Batch) -> None:
         numbers = self.width - len(self.indices)
         Layout(False, self.given, numbers).require(batch.rows)
-        features = np.zeros((len(batch.rows), self.width), np.float32)
+        batch.features = np.empty((len(batch.rows), self.width), np.float32)
+        raw = self._filled(batch, numbers) if self.given else numeric_rows(batch.rows)
+        _standardise(raw, self.mean, self.scale, batch.features)
+
+    def _filled(self, batch: Batch, numbers: int) -> Array:
+        raw = np.zeros(batch.features.shape, np.float32)
         if numbers:
-            features[:, :numbers] = numeric_rows(batch.rows)
-        if self.given:
-            starts, keys, values = given_entries(batch.rows)
-            columns = self._vocabulary.find(keys >> KIND_BITS)
-            rows, seen = np.arange(len(features)).repeat(np.diff(starts)), columns != ABSENT
-            features[rows[seen], numbers + columns[seen]] = np.where(keys & 1, -values, values)[seen]
-            batch.unseen_features += int(np.count_nonzero(~seen))
-        features -= self.mean
-        features *= self.scale
-        batch.features = features
+            raw[:, :numbers] = numeric_rows(batch.rows)
+        starts, keys, values = given_entries(batch.rows)
+        columns = self._vocabulary.find(keys >> KIND_BITS)
+        rows, seen = np.arange(len(raw)).repeat(np.diff(starts)), columns != ABSENT
+        raw[rows[seen], numbers + columns[seen]] = np.where(keys & 1, -values, values)[seen]
+        batch.unseen_features += int(np.count_nonzero(~seen))
+        return raw

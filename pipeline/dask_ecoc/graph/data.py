@@ -17,6 +17,7 @@ _SHARD_VALUES = 4 << 20
 _PARTITION_VALUES = 16 << 20
 _BLOCK_VALUES = 48 << 20
 _SHUFFLED_PARTS = 64  # parts whose rows are mixed; a larger input is cut into interleaved sets of this many
+_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
 _MOST_GIVEN_VALIDATION = 50_000
 
 
@@ -33,16 +34,23 @@ class Data:
         return sum(each.rows for each in self.shards)
 
 
-def prepare(runner: Runner, train: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0) -> Data:
-    """`gate` is the share of rows that no version trains on, so that versions can be compared on them."""
+def prepare(runner: Runner, train: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0, sampled: bool = False) -> Data:
+    """`gate` is the share of rows that no version trains on, so that versions can be compared on them.
+
+    With `sampled`, a large input gives only some of its rows, but some of every class.
+    """
     counts = count_rows(runner, train)
     table = runner.submit(census.list_classes, counts, train.integer_labels, int(gate * DRAWS), None)
-    classes, features = runner.result((table, runner.submit(census.make_featuriser, counts, train.layout)))
+    featuriser = runner.submit(census.make_featuriser, counts, train.layout, not settings.stepwise)
+    classes, features = runner.result((table, featuriser))
+    if settings.stepwise and train.layout.numbers and not train.layout.text:
+        runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
     for warning in classes.warnings:
         runner.note(warning)
-    share = (
-        0 if validation else _validation_share(classes.rows, returned=settings.recipe == "grouped" or features.dense)
-    )
+    returned = settings.recipe == "grouped" or ((features.dense or bool(settings.compress)) and not settings.in_memory)
+    share = 0 if validation else _validation_share(classes.rows, returned or sampled)
+    if sampled:
+        gate = max(gate, 1 - share - max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows)
     held = HoldOut(int(gate * DRAWS), int((1 - share) * DRAWS))
     shards, held_out = _shards(runner, train.parts, classes, features, held, settings)
     unseen = [runner.submit(shard.as_unseen, each, features.part) for each in held_out]

@@ -7,7 +7,8 @@ from typing import Any
 
 from dask_ecoc import __version__
 from dask_ecoc.errors import InputError
-from dask_ecoc.graph import bch, grouped
+from dask_ecoc.graph import bch, dense, grouped
+from dask_ecoc.graph.compress import compressed
 from dask_ecoc.graph.data import Data, extend, prepare
 from dask_ecoc.graph.fitted import ColdStart, Fitted
 from dask_ecoc.graph.inputs import Parsed, parse
@@ -51,12 +52,27 @@ def parse_like(runner: Runner, inputs: tuple[str, ...], options: ReadOptions, tr
 
 def fit(runner: Runner, rows: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0) -> Fitted:
     """A whole model's parts, in the work folder."""
-    data = prepare(runner, rows, validation, settings, gate)
-    return _complete(fit_shards(runner, data, settings), data, settings)
+    chosen = settings
+    if settings.compress == "auto":
+        from dask_ecoc.graph.advise import Adviser  # not at the top: only this needs scikit-learn
+
+        dimension = Adviser(runner, fit_shards, rows, validation, settings, gate).dimension()
+        runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost too much")
+        chosen = settings.model_copy(update={"compress": dimension})
+    data = prepare(runner, rows, validation, chosen, gate)
+    return _complete(fit_shards(runner, data, chosen), data, settings)
 
 
 def fit_shards(runner: Runner, data: Data, settings: Settings) -> Fitted:
     """The parts that follow the featuriser."""
+    if isinstance(settings.compress, int):
+        narrow, compressor = compressed(runner, data, settings.compress, settings)
+        rest = fit_shards(runner, narrow, settings.model_copy(update={"compress": None}))
+        return Fitted([compressor, *rest.parts], rest.facts | {"compressed_to": settings.compress})
+    if settings.in_memory:
+        return bch.fit_in_memory(runner, data, settings)
+    if data.features.dense:
+        return dense.fit(runner, data, settings)
     fitted: Fitted = _SPARSE_RECIPES[settings.recipe].fit(runner, data, settings)
     return fitted
 
@@ -83,6 +99,7 @@ def _complete(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
         "classes": data.classes.count,
         "features": data.features.width,
         "dense": data.features.dense,
+        "values": data.features.values,
         "settings": settings.model_dump(exclude={"similarity"}),  # a URL can hold credentials
         "trained_by": __version__,
     }

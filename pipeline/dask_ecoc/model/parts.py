@@ -21,12 +21,19 @@ _PARTS = {
     "sparse-featuriser": "features.sparse:SparseFeaturiser",
     "dense-featuriser": "features.dense:DenseFeaturiser",
     "linear-scorer": "model.scorer:LinearScorer",
+    "compressor": "model.compressor:Compressor",
+    "kernel-map": "model.column_scorers:KernelMap",
+    "affine-scorer": "model.column_scorers:AffineScorer",
+    "vote-scorer": "model.column_scorers:VoteScorer",
+    "estimator-scorer": "model.column_scorers:EstimatorScorer",
     "word-decoder": "decoding.words:WordDecoder",
     "matrix-decoder": "decoding.matrix:MatrixDecoder",
     "group-decoder": "decoding.groups:GroupDecoder",
     "index": "refine.index:Index",
     "profiles": "refine.profiles:Profiles",
     "blend": "refine.blend:Blend",
+    "fitted-decoder": "dense.decoder:FittedDecoder",
+    "dense-experts": "dense.experts:DenseExperts",
     "calibrator": "model.calibrator:Calibrator",
 }
 
@@ -57,6 +64,7 @@ class Part:
 
     kind: ClassVar[str]
     version: ClassVar[int] = 1
+    storable: ClassVar[bool] = True  # in a model folder, which never holds a pickle
 
     def apply(self, batch: Batch) -> None:
         raise NotImplementedError

@@ -97,11 +97,11 @@ def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, ol
 
 
 @stage("census")
-def make_featuriser(work: Work, counts: list[Counts], layout: Layout) -> Features:
+def make_featuriser(work: Work, counts: list[Counts], layout: Layout, may_be_dense: bool = True) -> Features:
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
-    dense = bool(is_dense(census, layout))
+    dense = may_be_dense and bool(is_dense(census, layout))
     featuriser = DenseFeaturiser.of(census, layout) if dense else SparseFeaturiser.of(census, layout)
     if not featuriser.width:
         raise InputError("no training row has any features")
