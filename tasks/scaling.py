@@ -76,9 +76,8 @@ def trained(
     print_table(("Rows", "Features", "Classes", "Top-1", "Training, s", "Worker, MB", "All, MB", "Model, MB"), rows)
     if len(results) == 2:
         small, large = results
-        print(
-            f"Time: {large.seconds / small.seconds:.1f}x. A worker's peak: {large.worker_bytes / small.worker_bytes:.2f}x.\n"
-        )
+        time_ratio, memory_ratio = large.seconds / small.seconds, large.worker_bytes / small.worker_bytes
+        print(f"Time: {time_ratio:.1f}x. A worker's peak: {memory_ratio:.2f}x.\n")
 
 
 PARTS = {

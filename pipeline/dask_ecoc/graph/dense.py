@@ -80,7 +80,7 @@ def _fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
     if code:
         facts["assignment"] = code.score
     else:
-        draft_experts, final_experts, facts["expert_axes"] = graph.experts(draft, final, whole, choice.rank)
+        draft_experts, final_experts, facts["expert_axes"] = graph.refiners(draft, final, whole, choice.rank)
         draft_parts, parts = [*draft_parts, draft_experts], [*parts, final_experts]
     calibrated = bch.calibrated(runner, data, draft_parts, facts)
     return replace(calibrated, parts=[*runner.result(parts), calibrated.parts[-1]])
@@ -134,7 +134,7 @@ class _Graph:
         given = solution, choice.rank, self.scatter(for_columns), for_words.blocks, classes
         return _Model(solution, self.runner.submit(decoding.fit_decoder, *given), held_out)
 
-    def experts(self, draft: _Model, final: _Model, sums: Statistics, rank: int) -> tuple[Task, Task, int]:
+    def refiners(self, draft: _Model, final: _Model, sums: Statistics, rank: int) -> tuple[Task, Task, int]:
         """The part of each model, and the axes of an expert: none, unless they help on the validation rows."""
         submit, validation = self.runner.submit, self.data.validation
         plan = self.runner.result(submit(experts.plan_experts, self.data.classes, rank))
