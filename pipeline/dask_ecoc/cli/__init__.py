@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dask_ecoc import __version__
-from dask_ecoc.cli import demo, inspect, predict, run, train
+from dask_ecoc.cli import advise, demo, inspect, predict, report, run, train
 from dask_ecoc.errors import EcocError
 
 _INTERRUPTED = 130
@@ -35,7 +35,16 @@ class _Commands(click.Group):
 @click.group(
     "ecoc",
     cls=_Commands,
-    commands=[demo.demo, train.train, predict.predict, predict.evaluate, inspect.inspect, run.run],
+    commands=[
+        demo.demo,
+        train.train,
+        predict.predict,
+        predict.evaluate,
+        inspect.inspect,
+        report.report,
+        advise.advise,
+        run.run,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__, prog_name="dask-ecoc")

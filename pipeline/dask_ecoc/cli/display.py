@@ -28,6 +28,16 @@ def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
             click.echo(f"{band:>26}  {row['rows']:9,}  {row['top1']:6.1%}  {row['top10']:6.1%}")
 
 
+def show_bounds(bounds: list[dict[str, Any]]) -> None:
+    from dask_ecoc.bounds import Bound
+
+    low, high, *decoding = (Bound(**each) for each in bounds)
+    click.echo(f"\ntop-1 error: from {low.value:.2%} to {high.value:.2%}, with confidence {high.confidence:.0%}")
+    click.echo(f"This exact interval is the one to read. Assumes {high.assumes}.")
+    for each in decoding or ["No decoding bound applies: they need plain decoding of linear columns, without zeros."]:
+        click.echo(each)
+
+
 def show_facts(facts: dict[str, Any]) -> None:
     for name, value in facts.items():
         if text := _text(value):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dask_ecoc.cli.display import show_json, show_metrics
+from dask_ecoc.cli.display import show_bounds, show_json, show_metrics
 from dask_ecoc.cli.flags import Command, as_json, flags, given
 from dask_ecoc.cli.progress import progress
 from dask_ecoc.errors import InputError
@@ -16,6 +16,7 @@ from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP, ClusterSettings, checked
 if TYPE_CHECKING:
     from dask_ecoc.graph.inputs import Parsed
     from dask_ecoc.graph.runner import Runner
+    from dask_ecoc.stages.decode import SavedModel
 
 
 def reads_input(command: Command) -> Command:
@@ -36,6 +37,20 @@ def reading(
     cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
     with passing_runner(cluster, values["work"]) as runner, progress(runner):
         yield runner, parse(runner, sources, options, labelled=labelled)
+
+
+def measure(
+    model: "SavedModel", description: dict[str, Any], inputs: tuple[str, ...], values: dict[str, Any]
+) -> dict[str, Any]:
+    from dask_ecoc.graph import predict as graph
+
+    with reading(inputs, graph.reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
+        metrics = graph.evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
+        if values.get("bounds"):
+            from dask_ecoc.graph.bounds import error_bounds
+
+            metrics["bounds"] = error_bounds(runner, model, rows, metrics)
+        return metrics
 
 
 @click.command()
@@ -59,10 +74,8 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     graph.is_folder(out)
     if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):
         raise InputError(f"--out {out} would overwrite the input")
-    options, top = (
-        graph.reading_options(description, given(ReadOptions, values)),
-        min(top, description["facts"]["classes"]),
-    )
+    options = graph.reading_options(description, given(ReadOptions, values))
+    top = min(top, description["facts"]["classes"])
     with reading(inputs, options, values, labelled=False) as (runner, rows):
         counts = graph.predict(runner, saved, rows, out, top, min_probability)
     remarks = {"unanswered": "left unanswered", "unseen_features": "values of unseen features ignored"}
@@ -73,16 +86,17 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
 @click.command()
 @click.argument("model")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--bounds", is_flag=True, help="Bound the true error. INPUT must have played no part in training.")
 @as_json
 @reads_input
 def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    from dask_ecoc.graph import predict as graph
+    from dask_ecoc.graph.predict import open_model
 
-    saved, description = graph.open_model(model)
-    with reading(inputs, graph.reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
-        metrics = graph.evaluate(runner, saved, rows) | {"skipped_rows": rows.skipped}
+    metrics = measure(*open_model(model), inputs, values)
     if as_json:
         show_json(metrics)
     else:
         show_metrics(metrics, tables=True)
+        if values["bounds"]:
+            show_bounds(metrics["bounds"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_ecoc.arrays import spans
 from dask_ecoc.graph.data import Data, class_blocks, partitions
-from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted, Trial
 from dask_ecoc.graph.runner import Runner, Task
 from dask_ecoc.learners.linear import padded
 from dask_ecoc.learners.sgd import RATES
@@ -35,6 +35,17 @@ def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
     fitted = calibrated(runner, data, [scorer, code.decoder], {"columns": code.columns, "assignment": code.score})
     learned = replace(data, validation=[], held_out=[])
     return replace(fitted, checkpoint=Checkpoint(learned, runner.result(weights))) if weights else fitted
+
+
+def fit_in_memory(runner: Runner, data: Data, settings: Settings, centroid_edges: Any = None) -> Fitted:
+    """With a learner that holds all rows. Dense rows bring their own way to find similar classes."""
+    from dask_ecoc.graph import in_memory  # not at the top: only these learners need scikit-learn
+
+    in_memory.require_room(runner, data, settings)
+    edges = centroid_edges or _centroid_edges
+    code = make_code(runner, data, settings, lambda: edges(runner, data, settings))
+    parts, facts = in_memory.learn(runner, data, code.decoder, code.columns, settings)
+    return calibrated(runner, data, [*parts, code.decoder], facts | {"columns": code.columns, "assignment": code.score})
 
 
 def warm(runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data, settings: Settings) -> Fitted:
@@ -73,7 +84,8 @@ def calibrated(runner: Runner, data: Data, parts: list[Any], facts: dict[str, An
     """Finish a model whose parts leave a shortlist, best first: add its calibrator, and its validation accuracy."""
     listed = [runner.submit(calibrate.list_validation, shard, parts, data.classes.count) for shard in data.validation]
     files, result = runner.result((parts, runner.submit(calibrate.fit_calibrator, listed, data.classes.count)))
-    return Fitted(files + result.parts, facts | {"validation": result.validation})
+    files += result.parts
+    return Fitted(files, facts | {"validation": result.validation}, trial=Trial(files, data.validation))
 
 
 def _profiles(runner: Runner, data: Data, settings: Settings, touched_by: list[Shard] | None = None) -> list[Task]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dask_ecoc.graph.data import Data
 from dask_ecoc.stages.examples import Rivals
+from dask_ecoc.stages.shard import Shard
 from dask_ecoc.storage.files import File
 
 
@@ -25,12 +26,21 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """Validation shards, and the parts that they can go through without having been learned from."""
+
+    parts: list[File] = field(default_factory=list)
+    shards: list[Shard] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Fitted:
     """A recipe's parts are those after the featuriser; `graph.train.fit` puts the classes and featuriser first."""
 
     parts: list[File]
     facts: dict[str, Any]  # saved with the model; the same whenever the model is
     checkpoint: Checkpoint | None = None
+    trial: Trial = field(default_factory=Trial)
 
 
 class ColdStart(Exception):

@@ -9,7 +9,7 @@ import numpy as np
 from dask_ecoc.arrays import spans
 from dask_ecoc.codes.bch import message_bits
 from dask_ecoc.graph.data import Data, class_blocks, partitions
-from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted, Trial
 from dask_ecoc.graph.runner import Runner, Task
 from dask_ecoc.learners.linear import padded
 from dask_ecoc.settings import Settings
@@ -45,7 +45,7 @@ def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
     experts = graph.experts(profiles, rivals)
     code = runner.submit(assign.join_segments, codes)
     parts = graph.parts(weights, index, code.field("decoder"), experts)
-    calibrated = graph.blend(parts)
+    calibrated, draft = graph.blend(parts), list(parts)
     if data.held_out:
         touched = graph.profiles(data.held_out + data.shards, data.held_out)
         weights = graph.continued(data.held_out, parts.decoder, weights)
@@ -62,7 +62,8 @@ def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
     }
     largest_group = 2 * ceil(data.classes.count / 2**graph.bits) - 1
     learned = replace(data, shards=data.held_out + data.shards, validation=[], held_out=[])
-    return Fitted(files + calibrated.parts, facts, Checkpoint(learned, weights, rivals, largest_group))
+    trial = Trial(runner.result(draft) + calibrated.parts, data.validation)
+    return Fitted(files + calibrated.parts, facts, Checkpoint(learned, weights, rivals, largest_group), trial)
 
 
 def warm(runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data, settings: Settings) -> Fitted:

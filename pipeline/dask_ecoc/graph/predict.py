@@ -2,22 +2,26 @@
 
 import re
 import uuid
+from itertools import accumulate
 from typing import Any
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.graph.fitted import Fitted
 from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.runner import Runner
+from dask_ecoc.graph.runner import Runner, Task
 from dask_ecoc.model import folder
 from dask_ecoc.outputs import WRITERS
 from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.settings import checked
 from dask_ecoc.stages import decode
 from dask_ecoc.stages.decode import Predicted, SavedModel
+from dask_ecoc.stages.evaluate import merge_tallies, summarise_tallies, tally_part, tally_shard
 from dask_ecoc.stages.publish import save_predictions
 from dask_ecoc.storage import files
 from dask_ecoc.store.pointer import resolve
 
 _PART_NAME = re.compile(r"part-\d+\.parquet")
+_TRIAL_ROWS = 4000
 
 
 def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
@@ -28,17 +32,31 @@ def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
 
 
 def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadOptions:
-    """Columns are named as they were in training, unless the user names others. Weights and ids need not be there."""
-    saved = {name: value for name, value in description["facts"]["input"].items() if name != "weight_column"}
-    return checked(ReadOptions, saved | given)
+    """Columns are named as they were in training, unless the user names others."""
+    if "weight_column" in given:
+        raise InputError("--weight-column is for training; here every row counts once")
+    if "id_column" in given:
+        return checked(ReadOptions, description["facts"]["input"] | given | {"weight_column": None})
+    return checked(ReadOptions, description["facts"]["input"] | given).after_training()
 
 
 def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
-    tallies = runner.reduce(
-        decode.merge_tallies, [runner.submit(decode.tally_part, model, part) for part in rows.parts]
-    )
-    metrics: dict[str, Any] = runner.result(runner.submit(decode.summarise, tallies, model))
-    return metrics
+    rows_before = accumulate((part.rows for part in rows.parts), initial=0)
+    return summarise(runner, model, [runner.submit(tally_part, model, *each) for each in zip(rows.parts, rows_before)])
+
+
+def tally_trial(runner: Runner, fitted: Fitted) -> list[Task]:
+    """Start on some validation rows, so that a model that was given no test rows still has metrics to report."""
+    tallies, left = [], _TRIAL_ROWS
+    for shard in fitted.trial.shards:
+        if left > 0:
+            tallies.append(runner.submit(tally_shard, fitted.trial.parts, shard, left, fitted.facts["classes"]))
+        left -= shard.rows
+    return tallies
+
+
+def summarise(runner: Runner, model: SavedModel, tallies: list[Task]) -> dict[str, Any]:
+    return dict(runner.result(runner.submit(summarise_tallies, runner.reduce(merge_tallies, tallies), model)))
 
 
 def is_folder(out: str) -> bool:
@@ -66,9 +84,9 @@ def predict(
     done: list[Predicted] = runner.result(
         [runner.submit(decode.predict_part, model, part, top, min_probability) for part in rows.parts]
     )
-    outputs = {url: [each.file for each in done]}
+    outputs = {url: [file for each in done for file in each.files]}
     if is_folder(out):
-        outputs = {f"{url}/part-{number:06d}.parquet": [each.file] for number, each in enumerate(done)}
+        outputs = {f"{url}/part-{number:06d}.parquet": each.files for number, each in enumerate(done)}
         for name in filter(_PART_NAME.fullmatch, files.names_in(url)):
             files.remove(f"{url}/{name}")
     with_ids = any(each.with_ids for each in done)

@@ -12,7 +12,7 @@ from dask_ecoc.graph.compress import compressed
 from dask_ecoc.graph.data import Data, extend, prepare
 from dask_ecoc.graph.fitted import ColdStart, Fitted
 from dask_ecoc.graph.inputs import Parsed, parse
-from dask_ecoc.graph.predict import evaluate
+from dask_ecoc.graph.predict import evaluate, summarise, tally_trial
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.model import folder
 from dask_ecoc.readers.listing import list_sources
@@ -30,11 +30,16 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     start, out = time.perf_counter(), absolute(job.out)
     rows = parse(runner, list_sources(job.train), job.input)
     options = job.input.model_copy(update={name: tuple(names) for name, names in rows.columns.items()})
-    validation, test = (parse_like(runner, inputs, options, rows) for inputs in (job.validation, job.test))
-    model = save(runner, fit(runner, rows, validation, job.model), out, options)
+    validation = parse_like(runner, job.validation, options, rows)
+    test = parse_like(runner, job.test, options.after_training(), rows)
+    fitted = fit(runner, rows, validation, job.model)
+    tallies = [] if test else tally_trial(runner, fitted)
+    model = save(runner, fitted, out, options)
     run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": rows.skipped}
     if test:
         run["test"] = evaluate(runner, model, test)
+    elif tallies:
+        run["validation"] = summarise(runner, model, tallies)
     run |= {"stages": runner.stages(), "notes": runner.notes}
     folder.write_run(out, run)
     return run
@@ -68,9 +73,9 @@ def fit_shards(runner: Runner, data: Data, settings: Settings) -> Fitted:
     if isinstance(settings.compress, int):
         narrow, compressor = compressed(runner, data, settings.compress, settings)
         rest = fit_shards(runner, narrow, settings.model_copy(update={"compress": None}))
-        return Fitted([compressor, *rest.parts], rest.facts | {"compressed_to": settings.compress})
+        return Fitted([compressor, *rest.parts], rest.facts | {"compressed": settings.compress}, trial=rest.trial)
     if settings.in_memory:
-        return bch.fit_in_memory(runner, data, settings)
+        return bch.fit_in_memory(runner, data, settings, dense.centroid_edges if data.features.dense else None)
     if data.features.dense:
         return dense.fit(runner, data, settings)
     fitted: Fitted = _SPARSE_RECIPES[settings.recipe].fit(runner, data, settings)

@@ -54,4 +54,6 @@ def read_block(block: Block, options: ReadOptions, report: ReadReport, *, labell
     """The block's rows in order, as non-empty tables of bounded size. Unless `labelled`, labels are not read."""
     report.format = block.format
     reading = Reading(block, options, report, labelled)
+    if options.weight_column and block.format not in ("csv", "tsv", "jsonl", "parquet"):
+        reading.warn(f"the {block.format} format has no columns, so --weight-column does not apply to it")
     return (table for table in _READERS[block.format].read(reading) if len(table))

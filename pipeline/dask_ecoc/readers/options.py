@@ -1,6 +1,6 @@
 """What a user can say about input files. Light to import, because the command line builds its flags from it."""
 
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -13,6 +13,7 @@ class ReadOptions(BaseModel):
     """How to read input. Column names match whatever their letter case and padding."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    requires_id: ClassVar[bool] = True  # if a column is named
 
     format: Format | None = Field(None, description="File format. By default, told from the name and first lines.")
     encoding: str = Field("utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
@@ -30,6 +31,10 @@ class ReadOptions(BaseModel):
     first_label: bool = Field(False, description="Keep the first label of a row that has several.")
     skip_bad_rows: bool = Field(False, description="Skip and report bad rows instead of stopping.")
     hash_features: bool = Field(False, description="Hash feature indices that do not fit in 32 bits.")
+
+    def after_training(self) -> "ReadOptions":
+        """For rows to test or predict on, which need not have training's weights and ids."""
+        return _AfterTraining(**dict(self) | {"weight_column": None})
 
     @field_validator("encoding")
     @classmethod
@@ -49,3 +54,7 @@ class ReadOptions(BaseModel):
         if len(delimiter) != 1 or delimiter in '"\r\n':
             raise ValueError(f"{given!r} is not a separator: give one character, or 'tab'")
         return delimiter
+
+
+class _AfterTraining(ReadOptions):
+    requires_id = False

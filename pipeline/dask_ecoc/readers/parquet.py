@@ -45,7 +45,9 @@ def read_parquet(reading: Reading) -> Iterator[pa.Table]:
         roles = assign_roles(file.schema_arrow.names, lambda name: kind_of_type(types[name]), reading)
         reading.report.integer_labels = roles.label is not None and holds_integers(types[roles.label])
         vectors = [name for name in roles.numeric if is_list(types[name]) or is_spark_vector(types[name])]
-        converter = Converter(reading.options, roles, reading.options.decimal or ".", {v: _width(file, v) for v in vectors})
+        converter = Converter(
+            reading.options, roles, reading.options.decimal or ".", {v: _width(file, v) for v in vectors}
+        )
         densified = sum(is_spark_vector(types[name]) for name in vectors) * MAX_SPARK_DENSE_SIZE * 4
         first_row = sum(file.metadata.row_group(group).num_rows for group in range(block.start))
         for group in range(block.start, file.num_row_groups if block.stop is None else block.stop):

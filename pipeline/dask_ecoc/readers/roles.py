@@ -60,7 +60,9 @@ def assign_roles(names: Sequence[str], kind_of: Callable[[str], Kind], reading: 
     named = [*text, *categorical, *numeric]
     if label in named:
         raise reading.error(f"column {shown(label)} is the label, so it cannot also be a feature")
-    row_id = header.require(options.id_column, "--id-column") if options.id_column else header.find("id")
+    row_id = header.find(options.id_column or "id")
+    if options.id_column and options.requires_id:
+        header.require(options.id_column, "--id-column")
     if not named:
         free = [name for name in names if name not in (label, weight, row_id)]
         text, numeric = _default_features(free, header, kind_of)

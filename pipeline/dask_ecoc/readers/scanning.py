@@ -36,7 +36,7 @@ def _is_blank(byte: int) -> bool:
 @kernel
 def _ends_token(byte: int, mark: int) -> bool:
     """`mark` is the format's special character: a comment sign or a bar."""
-    return byte == mark or byte == _NEWLINE or _is_blank(byte)
+    return (byte == mark) | (byte == _NEWLINE) | _is_blank(byte)
 
 
 @kernel

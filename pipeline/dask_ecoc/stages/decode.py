@@ -1,24 +1,26 @@
-"""Decode: a saved model's predictions and metrics, one part of the input at a time."""
+"""Decode: a saved model's predictions, one part of the input at a time."""
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dask_ecoc.arrays import Array
 from dask_ecoc.errors import StorageError
-from dask_ecoc.metrics import TOP, Tally
 from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.model import rank
+from dask_ecoc.model.model import Ranking, rank
 from dask_ecoc.model.parts import Part
 from dask_ecoc.stages.parse import RowFile
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import read_fields, read_table
+from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
+
+_ANSWERS_A_FILE = 1 << 19  # bounds memory, whatever `top` and the labels' length
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class SavedModel:
 
 @dataclass(frozen=True)
 class Predicted:
-    file: File  # plain Parquet: `labels`, `probabilities`, and `id`
+    files: list[File]  # plain Parquet: `labels`, `probabilities`, and `id`
     rows: int
     with_ids: bool
     unanswered: int
@@ -45,44 +47,21 @@ def model_parts(model: SavedModel) -> list[Part]:
 
 
 @stage("decode")
-def tally_part(work: Work, model: SavedModel, part: RowFile) -> File:
-    parts, rows = model_parts(model), read_table(part.file)
-    classes, ranking = cast(Classes, parts[0]), rank(parts, rows, TOP)
-    truth = classes.numbers(rows["label"])
-    return work.write_fields(
-        **vars(Tally.of(truth, ranking.classes, ranking.probabilities, len(classes), ranking.unseen_features))
-    )
-
-
-def _merged(tallies: list[File]) -> Tally:
-    return Tally.merge([Tally(**read_fields(file)) for file in tallies])
-
-
-@stage("decode")
-def merge_tallies(work: Work, tallies: list[File]) -> File:
-    return work.write_fields(**vars(_merged(tallies)))
-
-
-@stage("decode")
-def summarise(work: Work, tallies: list[File], model: SavedModel) -> dict[str, Any]:
-    return _merged(tallies).metrics(cast(Classes, model_parts(model)[0]).counts)
-
-
-@stage("decode")
 def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float) -> Predicted:
     """A row whose best answer is less likely than `min_probability` gets empty lists."""
-    parts, rows = model_parts(model), read_table(part.file)
-    classes, probabilities, unseen = rank(parts, rows, top)
-    answered = probabilities[:, 0] >= min_probability
-    starts = np.r_[0, np.cumsum(answered * classes.shape[1])].astype(np.int32)
-    labels = pa.ListArray.from_arrays(starts, cast(Classes, parts[0]).labels.take(classes[answered].ravel()))
-    table = pa.table(
-        {
-            "id": rows["id"],
-            "labels": labels,
-            "probabilities": pa.ListArray.from_arrays(starts, probabilities[answered].ravel()),
-        }
-    )
-    pq.write_table(table, sink := pa.BufferOutputStream())
-    file = work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")[0]
-    return Predicted(file, len(rows), rows["id"].null_count < len(rows), int(np.count_nonzero(~answered)), unseen)
+    parts, rows, step = model_parts(model), read_table(part.file), _ANSWERS_A_FILE // top
+    written, unanswered, unseen = [], 0, 0
+    for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
+        ranking = rank(parts, piece, top)
+        answered = ranking.probabilities[:, 0] >= min_probability
+        pq.write_table(_answers(piece, ranking, answered, cast(Classes, parts[0])), sink := pa.BufferOutputStream())
+        written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
+        unanswered, unseen = unanswered + int(np.count_nonzero(~answered)), unseen + ranking.unseen_features
+    return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen)
+
+
+def _answers(rows: pa.Table, ranking: Ranking, answered: Array, classes: Classes) -> pa.Table:
+    starts = np.r_[0, np.cumsum(answered * ranking.classes.shape[1])].astype(np.int32)
+    labels = pa.ListArray.from_arrays(starts, classes.labels.take(ranking.classes[answered].ravel()))
+    probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[answered].ravel())
+    return pa.table({"id": rows["id"], "labels": labels, "probabilities": probabilities})

@@ -1,0 +1,40 @@
+"""`ecoc report`."""
+
+from typing import Any
+
+import click
+
+from dask_ecoc.cli.flags import given
+from dask_ecoc.cli.predict import measure, reads_input
+from dask_ecoc.errors import InputError
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.settings import ClusterSettings
+
+
+@click.command()
+@click.argument("model")
+@click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+@click.option("--out", metavar="FILE", help="The page to write. By default MODEL.html, beside the model.")
+@reads_input
+def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
+    """Write an HTML page about a model's accuracy, mistakes and training.
+
+    It is measured on the labelled rows of INPUT, or else on training's test or validation rows.
+    """
+    from dask_ecoc.graph.predict import open_model
+    from dask_ecoc.model.folder import read_run
+    from dask_ecoc.report.page import render
+    from dask_ecoc.storage import files
+
+    url = files.absolute(out) if out else f"{files.absolute(model)}.html"
+    if not url.lower().endswith((".html", ".htm")):
+        raise InputError(f"--out {out}: the page's name must end in .html")
+    if not inputs and (given(ReadOptions, values) or given(ClusterSettings, values)):
+        raise InputError("options for reading and for workers need an INPUT")
+    saved, description = open_model(model)
+    run = read_run(saved.url)
+    source = "input" if inputs else "test" if "test" in run else "validation"
+    metrics = measure(saved, description, inputs, values) if inputs else run.get(source)
+    name = files.absolute(model).rpartition("/")[2]
+    files.write(url, render(name, description["facts"], run, metrics, source).encode())
+    click.echo(f"wrote {out or files.shown(url)}")
