@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from dask_ecoc.arrays import Array
 
-DEFAULT_TOLERANCE = 1.0  # points of top-1
 CONFIDENCE = 0.95
 
 _DIMENSIONS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
@@ -22,6 +21,9 @@ class Loss:
 
     measured: float
     at_most: float
+
+    def within(self, points: float) -> bool:
+        return 100 * self.at_most <= points
 
 
 def candidates(features: int) -> list[int]:
@@ -44,7 +46,7 @@ def advised(dimensions: Sequence[int], losses: Sequence[Loss], tolerance: float)
     """The smallest dimension that is within `tolerance` points, as all larger ones are; None for no compression."""
     choice = None
     for dimension, loss in sorted(zip(dimensions, losses), key=lambda pair: -pair[0]):
-        if 100 * loss.at_most > tolerance:
+        if not loss.within(tolerance):
             break
         choice = dimension
     return choice

@@ -34,7 +34,9 @@ class Data:
         return sum(each.rows for each in self.shards)
 
 
-def prepare(runner: Runner, train: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0, sampled: bool = False) -> Data:
+def prepare(
+    runner: Runner, train: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0, sampled: bool = False
+) -> Data:
     """`gate` is the share of rows that no version trains on, so that versions can be compared on them.
 
     With `sampled`, a large input gives only some of its rows, but some of every class.
@@ -47,7 +49,9 @@ def prepare(runner: Runner, train: Parsed, validation: Parsed | None, settings: 
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
     for warning in classes.warnings:
         runner.note(warning)
-    returned = settings.recipe == "grouped" or ((features.dense or bool(settings.compress)) and not settings.in_memory)
+    returned = settings.recipe == "grouped" or (
+        (features.dense or bool(settings.compress)) and not (settings.in_memory or settings.stepwise)
+    )
     share = 0 if validation else _validation_share(classes.rows, returned or sampled)
     if sampled:
         gate = max(gate, 1 - share - max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows)

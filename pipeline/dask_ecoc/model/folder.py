@@ -38,6 +38,11 @@ def check_destination(url: str) -> None:
 
 def write_part(url: str, part: Part) -> dict[str, Any]:
     """Write a part's arrays, and return its entry for `write_description`."""
+    if not part.storable:
+        raise InputError(
+            "this model's estimator is not linear, so only pickle could store it, and a model folder holds no pickle. "
+            "Pickle the classifier yourself, or use a linear estimator."
+        )
     values, arrays = {}, {}
     for field, value in part.fields().items():
         if not isinstance(value, np.ndarray):
@@ -95,6 +100,8 @@ def read_parts(url: str, description: dict[str, Any]) -> list[Part]:
     parts = []
     for entry in description["parts"]:
         kind = part_type(entry["kind"], entry["version"])
+        if not kind.storable:
+            raise InputError(f"{shown(url)} holds a pickle ({kind.kind!r}), which a model is never loaded from")
         stored = {name: File(f"{url}/{a['file']}", a["size"], a["xxh3"]) for name, a in entry["arrays"].items()}
         arrays = {name: npy_view(file.read()) for name, file in stored.items()}
         parts.append(kind.restore(entry["values"] | arrays, entry["version"]))
