@@ -11,7 +11,7 @@ def test_merit_is_the_reciprocal_of_the_place():
     assert merits(np.array([[4, 5], [4, 5], [4, 5]]), np.array([4, 5, 6])).tolist() == [1, 0.5, 0]
 
 
-def test_ranks_double_until_that_clearly_hurts():
+def test_ranks_double_until_that_hurts():
     by_rank = {32: 50, 64: 70, 128: 69, 256: 50}
     assert list(try_ranks(lambda rank: right(by_rank[rank]), 1024, np.ones(100))) == [32, 64, 128, 256]
     assert list(try_ranks(lambda _: right(50), 100, np.ones(100))) == [32, 64, 100]

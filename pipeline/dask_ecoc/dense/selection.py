@@ -23,13 +23,13 @@ def merits(listed: Array, classes: Array) -> Array:
 
 
 def try_ranks(merits_at: Callable[[int], Array], full: int, weights: Array) -> dict[int, Array]:
-    """Double the rank up to the full one, or until that clearly hurts."""
+    """Double the rank up to the full one, or until that hurts by more than chance would."""
     tried: dict[int, Array] = {}
     rank = 0
     while rank < full:
         rank = min(max(2 * rank, _LEAST_RANK), full)
         tried[rank] = merits_at(rank)
-        if any(sure_gain(each - tried[rank], weights, 2) > 0 for each in tried.values()):
+        if any(sure_gain(each - tried[rank], weights, 1) > 0 for each in tried.values()):
             break
     return tried
 

@@ -12,17 +12,16 @@ from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries
 from dask_ecoc.model.parts import Batch, Part
 
 _LEAST_DENSITY = 0.1
-_MOST_DEVIATIONS = 1e5  # beyond any training row; it keeps a wild value from overflowing the scores
 
 
 @kernel
-def _standardise(raw: Array, mean: Array, scale: Array, features: Array) -> None:
+def _standardise(raw: Array, mean: Array, scale: Array, limit: float, features: Array) -> None:
     """In double precision, where no float32 can overflow."""
     for row in range(len(raw)):
         source, target = raw[row], features[row]
         for i in range(len(mean)):
             value = (np.float64(source[i]) - mean[i]) * scale[i]
-            target[i] = min(max(value, -_MOST_DEVIATIONS), _MOST_DEVIATIONS)
+            target[i] = min(max(value, -limit), limit)
 
 
 def is_dense(census: Census, layout: Layout) -> bool:
@@ -41,6 +40,7 @@ class DenseFeaturiser(Part):
     indices: Array
     mean: Array
     scale: Array  # 0 for a constant column
+    limit: float  # deviations that no training row reaches; beyond them, one wild value would outvote all others
 
     @classmethod
     def of(cls, census: Census, layout: Layout) -> Self:
@@ -49,7 +49,7 @@ class DenseFeaturiser(Part):
         given = [np.bincount(places, each, len(indices)) for each in (np.where(census.keys & 1, -sums, sums), squares)]
         mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), census.rows)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
-        return cls(layout.given, indices, mean, scale)
+        return cls(layout.given, indices, mean, scale, float(np.sqrt(census.rows)))
 
     @property
     def width(self) -> int:
@@ -68,7 +68,7 @@ class DenseFeaturiser(Part):
         Layout(False, self.given, numbers).require(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
         raw = self._filled(batch, numbers) if self.given else numeric_rows(batch.rows)
-        _standardise(raw, self.mean, self.scale, batch.features)
+        _standardise(raw, self.mean, self.scale, self.limit, batch.features)
 
     def _filled(self, batch: Batch, numbers: int) -> Array:
         raw = np.zeros(batch.features.shape, np.float32)
