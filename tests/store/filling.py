@@ -1,5 +1,6 @@
 """Versions for tests of the store, which never looks inside a model."""
 
+from dask_ecoc.store.changes import Given
 from dask_ecoc.store.files import Document
 from dask_ecoc.store.lease import Lease
 from dask_ecoc.store.state import read_state
@@ -11,8 +12,11 @@ LONG = 600.0  # seconds of a lease that no test outlasts
 def record(parent: int | None) -> Record:
     return Record(
         run="run",
-        inputs={"rows.tsv": "12-34"},
-        settings={},
+        given=Given(inputs={}, settings={}),
+        layout="text",
+        rows=2,
+        classes=2,
+        gate_share=0,
         libraries={},
         parent=parent,
         start="full",

@@ -1,7 +1,9 @@
 """The `ecoc` command. Its modules import the pipeline only inside their commands, so that `--help` is quick."""
 
 import os
+import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -9,6 +11,8 @@ import click
 from dask_ecoc import __version__
 from dask_ecoc.cli import advise, demo, inspect, predict, report, run, train
 from dask_ecoc.errors import EcocError
+from dask_ecoc.storage.failures import is_storage_failure
+from dask_ecoc.storage.secrets import redacted
 
 _INTERRUPTED = 130
 
@@ -18,6 +22,9 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():  # what stops a job should have it clean up
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -25,10 +32,10 @@ class _Commands(click.Group):
             sys.exit(_INTERRUPTED)
         except BrokenPipeError:
             raise
-        except (EcocError, OSError) as error:
-            if os.environ.get("ECOC_DEBUG"):
+        except Exception as error:
+            if os.environ.get("ECOC_DEBUG") or not (isinstance(error, EcocError) or is_storage_failure(error)):
                 raise
-            click.echo(f"error: {error}", err=True)
+            click.echo(redacted(f"error: {error}"), err=True)
             sys.exit(error.exit_code if isinstance(error, EcocError) else 1)
 
 
@@ -44,6 +51,8 @@ class _Commands(click.Group):
         report.report,
         advise.advise,
         run.run,
+        run.versions,
+        run.rollback,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

@@ -27,7 +27,12 @@ def reads_input(command: Command) -> Command:
 
 @contextmanager
 def reading(
-    inputs: tuple[str, ...], options: ReadOptions, values: dict[str, Any], *, labelled: bool = True
+    inputs: tuple[str, ...],
+    options: ReadOptions,
+    values: dict[str, Any],
+    *,
+    labelled: bool = True,
+    writes: tuple[str, ...] = (),
 ) -> Iterator[tuple["Runner", "Parsed"]]:
     """Parse an input, in this process unless `--workers` or `--scheduler` is given."""
     from dask_ecoc.graph.inputs import parse
@@ -35,7 +40,7 @@ def reading(
     from dask_ecoc.readers.listing import list_sources
 
     cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
-    with passing_runner(cluster, values["work"]) as runner, progress(runner):
+    with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
         yield runner, parse(runner, sources, options, labelled=labelled)
 
 
@@ -71,12 +76,12 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     from dask_ecoc.storage.files import absolute
 
     saved, description = graph.open_model(model)
-    graph.is_folder(out)
+    place = absolute(out) if graph.is_folder(out) else absolute(out).rpartition("/")[0]
     if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):
         raise InputError(f"--out {out} would overwrite the input")
     options = graph.reading_options(description, given(ReadOptions, values))
     top = min(top, description["facts"]["classes"])
-    with reading(inputs, options, values, labelled=False) as (runner, rows):
+    with reading(inputs, options, values, labelled=False, writes=(place,)) as (runner, rows):
         counts = graph.predict(runner, saved, rows, out, top, min_probability)
     remarks = {"unanswered": "left unanswered", "unseen_features": "values of unseen features ignored"}
     details = [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]

@@ -1,16 +1,89 @@
-"""`ecoc run`."""
+"""`ecoc run`, and the commands for the model store that it keeps."""
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from dask_ecoc.cli.flags import as_json
+from dask_ecoc.cli.display import show_json
+from dask_ecoc.cli.flags import as_json, flags, given
+from dask_ecoc.cli.progress import progress
 from dask_ecoc.cli.train import train_job
+from dask_ecoc.settings import ClusterSettings, checked
+
+if TYPE_CHECKING:
+    from dask_ecoc.store.summary import Summary
 
 
 @click.command()
-@click.argument("manifest")
+@click.argument("path", metavar="MANIFEST")
 @as_json
-def run(manifest: str, as_json: bool) -> None:
-    """Train as a TOML manifest says."""
-    from dask_ecoc.manifest import read_manifest
+@flags(ClusterSettings)
+def run(path: str, as_json: bool, **values: Any) -> None:
+    """Train as a TOML manifest says, or bring its model store up to date.
 
-    train_job(read_manifest(manifest), as_json)
+    Any of the cluster options replaces the manifest's [cluster] table. Exit code 3 means that another run has the
+    store, and 4 that the new version was not promoted.
+    """
+    from dask_ecoc.graph.retrain import retrain
+    from dask_ecoc.manifest import read_manifest
+    from dask_ecoc.store.summary import Summary
+
+    manifest = read_manifest(path)
+    if cluster := given(ClusterSettings, values):
+        manifest = manifest.model_copy(update={"cluster": checked(ClusterSettings, cluster)})
+    if manifest.store is None:
+        train_job(manifest, as_json)
+        return
+    summary = Summary()
+    try:
+        retrain(manifest, manifest.store, summary, progress)
+    finally:
+        if as_json:
+            show_json(summary.model_dump(mode="json"))
+    if not as_json:
+        _show_summary(summary)
+
+
+def _show_summary(summary: "Summary") -> None:
+    click.echo(summary.message)
+    if summary.start:
+        click.echo(f"{summary.start} start, in {summary.seconds['total']:.1f} s: {summary.reason}")
+        for name, both in summary.metrics.items():
+            before = f", against {both['current']['top1']:.2%} before" if "current" in both else ""
+            click.echo(f"top-1 on {both['new']['rows']:,} {name} rows: {both['new']['top1']:.2%}{before}")
+
+
+@click.command()
+@click.argument("store")
+@as_json
+def versions(store: str, as_json: bool) -> None:
+    """List a model store's versions."""
+    from dask_ecoc.store.versions import describe_versions, open_store
+
+    listed = describe_versions(open_store(store))
+    if as_json:
+        show_json(listed)
+        return
+    click.echo("  version  created (UTC)     verdict   start         rows    classes  gate top-1")
+    for each in listed:
+        gate = each["metrics"].get("gate")
+        click.echo(
+            f"{'*' if each['current'] else ' '} {each['number']:7}  {each['created'][:16].replace('T', ' ')}  "
+            f"{each['verdict']}  {each['start']:5}  {each['rows']:11,}  {each['classes']:9,}  "
+            + (f"{gate['new']['top1']:10.2%}" if gate else "")
+        )
+
+
+@click.command()
+@click.argument("store")
+@click.argument("version", type=int, required=False)
+def rollback(store: str, version: int | None) -> None:
+    """Make VERSION current, even a rejected one. By default, the one promoted before the current one."""
+    from dask_ecoc.store.state import read_state
+    from dask_ecoc.store.versions import make_current, open_store, rollback_target, verify_model
+
+    files = open_store(store)
+    target = rollback_target(read_state(files), version)
+    verify_model(files.url(target.model))
+    make_current(files, target.number)
+    click.echo(f"version {target.number} is current")

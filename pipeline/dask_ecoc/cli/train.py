@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from dask_ecoc.cli.display import show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.progress import progress
+from dask_ecoc.graph.launch import prepare_workers
 from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.settings import ClusterSettings, Job, Settings, checked
 
@@ -34,6 +35,7 @@ def train(as_json: bool, **values: Any) -> None:
 
 
 def train_job(job: Job, as_json: bool = False) -> None:
+    prepare_workers(job.cluster)
     from dask_ecoc.graph.places import training_runner
     from dask_ecoc.graph.train import train
 

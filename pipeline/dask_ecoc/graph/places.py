@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import xxhash
@@ -29,12 +29,11 @@ def training_runner(job: Job) -> Iterator[Runner]:
     """A runner on the job's cluster. Work files outlast a failure, so that the same command resumes."""
     from dask_ecoc.graph.cluster import cluster_runner
 
-    for inputs in filter(None, (job.train, job.validation, job.test)):
-        list_sources(inputs)
-    folder.check_destination(files.absolute(job.out))
+    reads = [list_sources(inputs)[0].path for inputs in (job.train, job.validation, job.test) if inputs]
+    folder.check_destination(out := files.absolute(job.out))
     work, finished = work_folder(job), False
     try:
-        with cluster_runner(job.cluster, work) as runner:
+        with cluster_runner(job.cluster, work, reads, [out]) as runner:
             yield runner
         finished = True
     except InputError:
@@ -46,7 +45,9 @@ def training_runner(job: Job) -> Iterator[Runner]:
 
 
 @contextmanager
-def passing_runner(cluster: ClusterSettings, work: str | None) -> Iterator[Runner]:
+def passing_runner(
+    cluster: ClusterSettings, work: str | None, reads: Sequence[str] = (), writes: Sequence[str] = ()
+) -> Iterator[Runner]:
     """A runner whose files are removed afterwards. It uses threads of this process, unless a cluster is asked for."""
     if cluster.scheduler and not work:
         raise InputError("--scheduler needs --work: a folder or URL that the workers can all reach")
@@ -57,7 +58,7 @@ def passing_runner(cluster: ClusterSettings, work: str | None) -> Iterator[Runne
         else:
             from dask_ecoc.graph.cluster import cluster_runner
 
-            yield stack.enter_context(cluster_runner(cluster, url))
+            yield stack.enter_context(cluster_runner(cluster, url, reads, writes))
 
 
 @contextmanager

@@ -2,19 +2,24 @@
 
 import concurrent.futures
 import pickle
+import socket
 import threading
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from dask_ecoc import __version__
 from dask_ecoc.errors import DamagedFileError, EcocError, StorageError
+from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.files import absolute
+from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import Work, forget, task_key
 
 RETRY_SECONDS = (1, 3)  # pauses before a task that storage failed is tried again
-MOST_REPAIRS = 8
+_REPAIRS_A_FILE = 2
 
 _Result = TypeVar("_Result")
 
@@ -80,8 +85,12 @@ def _resolve(value: Any, results: dict[str, Any]) -> Any:
     return _replace_tasks(value, piece)
 
 
-def _execute(call: bytes, *needed: Outcome) -> Outcome:
+def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
     """Run one task. The call comes pickled, so that Dask does not search its arguments for keys."""
+    if release != __version__:  # a worker that joined after the checks
+        return Outcome(
+            error=EcocError(f"a worker on {socket.gethostname()} has dask-ecoc {__version__}, not {release}")
+        )
     for outcome in needed:
         if outcome.error:
             return outcome
@@ -96,9 +105,14 @@ def _execute(call: bytes, *needed: Outcome) -> Outcome:
         except MemoryError:
             return Outcome(error=EcocError(f"the {function.stage} stage ran out of memory; give the workers more"))
         except EcocError as error:
-            if type(error) is not StorageError or not pauses:
-                return Outcome(error=error)
-            time.sleep(pauses.pop(0))
+            failure = error
+        except Exception as error:
+            if not is_storage_failure(error):
+                raise
+            failure = StorageError(f"storage failed in the {function.stage} stage: {error}")
+        if type(failure) is not StorageError or not pauses:
+            return Outcome(error=failure)
+        time.sleep(pauses.pop(0))
 
 
 class Runner:
@@ -109,6 +123,7 @@ class Runner:
         self.records: dict[str, Record] = {}
         self.awaited: list[str] = []
         self.notes: list[str] = []  # warnings and remarks for the user
+        self.guards: list[Callable[[], None]] = []  # called about every second of waiting; each may raise
         self._threads = None if client else concurrent.futures.ThreadPoolExecutor(threads)
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
@@ -122,10 +137,12 @@ class Runner:
             call = pickle.dumps((f"{self.work}/{function.stage}/{key}", function, args))
             futures = [self.records[need].future for need in needs]
             if self._threads:  # first in, first out, so a task only ever waits for one that has started
-                future = self._threads.submit(lambda: _execute(call, *(each.result() for each in futures)))
+                future = self._threads.submit(lambda: _execute(__version__, call, *(each.result() for each in futures)))
             else:
                 name = f"{function.stage}-{key}{self._attempt}"
-                future = self.client.submit(_execute, call, *futures, key=name, priority=-len(self.records))
+                future = self.client.submit(
+                    _execute, __version__, call, *futures, key=name, priority=-len(self.records)
+                )
             record = self.records[key] = Record(function.stage, needs, len(self.awaited), future)
             future.add_done_callback(lambda _: self._finish(key, record))
         return Task(key)
@@ -133,10 +150,9 @@ class Runner:
     def result(self, value: Any) -> Any:
         """Wait, and give `value` with results in place of its tasks. Fails as soon as any task at all has failed."""
         records = {key: self.records[key] for key in _keys_in(value)}
-        with self._changed:
-            for record in records.values():
-                while not (self._failure or record.outcome):
-                    self._changed.wait(1)
+        for record in records.values():
+            while not self._await(record):
+                pass
         if self._failure:
             raise self._failure
         self.awaited += records
@@ -150,19 +166,30 @@ class Runner:
 
     def repairing(self, pipeline: Callable[[], _Result]) -> _Result:
         """Run a pipeline. When a work file proves damaged, redo the task that wrote it and go on."""
-        for _ in range(MOST_REPAIRS):
+        repairs: Counter[str] = Counter()
+        while True:
             try:
                 return pipeline()
             except DamagedFileError as error:
-                if not error.url.startswith(f"{self.work}/"):
+                repairs[error.url] += 1
+                if not error.url.startswith(f"{self.work}/") or repairs[error.url] > _REPAIRS_A_FILE:
                     raise
                 self.note(f"{error}; making it again")
                 self._abandon()
                 forget(error.url)
-        return pipeline()
+
+    def drop_unfinished(self) -> None:
+        """Go on in another way after a failure."""
+        with self._changed:
+            finished = {key: record for key, record in self.records.items() if record.outcome}
+            dropped = [record for key, record in self.records.items() if key not in finished]
+            self.records, self._failure = finished, None
+        for record in dropped:
+            record.future.cancel()
+        self._attempt = uuid.uuid4().hex[:8]
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if (text := redacted(text)) not in self.notes:
             self.notes.append(text)
 
     def stages(self) -> dict[str, dict[str, float]]:
@@ -182,11 +209,14 @@ class Runner:
             self._threads.shutdown(cancel_futures=True)
 
     def _abandon(self) -> None:
+        self.drop_unfinished()
+        self.records, self.awaited = {}, []
+
+    def _await(self, record: Record) -> bool:
+        for guard in self.guards:
+            guard()
         with self._changed:
-            abandoned, self.records, self.awaited, self._failure = self.records, {}, [], None
-        for record in abandoned.values():
-            record.future.cancel()
-        self._attempt = uuid.uuid4().hex[:8]
+            return bool(self._changed.wait_for(lambda: self._failure or record.outcome, 1))
 
     def _finish(self, key: str, record: Record) -> None:
         outcome, failure = None, None

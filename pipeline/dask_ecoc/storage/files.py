@@ -89,6 +89,12 @@ def read_if_present(url: str) -> bytes | None:
     return None
 
 
+def exists(url: str) -> bool:
+    with _reaching(url, "read") as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+        return bool(filesystem.info(path))
+    return False
+
+
 def names_in(url: str) -> list[str]:
     """What a folder holds; nothing if it is missing."""
     with _reaching(url, "list") as (filesystem, path), suppress(FileNotFoundError):

@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from dask_ecoc.errors import StorageError
+from dask_ecoc.errors import DamagedFileError, StorageError
+from dask_ecoc.storage.files import locate
 
 
 class Document(BaseModel):
@@ -29,7 +29,7 @@ class StoreFiles:
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self._fs, self._root = url_to_fs(url)
+        self._fs, self._root = locate(url)
 
     def url(self, name: str) -> str:
         return f"{self._url}/{name}"
@@ -41,9 +41,9 @@ class StoreFiles:
         try:
             return None if data is None else kind.model_validate_json(data)
         except ValidationError as error:
-            raise StorageError(f"{self.url(name)} is damaged: {error.errors()[0]['msg']}") from error
+            raise DamagedFileError(self.url(name)) from error
 
-    def write(self, name: str, document: Document) -> None:
+    def write(self, name: str, document: BaseModel) -> None:
         with self._reporting("write", name):
             self._put(name, _encode(document), exclusive=False)
 
@@ -72,6 +72,13 @@ class StoreFiles:
         with self._reporting("list", folder):
             self._fs.invalidate_cache()
             return sorted(path.removeprefix(self._path("")) for path in self._fs.find(self._path(folder)))
+
+    def flush(self, folder: str) -> None:
+        """Have a folder's files survive a power cut. An object store promises that of every finished write."""
+        if isinstance(self._fs, LocalFileSystem):
+            for name in self.names(folder):
+                with self._reporting("write", name), open(self._path(name), "rb+") as file:
+                    os.fsync(file.fileno())
 
     def remove(self, names: list[str]) -> None:
         """Delete files, and the folders that this leaves empty."""
@@ -108,7 +115,7 @@ class StoreFiles:
             raise StorageError(f"cannot {action} {self.url(name)}: {error}") from error
 
 
-def _encode(document: Document) -> bytes:
+def _encode(document: BaseModel) -> bytes:
     return document.model_dump_json(indent=1).encode() + b"\n"
 
 

@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 from dask_ecoc.store.files import StoreFiles
 from dask_ecoc.store.lease import Lease
 from dask_ecoc.store.state import State, Version
+from dask_ecoc.store.summary import RUNS
 
 WORK = "work"
+SUMMARIES_KEPT = 1000
 _FILES_PER_CHECK = 500
 
 
@@ -16,7 +18,7 @@ def remove_old(
 ) -> None:
     """Delete all but the current version, the newest `keep`, and those that a reader may have begun within `grace`.
 
-    Work files go too, except those that `work_of` names for a remaining version, relative to the work folder.
+    Work files go too, except the files and folders in the work folder that `work_of` names for a remaining version.
     """
     cutoff = datetime.now(UTC) - grace
 
@@ -36,7 +38,9 @@ def remove_old(
     folders = tuple(f"{version.folder}/" for version in remaining)
     needed = {f"{WORK}/{name}" for version in remaining for name in work_of(version)}
     rubbish = [name for name in version_files if not name.startswith(folders)]
-    rubbish += [name for name in work_files if name not in needed]
+    rubbish += [name for name in work_files if not {name, name.rpartition("/")[0]} & needed]
+    rubbish.sort(key=lambda name: not name.endswith(".json"))  # a marker must not outlive the files that it vouches for
+    rubbish += files.names(RUNS)[:-SUMMARIES_KEPT]
     for start in range(0, len(rubbish), _FILES_PER_CHECK):
         lease.check()
         files.remove(rubbish[start : start + _FILES_PER_CHECK])

@@ -3,25 +3,46 @@
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from dask_ecoc.errors import InputError, StorageError
+from dask_ecoc.errors import DamagedFileError, InputError
+from dask_ecoc.storage.files import absolute, read_if_present, shown
+from dask_ecoc.store.changes import Given
 from dask_ecoc.store.files import Document, StoreFiles
 from dask_ecoc.store.lease import Lease
-from dask_ecoc.store.state import State, Version, change_state, read_state
+from dask_ecoc.store.state import State, Version, change_state, is_store, read_state
 
 
 class Record(Document):
     """How a version came about."""
 
     run: str
-    inputs: dict[str, str]  # each file's fingerprint, by its path
-    settings: dict[str, Any]
+    given: Given
+    layout: str  # of the rows' features
+    rows: int
+    classes: int
     libraries: dict[str, str]
     parent: int | None  # the version that was current when the run began
     start: Literal["full", "warm"]
     reason: str  # why that kind of start
     warm_starts: int  # in a row, up to and including this version
     seconds: dict[str, float]
+    gate_share: float  # of the rows, which it was not trained or calibrated on
     metrics: dict[str, Any]
+    objection: str | None = None  # why the gate rejected it
+
+
+class StoredCheckpoint(Document):
+    """Only the release that wrote `fitted` reads it; another one makes a full run."""
+
+    written_by: str
+    work: list[str]  # the files, and folders of parsed rows, that retention spares
+    fitted: dict[str, Any] | None
+
+
+def open_store(url: str) -> StoreFiles:
+    files = StoreFiles(absolute(url))
+    if not is_store(files):
+        raise InputError(f"{url} is not a model store; `ecoc run` makes one from a manifest with a [store] table")
+    return files
 
 
 def draft_version(files: StoreFiles, run: str) -> Version:
@@ -33,6 +54,7 @@ def draft_version(files: StoreFiles, run: str) -> Version:
 def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record, *, promote: bool) -> State:
     """List a version whose model is written. It is promoted only if the pointer still is where the run found it."""
     files.write(draft.record, record)
+    files.flush(draft.folder)
 
     def add(state: State) -> State:
         promoted = promote and state.current == record.parent
@@ -47,7 +69,43 @@ def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record,
 def read_record(files: StoreFiles, version: Version) -> Record:
     if record := files.read(version.record, Record):
         return record
-    raise StorageError(f"{files.url(version.record)} is missing")
+    raise DamagedFileError(files.url(version.record))
+
+
+def work_of(files: StoreFiles, version: Version) -> list[str]:
+    """A damaged checkpoint is of no use, so it has no claim on work files."""
+    try:
+        stored = files.read(version.checkpoint, StoredCheckpoint)
+    except DamagedFileError:
+        return []
+    return stored.work if stored else []
+
+
+def require_description(url: str) -> None:
+    """In a listed version, a missing description is damage, and not a wrong path."""
+    from dask_ecoc.model.folder import DESCRIPTION
+
+    if read_if_present(f"{url}/{DESCRIPTION}") is None:
+        raise DamagedFileError(f"{url}/{DESCRIPTION}")
+
+
+def verify_model(url: str) -> None:
+    """Raise DamagedFileError unless the version's model would load."""
+    from dask_ecoc.model import folder  # slow to import, and needless for a listing
+
+    require_description(url)
+    folder.read_parts(url, folder.read_description(url))
+
+
+def describe_versions(files: StoreFiles) -> list[dict[str, Any]]:
+    state, described = read_state(files), []
+    for version in state.versions:
+        record = read_record(files, version).model_dump(mode="json")
+        given = record.pop("given")
+        line = version.model_dump(mode="json", include={"number", "created", "verdict"})
+        place = {"current": version.number == state.current, "model": shown(files.url(version.model))}
+        described.append(line | place | record | {"inputs": given["inputs"], "settings": given["settings"]})
+    return described
 
 
 def rollback_target(state: State, number: int | None) -> Version:

@@ -1,0 +1,116 @@
+"""Check that each worker of someone else's cluster runs this release and sees the same storage as the client."""
+
+import asyncio
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+
+from distributed import Client
+
+from dask_ecoc import __version__
+from dask_ecoc.errors import EcocError, StorageError
+from dask_ecoc.storage import files
+
+MOST_SECONDS_WITHOUT_WORKERS = 900
+_SECONDS_BETWEEN_LOOKS = 3
+_PROBE_SECONDS = 60
+_WORKERS_NAMED = 5
+
+
+@dataclass
+class WorkerChecks:
+    """Call it as often as you like: every few seconds it checks the workers that have joined since."""
+
+    client: Client
+    reads: Sequence[str]  # files
+    writes: Sequence[str]  # folders
+    note: Callable[[str], None]
+    _passed: set[str] = field(default_factory=set)
+    _next_look: float = 0
+    _last_staffed: float = field(default_factory=time.monotonic)
+
+    def __call__(self) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
+        joined = {address: info["name"] for address, info in workers.items() if address not in self._passed}
+        if joined or not self._next_look:
+            self._refuse(joined, self._wrong_releases())
+        if joined:
+            self._refuse(joined, self._unreachable(list(joined)))
+            self._passed |= joined.keys()
+        if workers:
+            self._last_staffed = time.monotonic()
+        elif time.monotonic() > self._last_staffed + MOST_SECONDS_WITHOUT_WORKERS:
+            raise EcocError(f"the cluster has had no workers for {MOST_SECONDS_WITHOUT_WORKERS} s")
+        else:
+            self.note("the cluster has no workers; waiting for one")
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+
+    def _wrong_releases(self) -> dict[str, str]:
+        """The scheduler counts too: it unpickles the tasks."""
+        found = self.client.get_versions(packages=["dask_ecoc"])
+        members = {"the scheduler": found["scheduler"], **found["workers"]}
+        releases = {member: versions["packages"].get("dask_ecoc") for member, versions in members.items()}
+        return {
+            member: f"has {f'dask-ecoc {release}' if release else 'no dask-ecoc'}, but this client has {__version__}"
+            for member, release in releases.items()
+            if release != __version__
+        }
+
+    def _unreachable(self, workers: list[str]) -> dict[str, str]:
+        """A worker that fails to answer has died, which the scheduler deals with."""
+        with ExitStack() as stack:
+            probes = [stack.enter_context(_probe(folder)) for folder in self.writes]
+            answers = self.client.run(_try_storage, list(self.reads), probes, workers=workers, on_error="ignore")
+        return {address: fault for address, fault in answers.items() if fault}
+
+    def _refuse(self, names: dict[str, str], faults: dict[str, str]) -> None:
+        lines = []
+        for member, fault in sorted(faults.items())[:_WORKERS_NAMED]:
+            name = names.get(member, member)
+            who = member if "://" not in member else f"worker {member}" + f" ({name})" * (name != member)
+            lines.append(f"{who} {fault}")
+        if lines:
+            more = [f"and {len(faults) - len(lines)} more workers"] * (len(faults) > len(lines))
+            raise EcocError("\n  ".join(lines + more))
+
+
+@contextmanager
+def _probe(folder: str) -> Iterator[str]:
+    """A file that only those who share the client's storage can find."""
+    url = f"{folder}/.{uuid.uuid4().hex}{files.UNFINISHED}"
+    is_new = files.is_local(folder) and not os.path.exists(files.shown(folder))
+    files.write(url, b"probe")
+    try:
+        yield url
+    finally:
+        with suppress(StorageError, OSError):
+            files.remove(url)
+            if is_new:
+                os.rmdir(files.shown(folder))
+
+
+async def _try_storage(reads: list[str], probes: list[str]) -> str | None:
+    """Runs on a worker, and off its event loop, which must go on sending heartbeats."""
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(_storage_fault, reads, probes), _PROBE_SECONDS)
+    except TimeoutError:
+        return f"got no answer from the storage in {_PROBE_SECONDS} s"
+
+
+def _storage_fault(reads: list[str], probes: list[str]) -> str | None:
+    try:
+        unseen = [url for url in reads if not files.exists(url)]
+        unseen += [url.rpartition("/")[0] for url in probes if files.read_if_present(url) is None]
+        if unseen:
+            return f"does not see {files.shown(unseen[0])}; use storage that the client and all workers share"
+        for folder in (url.rpartition("/")[0] for url in probes):
+            with _probe(folder):
+                pass
+    except EcocError as error:
+        return f"cannot reach the storage: {error}"
+    return None
