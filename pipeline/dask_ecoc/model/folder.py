@@ -6,7 +6,6 @@ the new one or none, and never a mixture.
 
 import json
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -36,13 +35,17 @@ def check_destination(url: str) -> None:
         raise InputError(f"{shown(url)} holds other files, such as {others[0]}; give the model a folder of its own")
 
 
-def write_part(url: str, part: Part) -> dict[str, Any]:
-    """Write a part's arrays, and return its entry for `write_description`."""
+def _require_storable(part: Part) -> None:
     if not part.storable:
         raise InputError(
             "this model's estimator is not linear, so only pickle could store it, and a model folder holds no pickle. "
             "Pickle the classifier yourself, or use a linear estimator."
         )
+
+
+def write_part(url: str, part: Part) -> dict[str, Any]:
+    """Write a part's arrays, and return its entry for `write_description`."""
+    _require_storable(part)
     values, arrays = {}, {}
     for field, value in part.fields().items():
         if not isinstance(value, np.ndarray):
@@ -68,8 +71,10 @@ def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, 
     return fingerprint(description)
 
 
-def write_model(url: str, parts: Iterable[Part], facts: dict[str, Any]) -> None:
+def write_model(url: str, parts: list[Part], facts: dict[str, Any]) -> None:
     check_destination(url)
+    for part in parts:
+        _require_storable(part)
     write_description(url, [write_part(url, part) for part in parts], facts)
 
 
