@@ -16,7 +16,8 @@ from dask_ecoc.graph.cluster import cluster_runner
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.graph.train import train
 from dask_ecoc.model import folder
-from dask_ecoc.settings import ClusterSettings, Job
+from dask_ecoc.settings import ClusterSettings, Job, Settings
+from dask_ecoc.sizing import WORKER_BYTES, Shape, needs
 from tasks.measure import measure, print_table
 
 WORKERS = 2
@@ -81,7 +82,9 @@ def watch(data: Path, training: Path, test: Path, memory_limit: str | None = Non
 
 
 def print_stages(result: Watched) -> None:
-    estimates = result.run.get("memory", {})
+    facts = result.facts
+    shape = Shape(*(facts[name] for name in ("rows", "features", "classes", "values", "dense")))
+    estimates = {stage: WORKER_BYTES + need for stage, need in needs(shape, Settings(**facts["settings"])).items()}
     rows = (
         (
             stage,

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from threadpoolctl import threadpool_limits
 
 import dask_ecoc
 from dask_ecoc import sizing
@@ -227,8 +228,7 @@ def test_a_cluster_gives_the_same_model_as_one_thread(tmp_path, client):
     for first in range(3):
         write_parquet(tmp_path / "rows" / f"{first}.parquet", rows[first::3], labels[first::3])
     for name, cluster in (("here", None), ("there", client)):
-        train(
-            Runner(str(tmp_path / f"work-{name}"), cluster),
-            Job(train=(str(tmp_path / "rows"),), out=str(tmp_path / name)),
-        )
+        job = Job(train=(str(tmp_path / "rows"),), out=str(tmp_path / name))
+        with threadpool_limits(1):  # as on a worker: BLAS rounds otherwise with more threads
+            train(Runner(str(tmp_path / f"work-{name}"), cluster), job)
     assert (tmp_path / "here/model.json").read_text() == (tmp_path / "there/model.json").read_text()

@@ -5,8 +5,10 @@ from math import ceil
 from typing import Any
 
 from dask_ecoc.graph.inputs import Parsed
+from dask_ecoc.graph.memory import require_room
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.settings import Settings
+from dask_ecoc.sizing import Shape
 from dask_ecoc.stages import census, shard
 from dask_ecoc.stages.census import ClassTable, Features
 from dask_ecoc.stages.parse import DRAWS, RowFile
@@ -45,6 +47,7 @@ def prepare(
     table = runner.submit(census.list_classes, counts, train.integer_labels, int(gate * DRAWS), None)
     featuriser = runner.submit(census.make_featuriser, counts, train.layout, not settings.stepwise)
     classes, features = runner.result((table, featuriser))
+    require_room(runner, Shape(classes.rows, features.width, classes.count, features.values, features.dense), settings)
     if settings.stepwise and train.layout.numbers and not train.layout.text:
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
     for warning in classes.warnings:
