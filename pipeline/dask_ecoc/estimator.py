@@ -194,7 +194,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         if is_text(X):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             return X
         if collections.is_collection(X):
             if X.ndim != 2:

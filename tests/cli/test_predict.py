@@ -82,7 +82,7 @@ def test_rows_need_no_label_weight_or_id_but_every_feature(ecoc, model, tmp_path
     assert "no column 'skew'" in ecoc("predict", model, bare, "--out", out, "--id-column", "skew", exit_code=2).stderr
     assert "no column 'category'" in ecoc("evaluate", model, bare, exit_code=2).stderr
     write_csv(bare, ["title", "brand"], [("pan", "")])
-    assert "no column 'price'" in ecoc("predict", model, bare, "--out", out, exit_code=2).stderr
+    assert "no column 'Price'" in ecoc("predict", model, bare, "--out", out, exit_code=2).stderr
 
 
 def test_order_holds_across_files_workers_and_pieces(ecoc, model, products, scheduler, tmp_path, monkeypatch):
@@ -96,13 +96,13 @@ def test_order_holds_across_files_workers_and_pieces(ecoc, model, products, sche
     assert len(set(read_jsonl(one)[0]["labels"])) == 40  # every class but the one of weight 0
 
 
-def test_uncertain_rows_are_left_unanswered(ecoc, model, products, tmp_path):
-    out = tmp_path / "out.jsonl"
-    ecoc("predict", model, products, "--out", out)
-    best = [row["probabilities"][0] for row in read_jsonl(out)]
-    least = sum(sorted(best)[4:6]) / 2
-    assert "5 left unanswered" in ecoc("predict", model, products, "--out", out, "--min-probability", least).stdout
-    assert [bool(row["labels"]) for row in read_jsonl(out)] == [each > least for each in best]
+def test_uncertain_rows_are_left_unanswered(ecoc, model, tmp_path):
+    path = write_csv(tmp_path / "a.csv", ["title", "brand", "price"], [("qq", "", 1), (TEST[0][1], "Acme", 1)])
+    for out in ("out.jsonl", "out.csv"):
+        said = ecoc("predict", model, path, "--out", tmp_path / out, "--top", 1, "--min-probability", 0.9).stdout
+        assert "1 left unanswered" in said
+    assert [row["labels"] for row in read_jsonl(tmp_path / "out.jsonl")] == [[], ["=1+1"]]
+    assert (tmp_path / "out.csv").read_text().splitlines()[1] == ","
 
 
 def test_bad_rows_stop_a_run_unless_they_are_skipped(ecoc, model, tmp_path):

@@ -44,10 +44,12 @@ def sections(path):
 
 @pytest.fixture(scope="module")
 def trained(ecoc, scheduler, tmp_path_factory):
-    """Three test rows of one class read like another's."""
+    """Three test rows of one class read like another's, and some read like two classes."""
     folder = tmp_path_factory.mktemp("report")
     rows, test = ([(a.replace("c00000", MARKUP), b) for a, b in catalogue(40, n, n)] for n in (6, 1))
-    test += [(MARKUP, f"{test[20][1]} <i>")] * 3
+    test += [(MARKUP, f"{test[20][1]} <i>")] * 3 + [
+        (label, test[n + 9][1] + text[:9]) for n, (label, text) in enumerate(test[1:21])
+    ]
     train, test = write_tsv(folder / "train.tsv", rows), write_tsv(folder / "test.tsv", test)
     ecoc("train", train, "--test", test, "--out", folder / "model", "--recipe", "bch", "--scheduler", scheduler)
     return folder

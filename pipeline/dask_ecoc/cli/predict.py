@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -75,6 +76,8 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     from dask_ecoc.readers.listing import list_sources
     from dask_ecoc.storage.files import absolute
 
+    if isnan(min_probability):
+        raise InputError("--min-probability must be a number from 0 to 1")
     saved, description = graph.open_model(model)
     place = absolute(out) if graph.is_folder(out) else absolute(out).rpartition("/")[0]
     if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):

@@ -15,26 +15,34 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     requires_id: ClassVar[bool] = True  # if a column is named
 
-    format: Format | None = Field(None, description="File format. By default, told from the name and first lines.")
-    encoding: str = Field("utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
-    delimiter: str | None = Field(None, description="CSV separator, or 'tab'. By default, the one in the header.")
-    quotes: Literal["csv", "text"] | None = Field(
-        None, description="Whether quote marks enclose fields, as in CSV, or are ordinary text, as in most TSV."
+    format: Format | None = Field(
+        default=None, description="File format. By default, told from the name and first lines."
     )
-    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where numbers like 1,234 leave doubt.")
-    label_column: str = Field("label", description="Column that holds the class.")
-    text_columns: tuple[str, ...] = Field((), description="Columns of free text.")
-    categorical_columns: tuple[str, ...] = Field((), description="Columns in which each value is a category.")
-    numeric_columns: tuple[str, ...] = Field((), description="Columns of numbers or vectors.")
-    weight_column: str | None = Field(None, description="Column of row weights.")
-    id_column: str | None = Field(None, description="Column carried into predictions. By default 'id', if present.")
-    first_label: bool = Field(False, description="Keep the first label of a row that has several.")
-    skip_bad_rows: bool = Field(False, description="Skip and report bad rows instead of stopping.")
-    hash_features: bool = Field(False, description="Hash feature indices that do not fit in 32 bits.")
+    encoding: str = Field(default="utf-8", description="Encoding of text files, such as cp1252 or utf-16.")
+    delimiter: str | None = Field(
+        default=None, description="CSV separator, or 'tab'. By default, the one in the header."
+    )
+    quotes: Literal["csv", "text"] | None = Field(
+        default=None, description="Whether quote marks enclose fields, as in CSV, or are ordinary text, as in most TSV."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="Decimal mark, where numbers like 1,234 leave doubt."
+    )
+    label_column: str = Field(default="label", description="Column that holds the class.")
+    text_columns: tuple[str, ...] = Field(default=(), description="Columns of free text.")
+    categorical_columns: tuple[str, ...] = Field(default=(), description="Columns in which each value is a category.")
+    numeric_columns: tuple[str, ...] = Field(default=(), description="Columns of numbers or vectors.")
+    weight_column: str | None = Field(default=None, description="Column of row weights.")
+    id_column: str | None = Field(
+        default=None, description="Column carried into predictions. By default 'id', if present."
+    )
+    first_label: bool = Field(default=False, description="Keep the first label of a row that has several.")
+    skip_bad_rows: bool = Field(default=False, description="Skip and report bad rows instead of stopping.")
+    hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
 
     def after_training(self) -> "ReadOptions":
         """For rows to test or predict on, which need not have training's weights and ids."""
-        return _AfterTraining(**dict(self) | {"weight_column": None})
+        return _AfterTraining.model_validate(dict(self) | {"weight_column": None})
 
     @field_validator("encoding")
     @classmethod

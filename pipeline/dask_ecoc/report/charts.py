@@ -15,7 +15,7 @@ class Axis:
     title: str
     low: float
     high: float
-    ticks: list[tuple[float, str]]
+    ticks: Sequence[tuple[float, str]]
 
     def share(self, value: float) -> float:
         return (value - self.low) / (self.high - self.low)
