@@ -1,5 +1,9 @@
 """The array types that every layer shares, and the one way in which kernels are compiled."""
 
+import atexit
+import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -18,6 +22,18 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "cache": True, "error_model": "numpy"}
+
+
+def _ensure_cache_folder() -> None:
+    """numba caches beside the source or under the home folder. With both read-only, it and galois fail on import."""
+    try:
+        numba.njit(cache=True)(_ensure_cache_folder)
+    except RuntimeError:
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="ecoc-kernels-")
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+
+
+_ensure_cache_folder()
 
 
 def kernel(function: _Function) -> _Function:
