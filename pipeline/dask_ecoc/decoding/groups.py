@@ -119,4 +119,3 @@ class GroupDecoder(Part):
         batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
         outputs = np.require(batch.outputs, np.float32, ["C", "W"]).reshape(count, segments, -1)
         _decode(self.plan, self._groups, beam, outputs, listed, batch.classes, batch.scores)
-        batch.signals.append(batch.scores)

@@ -98,7 +98,7 @@ def count_rows(runner: Runner, rows: Parsed) -> list[Any]:
 
 def _validation_share(rows: int, returned: bool) -> float:
     """A recipe that learns from the held-out rows in the end can afford more of them."""
-    return min(12_000 / rows, max(0.1, min(0.25, 500 / rows))) if returned else min(2_000 / rows, 0.05)
+    return min(16_000 / rows, max(0.1, min(0.25, 500 / rows))) if returned else min(2_000 / rows, 0.05)
 
 
 def _piles(values: float, least: int) -> int:

@@ -31,6 +31,7 @@ class _Parts(NamedTuple):
     scorer: Any
     index_: Any
     decoder: Any
+    channels: Any
     profiles: Any
 
 
@@ -60,7 +61,7 @@ def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
         "assignment": code.score,
         "validation": calibrated.validation,
     }
-    largest_group = 2 * ceil(data.classes.count / 2**graph.bits) - 1
+    largest_group = 3 * ceil(data.classes.count / 2**graph.bits) // 2
     learned = replace(data, shards=data.held_out + data.shards, validation=[], held_out=[])
     trial = Trial(runner.result(draft) + calibrated.parts, data.validation)
     return Fitted(files + calibrated.parts, facts, Checkpoint(learned, weights, rivals, largest_group), trial)
@@ -68,7 +69,7 @@ def fit(runner: Runner, data: Data, settings: Settings) -> Fitted:
 
 def warm(runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data, settings: Settings) -> Fitted:
     """Learn added rows. Only the classes that have some get new profiles and experts."""
-    before, first_new, count = _Parts(*old.parts[:4]), checkpoint.data.classes.count, added.classes.count
+    before, first_new, count = _Parts(*old.parts[:-2]), checkpoint.data.classes.count, added.classes.count
     data = replace(added, shards=added.shards + checkpoint.data.shards)
     graph, decoder, rivals = _Graph(runner, data, settings), before.decoder, checkpoint.rivals
     touched = graph.profiles(data.shards, added.shards)
@@ -80,11 +81,11 @@ def warm(runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data, setti
             runner.submit(newcomers.join_groups, decoder, before.scorer, touched, count, checkpoint.largest_group)
         )
         if decoder is None:
-            raise ColdStart("the groups that new classes would join have grown too large")
+            raise ColdStart("the groups of classes have grown too large")
     weights = graph.continued(added.shards, decoder, checkpoint.weights)
     all_rivals = [*graph.rivals(added.shards, index), *rivals]
     parts = graph.parts(weights, index, decoder, [before.profiles, *graph.experts(touched, all_rivals)])
-    last = graph.blend(parts).field("parts") if data.validation else old.parts[4:]
+    last = graph.blend(parts).field("parts") if data.validation else old.parts[-2:]
     files, last, weights, all_rivals = runner.result((list(parts), last, weights, all_rivals))
     return Fitted(
         files + last, old.facts, Checkpoint(replace(data, validation=[]), weights, all_rivals, checkpoint.largest_group)
@@ -176,9 +177,11 @@ class _Graph:
 
     def parts(self, weights: list[Task], index: Task, decoder: Any, experts: list[Any]) -> _Parts:
         submit = self.runner.submit
-        return _Parts(
-            submit(train.join_blocks, weights, None), index, decoder, submit(similarity.join_profiles, experts)
+        scorer, channels = (
+            submit(train.join_blocks, weights, None),
+            submit(refine.make_channels, self.data.features.part),
         )
+        return _Parts(scorer, index, decoder, channels, submit(similarity.join_profiles, experts))
 
     def blend(self, parts: _Parts) -> Task:
         submit, classes = self.runner.submit, self.data.classes

@@ -30,6 +30,7 @@ _PARTS = {
     "matrix-decoder": "decoding.matrix:MatrixDecoder",
     "group-decoder": "decoding.groups:GroupDecoder",
     "index": "refine.index:Index",
+    "channels": "refine.channels:Channels",
     "profiles": "refine.profiles:Profiles",
     "blend": "refine.blend:Blend",
     "fitted-decoder": "dense.decoder:FittedDecoder",
@@ -55,7 +56,8 @@ class Batch:
     outputs: Array = field(default_factory=_nothing)  # rows by columns
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes
-    signals: list[Array] = field(default_factory=list)  # each like classes, for the blend
+    by_channel: Matrix = None  # the features again, with one row for each row and channel
+    signals: Array = field(default_factory=_nothing)  # rows by shortlist by signals, for the blend
     probabilities: Array = field(default_factory=_nothing)  # like classes
 
 

@@ -9,96 +9,125 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.arrays import Array, Scalar, kernel, leaf_kernel
 from dask_ecoc.decoding.top import best_first
 from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.refine.channels import CHANNELS
+from dask_ecoc.refine.profiles import SIGNALS
+from dask_ecoc.simd import LANES, load, maximum, splat, store, total
 
-SIGNALS = ("code", "centroid", "peak", "expert", "coverage", "class size", "row length")
-_START = np.array([0.6, 3, 0, 2, 3, 0, 0, 0], np.float32)  # by signal, then the bias
-_UNITS = 16
+_UNITS = 4 * LANES  # their sums fit in registers. Unit 0 is the linear term: it has no floor, and its output is 1
+_FLOORS = np.array([-1e30, *[0] * (_UNITS - 1)], np.float32)
+_START = np.array([3, 0, 2, 3, 0, 0] * CHANNELS + [0.6, 0, 0, 0], np.float32)  # by signal, then the bias
 _LEAST_ROWS_FOR_UNITS = 1000
-_STEPS, _STEP_ROWS, _RATE = 600, 128, 0.03
+_STEPS = (200, 2000)
+_STEP_ROWS = 128
+_RATE = 0.03
 _PULL = 4.0  # towards the start, in rows
+_NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
+
+
+@leaf_kernel
+def _forward(signals: Array, weights: Array, output: Array, units: Array, scores: Array) -> None:
+    """One row's shortlist: its scores, and the units behind them."""
+    for i in range(len(signals)):
+        at = SIGNALS * _UNITS
+        a, b, c, d = load(weights, at), load(weights, at + 8), load(weights, at + 16), load(weights, at + 24)
+        for s in range(SIGNALS):
+            x, at = splat(signals[i, s]), s * _UNITS
+            a, b = a + x * load(weights, at), b + x * load(weights, at + 8)
+            c, d = c + x * load(weights, at + 16), d + x * load(weights, at + 24)
+        score = splat(0)
+        for n, sums in enumerate((a, b, c, d)):
+            active = maximum(sums, load(_FLOORS, n * LANES))
+            store(units, i * _UNITS + n * LANES, active)
+            score = score + active * load(output, n * LANES)
+        scores[i] = total(score)
 
 
 @kernel
-def _score(signals: Array, linear: Array, hidden: Array, output: Array, scores: Array) -> None:
-    """`signals` is rows by signals by shortlist, so that the innermost loops run along the shortlist."""
-    count, size = signals.shape[1:]
-    unit = np.empty(size, np.float32)
+def _score(signals: Array, weights: Array, output: Array, scores: Array) -> None:
+    units = np.empty((signals.shape[1], _UNITS), np.float32)
     for row in range(len(signals)):
-        scores[row] = 0
-        for h in range(-1, len(output)):
-            weights = linear if h < 0 else hidden[h]
-            unit[:] = weights[count]
-            for s in range(count):
-                weight = weights[s]
-                for i in range(size):
-                    unit[i] += weight * signals[row, s, i]
-            factor, floor = (np.float32(1), np.float32(-1e30)) if h < 0 else (output[h], np.float32(0))
-            for i in range(size):
-                scores[row, i] += factor * max(unit[i], floor)
+        _forward(signals[row], weights, output, units, scores[row])
 
 
-def _gradients(parameters: list[Array], x: Array, base: Array, hits: Array, importance: Array) -> list[Array]:
-    """Of the mean loss. `x` is signals by (rows times shortlist)."""
-    linear, hidden, output = parameters
-    units = np.maximum(hidden @ x, 0)
-    scores = base + (linear @ x + output @ units).reshape(hits.shape)
-    peak = np.maximum(scores.max(axis=1, keepdims=True), 0)
-    odds = np.exp(np.maximum(scores - peak, -30))
-    errors = ((odds / (odds.sum(axis=1, keepdims=True) + np.exp(-peak)) - hits) * importance[:, None]).ravel() / len(
-        hits
-    )
-    weighted = x * errors
-    return [weighted.sum(axis=1), output[:, None] * ((units > 0).astype(np.float32) @ weighted.T), units @ errors]
+@leaf_kernel
+def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradient: Array) -> None:
+    """Add one class's gradient: of the weights, and in the last row of the output. Overwrites `units`."""
+    for h in range(_UNITS):
+        gradient[SIGNALS + 1, h] += error * units[h]
+        units[h] = error * output[h] * np.float32(units[h] > _FLOORS[h])
+    for s in range(SIGNALS + 1):
+        x = splat(signals[s] if s < SIGNALS else np.float32(1))
+        for h in range(0, _UNITS, LANES):
+            store(gradient, s * _UNITS + h, load(gradient, s * _UNITS + h) + x * load(units, h))
 
 
-def _adam(
-    parameters: list[Array], x: Array, base: Array, hits: Array, importance: Array, rng: np.random.Generator
-) -> None:
-    means, squares = ([np.zeros_like(each) for each in parameters] for _ in range(2))
-    steps = min(_STEPS, 100 + len(hits) // 2)
-    for step in range(1, steps + 1):
-        rows = rng.integers(len(hits), size=_STEP_ROWS)
-        gradients = _gradients(parameters, x[:, rows].reshape(len(x), -1), base[rows], hits[rows], importance[rows])
-        rate = _RATE * min(1, 2 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for value, gradient, mean, square in zip(parameters, gradients, means, squares):
-            gradient += _PULL / len(hits) * value
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            value -= rate * mean / (np.sqrt(square) + 1e-8)
+@kernel
+def _gradient(signals: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array) -> Array:
+    size, gradient = hits.shape[1], np.zeros((SIGNALS + 2, _UNITS), np.float32)
+    units, odds = np.empty((size, _UNITS), np.float32), np.empty(size, np.float32)
+    for row in rows:
+        _forward(signals[row], weights, output, units, odds)
+        peak = np.float32(0)
+        for i in range(size):
+            peak = max(peak, odds[i])
+        mass = np.exp(-peak)
+        for i in range(size):
+            odds[i] = np.exp(odds[i] - peak) if odds[i] > peak - 12 else 0
+            mass += odds[i]
+        for i in range(size):
+            error = odds[i] / mass - np.float32(hits[row, i])
+            if abs(error) > _NEGLIGIBLE:
+                _backward(signals[row, i], units[i], output, np.float32(error * importance[row] / len(rows)), gradient)
+    return gradient
+
+
+def _standardiser(signals: Array) -> Array:
+    """The matrix that takes weights on standardised signals to weights on raw ones."""
+    sample = signals[:1000].reshape(-1, SIGNALS)
+    mean, deviation = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
+    scale = np.divide(1, np.maximum(deviation, 0.02), out=np.zeros(SIGNALS), where=deviation > 1e-6)
+    matrix = np.diag([*scale, 1])
+    matrix[-1, :-1] = -mean * scale
+    return matrix.astype(np.float32)
 
 
 @dataclass(eq=False)
 class Blend(Part):
     kind = "blend"
-    linear: Array  # by signal, then the bias
-    hidden: Array  # units by the same
+    weights: Array  # signals, then the bias, by units
     output: Array  # by unit
 
     @classmethod
     def fit(cls, signals: Array, hits: Array, importance: Array, seed: int) -> Self:
-        """`signals` is rows by signals by shortlist, and `hits` marks the true class where it is listed."""
-        rng, count = np.random.default_rng(seed), len(_START)
-        units = _UNITS if len(hits) >= _LEAST_ROWS_FOR_UNITS else 0
+        """By Adam. `signals` is rows by shortlist by signals, and `hits` marks the true class where it is listed."""
+        rng, start = np.random.default_rng(seed), np.zeros((SIGNALS + 2, _UNITS), np.float32)
+        start[:-1, 0], start[-1, 0] = _START, 1
         if not len(hits):
-            return cls(_START, np.zeros((0, count), np.float32), np.zeros(0, np.float32))
-        mean, deviation = signals.mean(axis=(0, 2)), signals.std(axis=(0, 2))
-        scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 1e-3)
-        x = np.ones((count, *hits.shape), np.float32)
-        x[:-1] = np.moveaxis((signals - mean[:, None]) * scale[:, None], 1, 0)
-        start = [np.zeros(count), rng.normal(0, 0.4, (units, count)), rng.normal(0, 0.05, units)]
-        linear, hidden, output = parameters = [each.astype(np.float32) for each in start]
-        _adam(parameters, x, _START[:-1] @ signals, hits, (importance / importance.mean()).astype(np.float32), rng)
-        raw = np.eye(count, dtype=np.float32)  # takes weights on standardised signals to weights on raw ones
-        raw[:-1] = np.c_[np.diag(scale), -mean * scale]
-        return cls(_START + linear @ raw, hidden @ raw, output)
+            return cls(start[:-1], start[-1])
+        raw, importance = _standardiser(signals), (importance / importance.mean()).astype(np.float32)
+        change, mean, square = np.zeros((3, *start.shape), np.float32)  # the last row is the output's
+        if len(hits) >= _LEAST_ROWS_FOR_UNITS:
+            change[:, 1:] = rng.normal(0, 0.2, (len(change), _UNITS - 1))
+        steps = int(np.clip(len(hits) // 8, *_STEPS))
+        for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
+            gradient = _gradient(
+                signals, hits, importance, rows, start[:-1] + raw @ change[:-1], start[-1] + change[-1]
+            )
+            gradient[:-1], gradient[-1, 0] = raw.T @ gradient[:-1], 0
+            gradient += _PULL / len(hits) * change
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            rate = _RATE * min(1, 2 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+            change -= rate * mean / (np.sqrt(square) + 1e-8)
+        return cls(start[:-1] + raw @ change[:-1], start[-1] + change[-1])
 
     def scores(self, signals: Array) -> Array:
-        scores = np.empty((len(signals), signals.shape[2]), np.float32)
-        _score(signals, self.linear, self.hidden, self.output, scores)
+        scores = np.empty(signals.shape[:2], np.float32)
+        _score(signals, self.weights, self.output, scores)
         return scores
 
     def apply(self, batch: Batch) -> None:
-        batch.classes, batch.scores = best_first(batch.classes, self.scores(np.stack(batch.signals, axis=1)))
+        batch.classes, batch.scores = best_first(batch.classes, self.scores(batch.signals))

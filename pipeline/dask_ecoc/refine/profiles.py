@@ -13,6 +13,7 @@ import numpy as np
 from dask_ecoc.arrays import (
     Array,
     Csr,
+    Scalar,
     Sparse,
     csr,
     kernel,
@@ -23,10 +24,13 @@ from dask_ecoc.arrays import (
     sparse,
     unit_rows,
 )
-from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.model.parts import SHORTLIST, Batch, Part
+from dask_ecoc.refine.channels import CHANNELS
 from dask_ecoc.simd import prefetch
 
 CENTROID, PEAK, EXPERT = range(3)
+_SUMS = 6
+SIGNALS = _SUMS * CHANNELS + 3  # the last are the code's score, the class's size and the row's length
 _AHEAD = 4
 
 
@@ -37,7 +41,7 @@ def set_slots(features: Array, first: int, last: int, slots: Array) -> None:
 
 
 @leaf_kernel
-def prefetch_row(rows: Csr, row: int) -> None:
+def prefetch_row(rows: Csr, row: Scalar) -> None:
     starts, features, values = rows
     for place in range(starts[row], starts[row] + 48, 16):
         prefetch(features, place)
@@ -75,32 +79,46 @@ def _store(starts: Array, given: Array, limit: float, rounding: float, values: A
             values[p] = given[p] / top * limit + np.sign(given[p]) * rounding
 
 
+@leaf_kernel
+def _match_part(values: Array, slots: Array, first: Scalar, rows: Csr, part: Scalar) -> tuple[Scalar, ...]:
+    """One part of a row against the class whose `values` these are, and whose first place is `first`."""
+    starts, features, row_values = rows
+    count, one = np.uint64(len(values)), np.uint64(1)
+    centroid = peak = expert = covered = matched = mass = np.float32(0)
+    for p in range(starts[part], starts[part + one]):
+        place = np.uint64(slots[features[p]]) - first - one
+        present = np.float32(place < count)  # no branch: it could not be predicted
+        x, place = row_values[p] * present, min(place, count - one)
+        centroid += x * np.float32(values[place, CENTROID])
+        peak += x * np.float32(values[place, PEAK])
+        expert += x * np.float32(values[place, EXPERT])
+        covered, matched, mass = covered + x * x, matched + present, mass + row_values[p] * row_values[p]
+    return centroid, peak, expert, covered, matched / np.float32(max(starts[part + one] - starts[part], one)), mass
+
+
 @kernel
-def _match(table: Csr, scales: Array, rows: Csr, pairs: Array, bounds: Array, slots: Array, found: Array) -> None:
-    """Fill `found`, pairs by 4. Pairs are visited class by class, so each class's slots are set once a batch."""
-    (starts, features, values), (row_starts, row_features, row_values) = table, rows
-    size = np.uint32(len(found) // (len(row_starts) - 1))
+def _match(
+    table: Csr, scales: Array, rows: Csr, parts: int, pairs: Array, bounds: Array, slots: Array, found: Array
+) -> None:
+    """Pairs of a row and a class are visited class by class, so each class's slots are set once a batch."""
+    starts, features, values = table
+    size = np.uint32(len(found) * parts // (len(rows[0]) - 1))
     for c in range(len(bounds) - 1):
-        first, count = np.uint64(starts[c]), np.uint64(starts[c + 1] - starts[c])
-        if bounds[c] == bounds[c + 1] or not count:
+        if bounds[c] == bounds[c + 1] or starts[c] == starts[c + 1]:
             continue
         set_slots(features, starts[c], starts[c + 1], slots)
+        own = values[starts[c] : starts[c + 1]]
         for n in range(bounds[c], bounds[c + 1]):
             later = pairs[min(n + _AHEAD, len(pairs) - 1)]
-            prefetch_row(rows, later // size)
-            prefetch(found, 4 * later)
-            pair = pairs[n]
-            centroid = peak = expert = covered = np.float32(0)
-            for p in range(row_starts[pair // size], row_starts[pair // size + 1]):
-                place = np.uint64(slots[row_features[p]]) - first - np.uint64(1)
-                x = row_values[p] * np.float32(place < count)  # no branch: it could not be predicted
-                place = first + min(place, count - np.uint64(1))
-                centroid += x * np.float32(values[place, CENTROID])
-                peak += x * np.float32(values[place, PEAK])
-                expert += x * np.float32(values[place, EXPERT])
-                covered += x * x
-            found[pair, CENTROID], found[pair, PEAK] = centroid * scales[c, CENTROID], peak * scales[c, PEAK]
-            found[pair, EXPERT], found[pair, 3] = expert * scales[c, EXPERT], covered
+            prefetch_row(rows, np.int64(later // size) * parts)
+            for place in range(0, found.shape[1] + 16, 16):
+                prefetch(found, later * found.shape[1] + place)
+            pair, first_part = pairs[n], np.int64(pairs[n] // size) * parts
+            for part in range(parts):
+                sums = _match_part(own, slots, np.uint64(starts[c]), rows, np.uint64(first_part + part))
+                for k in range(3):
+                    found[pair, _SUMS * part + k] = sums[k] * scales[c, k]
+                    found[pair, _SUMS * part + 3 + k] = sums[3 + k]
 
 
 @kernel
@@ -176,16 +194,25 @@ class Profiles(Part):
         values = self.values[entries, column] * np.repeat(self.scales[span, column], np.diff(starts))
         return sparse(starts - starts[0], self.features[entries].copy(), values, self.width)
 
-    def match(self, rows: Sparse, classes: Array) -> Array:
-        """For each row and class listed for it: its three dot products, and the share of its square that is covered."""
-        found, slots = np.zeros((classes.size, 4), np.float32), np.zeros(max(self.width, rows.shape[1]), np.uint32)
+    def match(self, rows: Sparse, classes: Array, spare: int = 0) -> Array:
+        """Sums for each row, class listed for it, and part of the row; then `spare` zeros.
+
+        `rows` may hold each row in several consecutive parts. A part's sums are its dot products with the centroid, the
+        peaks and the expert; its square and the share of its features that the class has; and its whole square.
+        """
+        parts, slots = rows.shape[0] // len(classes), np.zeros(max(self.width, rows.shape[1]), np.uint32)
+        found = np.zeros((classes.size, _SUMS * parts + spare), np.float32)
         table, pairs = (self.starts, self.features, self.values), places_by_key(classes.ravel(), len(self.classes))
-        _match(table, self.scales, csr(rows), *pairs, slots, found)
-        return found.reshape(*classes.shape, 4)
+        _match(table, self.scales, csr(rows), parts, *pairs, slots, found)
+        return found.reshape(*classes.shape, -1)
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * SIGNALS * 2 * SHORTLIST
 
     def apply(self, batch: Batch) -> None:
+        signals = batch.signals = self.match(batch.by_channel, batch.classes, spare=3)
         # A held-out row never belongs to a class of one row. The blend must not learn that such classes cannot win.
         sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
         lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
-        batch.signals += [*np.moveaxis(self.match(batch.features, batch.classes), 2, 0), sizes]
-        batch.signals.append(np.broadcast_to(lengths, sizes.shape))
+        signals[:, :, -3:] = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)

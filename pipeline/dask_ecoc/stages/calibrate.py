@@ -9,7 +9,8 @@ from dask_ecoc.arrays import Array
 from dask_ecoc.decoding.top import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows, load_part
-from dask_ecoc.refine.blend import SIGNALS, Blend
+from dask_ecoc.refine.blend import Blend
+from dask_ecoc.refine.profiles import SIGNALS
 from dask_ecoc.stages.census import ClassTable
 from dask_ecoc.stages.shard import Rows, Shard
 from dask_ecoc.storage.files import File
@@ -38,14 +39,14 @@ def list_validation(work: Work, shard: Shard, part_files: list[File], class_coun
     rows, listed, signals = shard.read(), [], []
     for batch in shortlists([load_part(file) for file in part_files], rows, class_count):
         listed.append(batch.classes)
-        signals.append(np.stack(batch.signals or [batch.scores], axis=1))
+        signals.append(batch.signals if batch.signals.size else batch.scores[:, :, None])
     hits = np.concatenate(listed) == rows.classes[:, None]
     return work.write_fields(signals=np.concatenate(signals), hits=hits, classes=rows.classes, weights=rows.weights)
 
 
 def _joined(listed: list[File], signals: int, class_count: int) -> list[Array]:
     size = min(SHORTLIST, class_count)
-    nothing = [np.empty((0, signals, size), np.float32), np.empty((0, size), bool), np.empty(0, int), np.empty(0)]
+    nothing = [np.empty((0, size, signals), np.float32), np.empty((0, size), bool), np.empty(0, int), np.empty(0)]
     saved = [read_fields(file) for file in listed]
     return (
         [np.concatenate([each[name] for each in saved]) for name in ("signals", "hits", "classes", "weights")]
@@ -61,13 +62,13 @@ def _accuracy(hits: Array) -> dict[str, float]:
 @stage("calibrate")
 def fit_calibrator(work: Work, listed: list[File], class_count: int) -> Calibrated:
     scores, hits, _, _ = _joined(listed, 1, class_count)
-    return Calibrated([Calibrator.fit(scores[:, 0], hits, hits.shape[1] == class_count).save(work)], _accuracy(hits))
+    return Calibrated([Calibrator.fit(scores[:, :, 0], hits, hits.shape[1] == class_count).save(work)], _accuracy(hits))
 
 
 @stage("calibrate")
 def fit_blend(work: Work, listed: list[File], table: ClassTable, balance: float, seed: int) -> Calibrated:
     """The blend, and the calibrator after it."""
-    signals, hits, classes, weights = _joined(listed, len(SIGNALS), table.count)
+    signals, hits, classes, weights = _joined(listed, SIGNALS, table.count)
     blend = Blend.fit(signals, hits, weights * load_part(table.part).counts[classes] ** -float(balance), seed)
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], blend.scores(signals))
     hits = np.take_along_axis(hits, order, axis=1)

@@ -2,6 +2,7 @@
 
 from dask_ecoc.decoding.top import NO_CLASS
 from dask_ecoc.model.parts import load_part
+from dask_ecoc.refine.channels import Channels
 from dask_ecoc.refine.experts import train_experts
 from dask_ecoc.refine.index import Index
 from dask_ecoc.refine.profiles import EXPERT, Profiles
@@ -20,6 +21,12 @@ _BUDGET = 1500  # postings read for a row
 @stage("index")
 def make_index(work: Work, blocks: list[File], first_class: int) -> File:
     return Index.of(assembled(blocks), first=first_class).save(work)
+
+
+@stage("index")
+def make_channels(work: Work, featuriser_file: File) -> File:
+    featuriser = load_part(featuriser_file)
+    return Channels.of(featuriser.keys, featuriser.text).save(work)
 
 
 @stage("rivals")

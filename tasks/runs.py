@@ -1,0 +1,56 @@
+"""Run the command line as a user would, and take a text set's rows through a model's featuriser."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from dask_ecoc.arrays import Array, Sparse
+from dask_ecoc.model import folder
+from dask_ecoc.model.parts import Batch, Part, apply_parts
+from dask_ecoc.readers.blocks import plan_blocks, read_block
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.storage.files import absolute
+from tasks.measure import Usage, measure
+
+WORKERS = 2
+
+
+def ecoc(*arguments: object, environment: dict[str, str] | None = None) -> tuple[dict[str, Any], Usage]:
+    """A command's JSON result, and the time and memory of its processes from start to exit."""
+    command = [sys.executable, "-m", "dask_ecoc", *map(str, arguments), "--json"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | (environment or {}))
+    with measure(process.pid) as usage:
+        output, _ = process.communicate()
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return json.loads(output), usage
+
+
+def read_rows(path: Path) -> pa.Table:
+    options, (source,) = ReadOptions(), list_sources([str(path)])
+    blocks = plan_blocks(source, options, 1 << 30)
+    return pa.concat_tables(
+        rows for block in blocks for rows in read_block(block, options, ReadReport(), labelled=True)
+    )
+
+
+def model_parts(model: Path) -> list[Part]:
+    return folder.read_parts(absolute(model), folder.read_description(absolute(model)))
+
+
+def featurised(parts: list[Any], rows: pa.Table) -> tuple[Sparse, Array]:
+    """The feature matrix that a model makes of some rows, and their class numbers."""
+    return apply_parts(parts[1:2], Batch(rows)).features, parts[0].numbers(rows["label"])
+
+
+def percent(metrics: dict[str, Any], *names: str) -> list[str]:
+    return [
+        "" if metrics[name] is None else f"{100 * metrics[name]:.1f}" for name in names or ("top1", "top5", "top10")
+    ]
