@@ -1,5 +1,6 @@
 """The `ecoc` command. Its modules import the pipeline only inside their commands, so that `--help` is quick."""
 
+import logging
 import os
 import signal
 import sys
@@ -25,6 +26,7 @@ class _Commands(click.Group):
         if threading.current_thread() is threading.main_thread():  # what stops a job should have it clean up
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it repeats each broken connection, with a traceback
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

@@ -52,9 +52,15 @@ class WorkerChecks:
 
     def _wrong_releases(self) -> dict[str, str]:
         """The scheduler counts too: it unpickles the tasks."""
-        found = self.client.get_versions(packages=["dask_ecoc"])
-        members = {"the scheduler": found["scheduler"], **found["workers"]}
-        releases = {member: versions["packages"].get("dask_ecoc") for member, versions in members.items()}
+
+        def running() -> str | None:  # nested, so that it is sent by value to members that lack the package
+            try:
+                return str(__import__("dask_ecoc").__version__)
+            except ImportError:
+                return None
+
+        releases = self.client.run(running, on_error="ignore")
+        releases["the scheduler"] = self.client.run_on_scheduler(running)
         return {
             member: f"has {f'dask-ecoc {release}' if release else 'no dask-ecoc'}, but this client has {__version__}"
             for member, release in releases.items()

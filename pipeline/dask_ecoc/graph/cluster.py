@@ -21,6 +21,7 @@ from dask_ecoc.graph.runner import Runner
 from dask_ecoc.settings import ClusterSettings
 
 _LOOPBACK = "127.0.0.1"
+_DASK_LOGGERS = ("distributed", "distributed.client", "tornado", "tornado.application")
 _LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.worker-saturation": 1.0,
@@ -57,7 +58,7 @@ def cluster_runner(
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each connection that breaks. What matters of that reaches the user as one error."""
     with ExitStack() as stack:
-        for name in () if os.environ.get("ECOC_DEBUG") else ("distributed", "tornado", "asyncio"):
+        for name in () if os.environ.get("ECOC_DEBUG") else _DASK_LOGGERS:
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)

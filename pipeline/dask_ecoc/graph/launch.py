@@ -4,6 +4,7 @@ This module must stay quick to import.
 """
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,7 @@ import psutil
 from dask_ecoc.settings import ClusterSettings
 
 _THREAD_COUNTS = {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}  # read once, when a library loads
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many, and no garbage
 
 start_method = "spawn"
 
@@ -25,6 +27,8 @@ def prepare_workers(cluster: ClusterSettings) -> None:
         return
     from multiprocessing import forkserver, resource_tracker
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or the exit would search every imported module for garbage
     resource_tracker.ensure_running()
     forkserver.set_forkserver_preload(["dask_ecoc.graph.preload"])
     others = set(psutil.Process().children())

@@ -13,10 +13,10 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from fsspec import AbstractFileSystem
-from fsspec.core import url_to_fs
 from fsspec.utils import infer_compression
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.storage.files import locate, url_beside
 
 NPY_LABELS = ".labels.npy"
 _STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
@@ -62,7 +62,7 @@ def list_sources(inputs: Sequence[str]) -> list[Source]:
 @contextmanager
 def open_source(source: Source) -> Iterator[IO[bytes]]:
     """The decompressed bytes. Damage is the input's fault; a failure of the network is not, and may be retried."""
-    filesystem, path = url_to_fs(source.path)
+    filesystem, path = locate(source.path)
     try:
         if source.compression == "zip":
             _check_single_member(filesystem, path, source)
@@ -85,10 +85,7 @@ def _check_single_member(filesystem: AbstractFileSystem, path: str, source: Sour
 
 
 def _list_input(given: str) -> list[Source]:
-    try:
-        filesystem, path = url_to_fs(given)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"{given}: {error}") from error
+    filesystem, path = locate(given)
     try:
         files = _find_files(filesystem, path) if given else {}
     except PermissionError as error:
@@ -96,7 +93,7 @@ def _list_input(given: str) -> list[Source]:
     names = [name for name in files if not name.endswith(NPY_LABELS)] or list(files)
     if not names:
         raise InputError(f"{given}: no such file, or no files in it")
-    return [_source(filesystem, name, files[name]) for name in sorted(names, key=_natural_order)]
+    return [_source(url_beside(given, filesystem, name), files[name]) for name in sorted(names, key=_natural_order)]
 
 
 def _find_files(filesystem: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
@@ -124,6 +121,6 @@ def _natural_order(name: str) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
 
 
-def _source(filesystem: AbstractFileSystem, path: str, details: dict[str, Any]) -> Source:
+def _source(url: str, details: dict[str, Any]) -> Source:
     stamp = next((details[key] for key in _STAMP_KEYS if details.get(key)), "")
-    return Source(filesystem.unstrip_protocol(path), details.get("size") or 0, str(stamp))
+    return Source(url, details.get("size") or 0, str(stamp))

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,12 +15,21 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_ecoc.errors import DamagedFileError, EcocError, InputError, StorageError
+from dask_ecoc.storage.secrets import has_password, redacted
 
 Bytes = Any  # anything with the buffer protocol
 UNFINISHED = ".unfinished"
 
+_ONE_REQUEST_BYTES = 32 << 20
+_SERVER = re.compile(r"\w+://[^/]+")
+_CHAINED = re.compile(r"\w+(://[^\[]*)?::")
+
 
 def locate(url: str) -> tuple[AbstractFileSystem, str]:
+    if has_password(url):
+        raise InputError(f"{redacted(url)}: a URL may not hold a password; give it in fsspec's configuration")
+    if _CHAINED.match(url):
+        raise InputError(f"{url}: chained URLs are not supported; name the storage itself")
     try:
         filesystem, path = url_to_fs(url)
     except (ImportError, ValueError) as error:
@@ -30,8 +40,17 @@ def locate(url: str) -> tuple[AbstractFileSystem, str]:
 
 def absolute(url: str | os.PathLike[str]) -> str:
     """A URL that means the same in every process."""
-    filesystem, path = locate(os.fspath(url))
-    return str(filesystem.unstrip_protocol(path)).rstrip("/")
+    return url_beside(os.fspath(url), *locate(os.fspath(url))).rstrip("/")
+
+
+def url_beside(given: str, filesystem: AbstractFileSystem, path: str) -> str:
+    """The URL of a path on the same storage as `given`. A path alone lacks the host of an sftp or hdfs URL."""
+    server = _SERVER.match(given)
+    if server and not isinstance(filesystem, LocalFileSystem):
+        root = filesystem._strip_protocol(server[0]).rstrip("/")
+        if path.startswith(root):
+            return f"{server[0]}{path.removeprefix(root)}"
+    return str(filesystem.unstrip_protocol(path))
 
 
 def is_local(url: str) -> bool:
@@ -78,6 +97,10 @@ def replacing(url: str) -> Iterator[IO[bytes]]:
 
 
 def write(url: str, *chunks: Bytes) -> None:
+    with _reaching(url, "write") as (filesystem, path):
+        if filesystem.async_impl and sum(map(len, chunks)) <= _ONE_REQUEST_BYTES:  # an object store: atomic as it is
+            filesystem.pipe_file(path, b"".join(chunks))
+            return
     with replacing(url) as file:
         for chunk in chunks:
             file.write(chunk)
@@ -129,8 +152,7 @@ class File:
         content = memoryview(b"")
         with _reaching(self.url, "read") as (filesystem, path), suppress(FileNotFoundError):
             if not isinstance(filesystem, LocalFileSystem):
-                if filesystem.size(path) >= self.offset + self.size:
-                    content = memoryview(bytearray(filesystem.cat_file(path, self.offset, self.offset + self.size)))
+                content = memoryview(bytearray(self._fetch(filesystem, path)))
             elif os.path.getsize(path):
                 with open(path, "rb") as file:
                     content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
@@ -138,3 +160,11 @@ class File:
         if checksum([content]) != self.checksum:
             raise DamagedFileError(self.url)
         return content
+
+    def _fetch(self, filesystem: AbstractFileSystem, path: str) -> bytes:
+        try:
+            return filesystem.cat_file(path, start=self.offset, end=self.offset + self.size)
+        except OSError:
+            if filesystem.size(path) <= self.offset:  # servers refuse a range that starts past the end
+                return b""
+            raise

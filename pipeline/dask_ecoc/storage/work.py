@@ -18,6 +18,7 @@ from dask_ecoc import __version__
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import Bytes, File
 from dask_ecoc.storage.packing import pack_fields, pack_table
+from dask_ecoc.storage.secrets import redacted
 
 MARKER = "marker.json"
 
@@ -78,7 +79,9 @@ class Work:
             except ValidationError:
                 pass  # a damaged marker is no marker
         result = function(self, *args)
-        files.write(marker, _result_type(function).dump_json(result))
+        text = _result_type(function).dump_json(result).decode()
+        if redacted(text) == text:  # a task whose result names a signed link is cheap, and is left to run again
+            files.write(marker, text.encode())
         return result, False
 
     def write_pieces(self, pieces: Sequence[Sequence[Bytes]], suffix: str = "") -> list[File]:

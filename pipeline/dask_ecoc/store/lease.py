@@ -108,7 +108,7 @@ class Lease:
 
     def _await_silence(self, other: Holder) -> None:
         """Return once `other` has left, or has been silent for its whole lease."""
-        log.info("run %s has the lease; waiting up to %g s for its heartbeat", other.run, other.lease_seconds)
+        log.warning("run %s has the lease; waiting up to %g s for its heartbeat", other.run, other.lease_seconds)
         first = self._files.read(_heartbeat_name(other.run), _Heartbeat)
         deadline = time.monotonic() + other.lease_seconds
         while time.monotonic() < deadline:

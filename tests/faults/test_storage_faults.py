@@ -1,0 +1,108 @@
+"""Storage that fills up, goes away or loses data, in each stage of a run."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+
+import fsspec
+import pytest
+
+from tests.faults.conftest import predictions
+from tests.s3_server import client_environment
+
+
+def test_the_disk_is_full_in_every_stage(site):
+    """The kernel refuses the worker's writes, through a limit on the size of its files."""
+    site.traps.set("full-disk", site.stages)
+    site.start_cluster()
+    for _ in site.stages:
+        message = json.loads(site.run_into_trap().finish(1))["message"]
+        assert message.startswith(f"cannot write {site.store}/") and "File too large" in message
+        site.check_serving()
+    assert not list(site.folder.glob("store/**/*.unfinished"))
+    site.check_resumes()
+
+
+@pytest.mark.parametrize("site", ["full", "warm"], indirect=True)
+def test_a_file_is_truncated_in_every_stage(site):
+    site.traps.set("truncate", site.stages - {"save"})
+    site.start_cluster()
+    summary = site.run()
+    assert sum("making it again" in note for note in summary["notes"]) >= len(site.stages) - 3
+    assert not site.traps.pending()
+    assert predictions(site.store) == site.after
+
+
+def test_a_truncated_new_model_is_never_promoted(site):
+    site.traps.set("truncate", ["save"])
+    site.start_cluster()
+    assert ".npy is missing or damaged" in site.run(exit_code=1)["message"]
+    site.check_serving()
+    site.check_resumes()
+
+
+class Link:
+    """A relay to the S3 server that can be cut."""
+
+    def __init__(self, port):
+        self._port, self._open, self.up = port, [], True
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        self.up = False
+        while self._open:
+            with suppress(OSError), self._open.pop() as end:
+                end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self._open.append(self._listener)
+        self.cut()
+
+    def _accept(self):
+        with suppress(OSError):
+            while near := self._listener.accept()[0]:
+                if not self.up:
+                    near.close()
+                    continue
+                far = socket.create_connection(("127.0.0.1", self._port))
+                self._open += near, far
+                for ends in (near, far), (far, near):
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    @staticmethod
+    def _copy(source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+
+@pytest.fixture
+def link(site, s3_server, s3_url):
+    """Moves the site's store and input to S3, which its processes reach through the link."""
+    link, s3 = Link(s3_server.port), fsspec.filesystem("s3")
+    s3.put(site.store, f"{s3_url}/store", recursive=True)
+    s3.put(str(site.folder / "new.tsv"), f"{s3_url}/new.tsv")
+    site.store, site.inputs = f"{s3_url}/store", [f"{s3_url}/new.tsv"]
+    site.environment = client_environment(link.endpoint) | {"AWS_MAX_ATTEMPTS": "1"}
+    site.patches["s3fs.S3FileSystem.retries"] = 1
+    site.write_manifest()
+    yield link
+    link.close()
+
+
+def test_s3_goes_away_in_every_stage(site, link):
+    site.traps.set("hold", site.stages)
+    site.start_cluster()
+    for _ in site.stages:
+        client = site.run_into_trap()
+        link.cut()
+        site.traps.release()
+        assert json.loads(client.finish(1))["message"].startswith("cannot ")
+        link.up = True
+    site.check_serving()
+    site.check_resumes()

@@ -1,0 +1,102 @@
+"""Faults that strike a worker in the middle of a task. Workers load this as a Dask preload, and tests set the traps.
+
+pending/STAGE   the stage has yet to be struck
+fault           what happens to it: kill, truncate, full-disk or hold
+armed           lets one more full-disk or hold strike; it is then renamed to `struck`
+journal         a line for each task that really ran to its end
+"""
+
+import os
+import resource
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from dask_ecoc.errors import EcocError
+from dask_ecoc.storage import files
+from dask_ecoc.storage.work import MARKER, Work
+
+VARIABLE = "ECOC_TEST_TRAPS"
+
+
+class Traps:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        (self.folder / "pending").mkdir(parents=True, exist_ok=True)
+
+    def set(self, fault, stages):
+        for path in [*self.folder.glob("pending/*"), *filter(Path.is_file, self.folder.iterdir())]:
+            path.unlink()
+        (self.folder / "fault").write_text(fault)
+        for stage in stages:
+            (self.folder / "pending" / stage).touch()
+
+    def pending(self):
+        return sorted(os.listdir(self.folder / "pending"))
+
+    def arm(self):
+        self.release()
+        (self.folder / "armed").touch()
+
+    def has_struck(self):
+        return (self.folder / "struck").exists()
+
+    def release(self):
+        (self.folder / "struck").unlink(missing_ok=True)
+
+    def journal(self):
+        return (self.folder / "journal").read_text().split()
+
+    def run(self, run, work, function, args):
+        """Stands in for `Work.run`."""
+        pending = self.folder / "pending" / function.stage
+        fault = (self.folder / "fault").read_text() if pending.exists() else None
+        if fault and files.read_if_present(f"{work.url}/{MARKER}"):
+            fault = None
+        if fault in ("hold", "full-disk") and not self._claim(pending):
+            raise EcocError("a task of a run that is already struck")
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if fault == "full-disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+        while fault == "hold" and self.has_struck():
+            time.sleep(0.01)
+        try:
+            value, reused = run(work, function, args)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        if fault == "kill" and _take(pending):
+            files.remove(f"{work.url}/{MARKER}")  # as if it had died between its files and its marker
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "truncate":
+            self._truncate(pending, work, value, args)
+        if not reused:
+            with (self.folder / "journal").open("a") as journal:
+                journal.write("/".join(work.url.split("/")[-2:]) + "\n")
+        return value, reused
+
+    def _claim(self, pending):
+        with suppress(FileNotFoundError):
+            os.rename(self.folder / "armed", self.folder / "struck")
+            return _take(pending)
+        return False
+
+    def _truncate(self, pending, work, value, args):
+        if pending.name == "save":
+            victims = [Path(files.shown(args[1]), array["file"]) for array in value["arrays"].values()]
+        else:
+            victims = [path for path in Path(files.shown(work.url)).iterdir() if path.name != MARKER]
+        if victims and _take(pending):
+            os.truncate(victims[0], 3)
+
+
+def _take(path):
+    with suppress(FileNotFoundError):
+        path.unlink()
+        return True
+    return False
+
+
+def dask_setup(worker):
+    traps, run = Traps(os.environ[VARIABLE]), Work.run
+    Work.run = lambda work, function, args: traps.run(run, work, function, args)
