@@ -5,6 +5,7 @@ statistics   the dense statistics pass on ImageNet's shape, against BLAS alone o
 dense-rows   ten times the rows, dense
 sparse-rows  ten times the rows, sparse
 million      1,000,000 classes, sparse
+wide         SUN397's 90,000 dense features and 397 classes, with ten rows a class
 """
 
 import tempfile
@@ -58,7 +59,7 @@ def trained(
     write: Callable[..., Path], sizes: list[int], features: int, classes: int, scratch: Path, scale: float
 ) -> None:
     classes, results, rows = round(scale * classes), [], []
-    test = write(scratch / "test", _TEST_ROWS, features, classes, seed=1)
+    test = write(scratch / "test", min(_TEST_ROWS, sizes[0] // 8), features, classes, seed=1)
     for count in (round(scale * each) for each in sizes):
         results.append(result := watch(scratch, write(scratch / f"train-{count}", count, features, classes), test))
         print_stages(result)
@@ -84,6 +85,7 @@ PARTS = {
     "statistics": statistics,
     "dense-rows": partial(trained, write_dense, [200_000, 2_000_000], 256, 5000),
     "sparse-rows": partial(trained, write_sparse, [400_000, 4_000_000], 200_000, 10_000),
+    "wide": partial(trained, write_dense, [3970], 90_000, 397),
     "million": partial(trained, write_sparse, [3_000_000], 2_000_000, 1_000_000),
 }
 

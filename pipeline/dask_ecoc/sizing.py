@@ -10,7 +10,7 @@ from dask_ecoc.dense.discriminant import COLUMNS_A_TASK, default_columns, most_r
 from dask_ecoc.dense.experts import axes_count
 from dask_ecoc.settings import MAX_COLUMNS, Settings
 
-WORKER_BYTES = 300 << 20  # an idle worker, with its libraries and kernels loaded
+WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
 BLOCK_BYTES = 32 << 20  # of class sums that are stored and read together
 MOST_FEATURES, PROJECTED_FEATURES = 8192, 4096  # wider dense rows are projected
 
