@@ -86,6 +86,15 @@ def test_a_bad_number_is_refused_or_skipped_with_its_place(file, cell):
     assert "line 5" in outcome.skipped_examples[0]
 
 
+def test_what_stands_above_the_header_is_never_left_out_silently(file):
+    assert "line 3 is the header" in read(file("a.csv", "Catalogue\n\n" + TABLE)).warnings[0]
+    assert not read(file("a.csv", "\n\n" + TABLE)).warnings
+
+
+def test_quotes_alone_are_a_row_of_a_single_column(file):
+    assert read(file("a.csv", 'text\npan\n""\n\n  \nlid\n'), labelled=False).features == ["pan", "", "lid"]
+
+
 def test_a_totals_row_is_warned_of(file):
     assert "the last row, 'Total'" in read(file("a.csv", "label,x\na,1\nb,2\nTotal,3\n")).warnings[0]
     assert not read(file("b.csv", "label,x\nTotal,3\na,1\n")).warnings

@@ -85,8 +85,12 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     options = graph.reading_options(description, given(ReadOptions, values))
     top = min(top, description["facts"]["classes"])
     with reading(inputs, options, values, labelled=False, writes=(place,)) as (runner, rows):
+        if not rows.parts:
+            raise InputError(f"{', '.join(inputs)}: no rows")
         counts = graph.predict(runner, saved, rows, out, top, min_probability)
-    remarks = {"unanswered": "left unanswered", "unseen_features": "values of unseen features ignored"}
+    remarks = {"unanswered": "left unanswered"}
+    if not rows.layout.text:  # in which new n-grams are the rule
+        remarks["unseen_features"] = "values of unseen features ignored"
     details = [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
     click.echo("; ".join([f"wrote {counts['rows']:,} rows to {out}", *details]))
 

@@ -62,7 +62,9 @@ def summarise(runner: Runner, model: SavedModel, tallies: list[Task]) -> dict[st
 def is_folder(out: str) -> bool:
     """Whether predictions go to a folder of Parquet parts. Refuses a file of an unknown kind."""
     suffix = re.search(r"\.[A-Za-z]\w*$", out)
-    if suffix and suffix[0].lower() not in WRITERS:
+    filesystem, path = files.locate(out)
+    is_stream = out == "-" or (not suffix and filesystem.exists(path) and not filesystem.isdir(path))
+    if is_stream or (suffix and suffix[0].lower() not in WRITERS):
         raise InputError(
             f"{out}: predictions are written as {', '.join(WRITERS)}, or to a folder (end its name with /)"
         )
@@ -78,8 +80,6 @@ def predict(
     runner: Runner, model: SavedModel, rows: Parsed, out: str, top: int, min_probability: float
 ) -> dict[str, int]:
     """Write one result for each row, in order. `top` is at most the model's class count."""
-    if not rows.parts:
-        raise InputError("the input has no rows")
     url, attempt = files.absolute(out), uuid.uuid4().hex
     done: list[Predicted] = runner.result(
         [runner.submit(decode.predict_part, model, part, top, min_probability) for part in rows.parts]

@@ -41,12 +41,15 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
     if len(dialect.header) > MAX_COLUMNS:
         raise reading.error(f"the header has {len(dialect.header)} columns, above the limit of {MAX_COLUMNS}")
     converter = _converter(dialect, reading)
+    if dialect.titled:
+        reading.warn(f"line {dialect.header_lines} is the header, so what stands above it was left out")
     positions = {name: position for position, name in enumerate(dialect.header)}
     last_label = None
     for cells, lines, causes in _Splitter(dialect, reading).batches():
         table = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
         is_row = np.asarray(mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1))
         is_row[list(causes)] = True
+        is_row |= len(dialect.header) == 1  # there, `""` is how data frames write a row of empty text
         rows = np.flatnonzero(is_row)
         faults = Faults(len(rows))
         for row, cause in zip(np.searchsorted(rows, list(causes)).tolist(), causes.values()):
@@ -98,11 +101,13 @@ class _Splitter:
         """Cells in row order, each row's first line, and the causes of malformed rows, which are left empty."""
         header, width = self._dialect.header, len(self._dialect.header)
         padded = self._named < width
-        source = chain.from_iterable(self._runs())
+        source: Iterator[str] = chain.from_iterable(self._runs())
         if self._reading.block.start == 0:
             for _ in range(self._dialect.header_lines):
                 next(source, None)
             self._line = self._dialect.header_lines
+        if width == 1:
+            source = (line if line.strip() else "\n" for line in source)
         skipped_lines = self._line
         reader = split_rows(source, self._dialect.delimiter, quoted=self._dialect.quoted)
         while True:
@@ -113,9 +118,12 @@ class _Splitter:
                 for row in reader:
                     if len(row) != width or padded or row == header:
                         row = self._fitted(row, len(lines), causes)
-                    cells += row
-                    lines.append(self._line)
+                    if row:
+                        cells += row
+                        lines.append(self._line)
                     self._line = skipped_lines + reader.line_num
+                    if not lines:
+                        self._unflushed = 0
                     if self._unflushed > BATCH_BYTES or len(cells) >= _BATCH_CELLS:
                         break
             except csv.Error as error:
@@ -136,7 +144,7 @@ class _Splitter:
             yield io.StringIO(text, newline="\n")
 
     def _fitted(self, row: list[str], number: int, causes: dict[int, str]) -> list[str]:
-        """A row with empty cells added or dropped beyond the last named column; or an empty row."""
+        """A row with empty cells added or dropped beyond the last named column. No cells, if it is no row."""
         width, filled = len(self._dialect.header), _named_width(row)
         if row == self._dialect.header:
             self._reading.warn("a repeat of the header was left out")
@@ -146,7 +154,8 @@ class _Splitter:
             advice = "see --delimiter" if len(row) < width else "a field that holds the separator needs quotes"
             found = len(row) if len(row) < self._named else filled
             causes[number] = f"expected {counted(self._named, 'field')}, found {found}; {advice}"
-        return [""] * width
+            return [""] * width
+        return []
 
     def _malformed(self, error: str, end_line: int) -> str:
         if error.startswith("field larger"):

@@ -25,6 +25,7 @@ class Dialect:
     quoted: bool
     header: list[str]
     header_lines: int  # up to the end of the header, with any title above it
+    titled: bool  # whether there is text above the header
     recognised: bool  # whether the header has a name that was expected
     sample: list[list[str]]  # the first rows
 
@@ -52,10 +53,10 @@ def find_dialect(head: str, options: ReadOptions, usual_delimiter: str) -> Diale
             rank = (matches, fits, not is_titled, -order)
             candidates.append((rank, delimiter, quoted, row, lines, order))
     if not candidates:
-        return Dialect(usual_delimiter, True, [], 0, False, [])
+        return Dialect(usual_delimiter, True, [], 0, False, False, [])
     rank, delimiter, quoted, header, lines, order = max(candidates, key=lambda candidate: candidate[0])
     sample = [row for row, _ in _first_rows(head, delimiter, quoted, None)[order + 1 :] if row != header]
-    return Dialect(delimiter, quoted, header, lines, rank[0] > 0, sample)
+    return Dialect(delimiter, quoted, header, lines, order > 0, rank[0] > 0, sample)
 
 
 def _shows_quoting(head: str) -> bool:
