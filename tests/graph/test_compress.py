@@ -13,7 +13,7 @@ from tests.catalogue import catalogue, write_tsv
 
 
 def write_vectors(path, rank, count, noise=0.3):
-    """Thirty classes in 48 features. Those of a low `rank` survive compression; those of full rank and much noise do not."""
+    """Thirty classes in 48 features. A low `rank` survives compression; full rank with much noise does not."""
     random, labels = np.random.default_rng(0), np.arange(count) % 30
     rows = random.standard_normal((30, rank))[labels] + noise * random.standard_normal((count, rank))
     rows = (rows @ np.linalg.qr(random.standard_normal((48, 48)))[0][:rank]).astype(np.float32)

@@ -6,6 +6,7 @@ weights were all fixed without that sample, so they can define the class. The ex
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self, cast
 
 import numpy as np
@@ -42,10 +43,11 @@ class DecodedColumns:
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> Self | None:
-        for place, (scorer, decoder) in enumerate(zip(parts, parts[1:])):
-            if isinstance(scorer, LinearScorer | AffineScorer) and isinstance(decoder, WordDecoder | MatrixDecoder):
-                if isinstance(decoder, WordDecoder) or decoder.words.all():
-                    return cls(parts[: place + 1], scorer, decoder)
+        for place, (scorer, decoder) in enumerate(pairwise(parts)):
+            if isinstance(scorer, LinearScorer | AffineScorer) and (
+                isinstance(decoder, WordDecoder) or (isinstance(decoder, MatrixDecoder) and decoder.words.all())
+            ):
+                return cls(parts[: place + 1], scorer, decoder)
         return None
 
     def measure(self, rows: pa.Table) -> tuple[Array, float]:

@@ -71,7 +71,7 @@ def fit_block(
 ) -> Block:
     rows = _read(shards)
     features, signs = (
-        _features(rows, plan.kernel and load_part(plan.kernel)),
+        _features(rows, load_part(plan.kernel) if plan.kernel else None),
         load_part(code).targets(span)[rows.classes],
     )
     if settings.estimator is not None:
