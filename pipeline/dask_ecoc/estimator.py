@@ -17,6 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from dask_ecoc.arrays import Array
+from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.graph import collections, train
 from dask_ecoc.model import folder
@@ -25,7 +26,7 @@ from dask_ecoc.model.model import Predictions, check_top, feature_columns, load,
 from dask_ecoc.model.parts import SHORTLIST, Part, part_type
 from dask_ecoc.readers.memory import as_table, frame_columns, is_frame, is_text
 from dask_ecoc.readers.rows import label_texts
-from dask_ecoc.settings import DEFAULT_TOP, MAX_COLUMNS, Settings, checked
+from dask_ecoc.settings import DEFAULT_TOP, Settings, checked
 from dask_ecoc.storage.files import absolute
 
 _NOT_SETTINGS = ("code_size", "random_state", "n_jobs", "work")
@@ -42,7 +43,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     estimator : classifier, optional
         Learns each column of the code, in place of the built-in learner. Selects the bch recipe.
     code_size : float, optional
-        The code has at most `code_size * n_classes` columns. Selects the bch recipe.
+        The code has at most `code_size * n_classes` columns, kept between what numbers the classes and 4,095.
+        Selects the bch recipe.
     random_state : int or RandomState, optional
         The same seed and rows give the same model. None is seed 0.
     n_jobs : int, optional
@@ -109,7 +111,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         with collections.current_runner(self.work, self._threads) as runner:
             rows, labels = collections.store(runner, partial(as_table, columns=columns), X, y, sample_weight)
             if self.code_size is not None:
-                length = int(np.clip(self.code_size * len(labels), 1, MAX_COLUMNS))
+                length = int(np.clip(self.code_size * len(labels), message_bits(len(labels)), PARENT_LENGTHS[-1]))
                 settings = checked(Settings, dict(settings) | {"columns": length})
             fitted = train.fit(runner, rows, None, settings)
             self._adopt(collections.parts_in_memory(fitted), fitted.facts | {"input": columns}, labels)

@@ -14,6 +14,7 @@ from distributed import Client, get_worker
 
 from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.graph.checks import WorkerChecks
 from dask_ecoc.graph.fitted import Fitted
 from dask_ecoc.graph.inputs import Parsed
 from dask_ecoc.graph.places import passing_folder
@@ -21,7 +22,6 @@ from dask_ecoc.graph.runner import Runner
 from dask_ecoc.model.parts import Part, load_part
 from dask_ecoc.readers.rows import with_labels
 from dask_ecoc.stages.parse import RowFile, store_rows
-from dask_ecoc.storage import files
 from dask_ecoc.storage.work import Work
 
 is_collection = dask.is_dask_collection
@@ -32,9 +32,10 @@ def current_runner(work: str | os.PathLike[str] | None, threads: int) -> Iterato
     """A runner on the current Dask client, or else on threads of this process. Its files are removed afterwards."""
     client = _current_client()
     with passing_folder(work) as url, closing(Runner(url, client, threads=threads)) as runner:
-        files.write(probe := f"{url}/probe", b"shared")
-        if client and not all(client.run(files.read_if_present, probe).values()):
-            raise InputError(f"the workers cannot read {files.shown(url)}; set `work` to a folder or URL they share")
+        if client:
+            checks = WorkerChecks(client, [], [url], runner.note)
+            checks()
+            runner.guards.append(checks)
         yield runner
 
 

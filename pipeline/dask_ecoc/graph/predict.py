@@ -3,10 +3,9 @@
 import re
 import uuid
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.graph.fitted import Fitted
 from dask_ecoc.graph.inputs import Parsed
 from dask_ecoc.graph.runner import Runner, Task
 from dask_ecoc.model import folder
@@ -19,6 +18,9 @@ from dask_ecoc.stages.evaluate import merge_tallies, summarise_tallies, tally_pa
 from dask_ecoc.stages.publish import save_predictions
 from dask_ecoc.storage import files
 from dask_ecoc.store.pointer import resolve
+
+if TYPE_CHECKING:  # it leads to `distributed`, which prediction does without
+    from dask_ecoc.graph.fitted import Fitted
 
 _PART_NAME = re.compile(r"part-\d+\.parquet")
 _TRIAL_ROWS = 4000
@@ -45,7 +47,7 @@ def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
     return summarise(runner, model, [runner.submit(tally_part, model, *each) for each in zip(rows.parts, rows_before)])
 
 
-def tally_trial(runner: Runner, fitted: Fitted) -> list[Task]:
+def tally_trial(runner: Runner, fitted: "Fitted") -> list[Task]:
     """Start on some validation rows, so that a model that was given no test rows still has metrics to report."""
     tallies, left = [], _TRIAL_ROWS
     for shard in fitted.trial.shards:
