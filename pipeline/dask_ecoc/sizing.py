@@ -17,6 +17,7 @@ MOST_FEATURES, PROJECTED_FEATURES = 8192, 4096  # wider dense rows are projected
 _DENSE_SHARD = 64 << 20
 _SPARSE_SHARD = 32 << 20
 _SHARD_COPIES = 3  # while one is decoded
+_LEAST_BLOCK_VALUES, _MOST_BLOCK_VALUES = 1 << 20, 48 << 20
 _EXAMPLE_BYTES = 20  # for each value of the rows that a block of classes gathers
 
 
@@ -48,7 +49,7 @@ def blocks_at_once(room: int, width: int) -> int:
 
 def block_values(room: int) -> int:
     """Values of the sparse rows that a task may gather for its block of classes."""
-    return max((room - _SHARD_COPIES * _SPARSE_SHARD) // _EXAMPLE_BYTES, 1 << 20)
+    return max(min((room - _SHARD_COPIES * _SPARSE_SHARD) // _EXAMPLE_BYTES, _MOST_BLOCK_VALUES), _LEAST_BLOCK_VALUES)
 
 
 def _featurise(shape: Shape) -> int:

@@ -8,8 +8,10 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.graph.memory import require_room, task_room
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.graph.train import train
+from dask_ecoc.model.folder import read_description
 from dask_ecoc.settings import Job, Settings
 from dask_ecoc.sizing import Shape
+from tasks.generated import write_sparse
 
 GLYPHS = Shape(418_040, 1024, 20_902, 418_040 * 1024, True)
 IMAGENET = Shape(12_800_000, 6144, 21_841, 12_800_000 * 6144, True)
@@ -65,3 +67,16 @@ def test_a_run_is_refused_before_any_row_is_featurised(small, tmp_path):
     with pytest.raises(InputError, match="8,000 features and 2 classes need"):
         train(small, Job(train=(str(tmp_path / "rows.npy"),), out=str(tmp_path / "model")))
     assert set(small.stages()) == {"parse", "census"}
+
+
+@pytest.mark.parametrize("recipe", ["grouped", "bch"])
+def test_smaller_blocks_of_sparse_classes_give_the_same_model(tmp_path, monkeypatch, recipe):
+    rows, models, tasks = write_sparse(tmp_path / "rows", 1000, 5000, 40), [], []
+    for values in (1 << 20, 3000):
+        monkeypatch.setattr(sizing, "_LEAST_BLOCK_VALUES", values)
+        monkeypatch.setattr(sizing, "_MOST_BLOCK_VALUES", values)
+        job = Job(train=(str(rows),), out=str(tmp_path / f"model-{values}"), model=Settings(recipe=recipe))
+        tasks.append(train(Runner(str(tmp_path / f"work-{values}")), job)["stages"]["profiles"]["tasks"])
+        models.append(read_description(job.out))
+    assert tasks[0] < tasks[1]
+    assert models[0] == models[1]

@@ -1,6 +1,6 @@
 """Centred float32 rows, from numbers and from sparse features that are in fact dense."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -50,6 +50,11 @@ class DenseFeaturiser(Part):
         mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), census.rows)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
         return cls(layout.given, indices, mean, scale, float(np.sqrt(census.rows)))
+
+    def unscaled(self) -> Self:
+        """For a user's own estimator, which may need counts, or have been tuned to the features as they are."""
+        limit = float(np.finfo(np.float32).max)
+        return replace(self, mean=np.zeros_like(self.mean), scale=np.ones_like(self.scale), limit=limit)
 
     @property
     def width(self) -> int:

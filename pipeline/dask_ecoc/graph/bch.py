@@ -69,7 +69,7 @@ def make_code(runner: Runner, data: Data, settings: Settings, centroid_edges: An
     if settings.similarity:
         sources = list_sources([settings.similarity])
         edges = runner.result(
-            [runner.submit(similarity.given_similarity, each, "utf-8", data.classes) for each in sources]
+            [runner.submit(similarity.given_similarity, each, data.classes) for each in sources]
         )
         if ignored := sum(each.ignored for each in edges):
             runner.note(f"{settings.similarity}: ignored {ignored:,} lines with a label that is not a class")
@@ -89,7 +89,7 @@ def calibrated(runner: Runner, data: Data, parts: list[Any], facts: dict[str, An
 
 
 def _profiles(runner: Runner, data: Data, settings: Settings, touched_by: list[Shard] | None = None) -> list[Task]:
-    blocks = class_blocks(data, settings, 1, MOST_OWN_ROWS, touched_by)
+    blocks = class_blocks(runner, data, settings, 1, MOST_OWN_ROWS, touched_by)
     return [runner.submit(similarity.profile_block, data.shards, data.classes, block, True) for block in blocks]
 
 

@@ -5,10 +5,10 @@ from math import ceil
 from typing import Any
 
 from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.memory import require_room
+from dask_ecoc.graph.memory import require_room, task_room
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.settings import Settings
-from dask_ecoc.sizing import Shape
+from dask_ecoc.sizing import Shape, block_values
 from dask_ecoc.stages import census, shard
 from dask_ecoc.stages.census import ClassTable, Features
 from dask_ecoc.stages.parse import DRAWS, RowFile
@@ -17,7 +17,6 @@ from dask_ecoc.stages.similarity import ClassBlock
 
 _SHARD_VALUES = 4 << 20
 _PARTITION_VALUES = 16 << 20
-_BLOCK_VALUES = 48 << 20
 _SHUFFLED_PARTS = 64  # parts whose rows are mixed; a larger input is cut into interleaved sets of this many
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
 _MOST_GIVEN_VALIDATION = 50_000
@@ -45,7 +44,8 @@ def prepare(
     """
     counts = count_rows(runner, train)
     table = runner.submit(census.list_classes, counts, train.integer_labels, int(gate * DRAWS), None)
-    featuriser = runner.submit(census.make_featuriser, counts, train.layout, not settings.stepwise)
+    scaled = settings.estimator is None
+    featuriser = runner.submit(census.make_featuriser, counts, train.layout, not settings.stepwise, scaled)
     classes, features = runner.result((table, featuriser))
     require_room(runner, Shape(classes.rows, features.width, classes.count, features.values, features.dense), settings)
     if settings.stepwise and train.layout.numbers and not train.layout.text:
@@ -138,13 +138,22 @@ def partitions(data: Data, settings: Settings) -> int:
 
 
 def class_blocks(
-    data: Data, settings: Settings, classes_a_row: int, most_rows: int, touched_by: list[Shard] | None = None
+    runner: Runner,
+    data: Data,
+    settings: Settings,
+    classes_a_row: int,
+    most_rows: int,
+    touched_by: list[Shard] | None = None,
 ) -> list[ClassBlock]:
-    """Enough blocks that each one's rows fit in memory, if a row serves several classes and a class has a cap."""
+    """Enough blocks that each one's rows fit in memory, if a row serves several classes and a class has a cap.
+
+    Each class is learned by itself, so the number of blocks may follow the workers' memory.
+    """
     count, row_values = data.classes.count, data.features.values / data.classes.rows
     examples = min(data.classes.rows * classes_a_row, count * most_rows)
     if touched_by is not None:  # large classes are the likeliest to be touched
         examples = min(examples, 4 * examples * sum(each.rows for each in touched_by) // count)
-    needed = ceil(examples * row_values / _BLOCK_VALUES) if data.features.values > _BLOCK_VALUES / 2 else 1
+    most = block_values(task_room(runner))
+    needed = ceil(examples * row_values / most) if data.features.values > most / 2 else 1
     blocks = min(max(needed, partitions(data, settings)), count)
     return [ClassBlock(number, blocks, touched_by) for number in range(blocks)]

@@ -121,7 +121,8 @@ class _Graph:
         )
 
     def profiles(self, shards: list[Shard], touched_by: list[Shard] | None = None) -> list[Task]:
-        blocks = class_blocks(self.data, self.settings, 1 + refine.RIVALS, MOST_OWN_ROWS + MOST_RIVAL_ROWS, touched_by)
+        examples = 1 + refine.RIVALS, MOST_OWN_ROWS + MOST_RIVAL_ROWS
+        blocks = class_blocks(self.runner, self.data, self.settings, *examples, touched_by)
         return [
             self.runner.submit(similarity.profile_block, shards, self.data.classes, block, self.settings.quantise)
             for block in blocks
