@@ -74,7 +74,7 @@ def _normalise(starts: Array, values: Array) -> None:
     for row in range(len(starts) - 1):
         square = 1e-300
         for p in range(starts[row], starts[row + 1]):
-            square += float(values[p]) * float(values[p])
+            square += np.float64(values[p]) ** 2
         for p in range(starts[row], starts[row + 1]):
             values[p] /= np.sqrt(square)
 

@@ -15,9 +15,9 @@ from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.readers.listing import Source, open_source
 
 
-def read_edges(source: Source, encoding: str, classes: Classes) -> tuple[Similarity, int]:
+def read_edges(source: Source, classes: Classes) -> tuple[Similarity, int]:
     """The pairs whose labels are both classes, and the count of the others. The first line may be a header."""
-    lines = list(_lines(source, encoding))
+    lines = list(_lines(source))
     for number, fields in lines:
         if len(fields) not in (2, 3):
             raise InputError(f"{source.name}, line {number}: expected two labels and an optional weight, not {fields}")
@@ -32,11 +32,11 @@ def read_edges(source: Source, encoding: str, classes: Classes) -> tuple[Similar
     return Similarity(pairs[known], values[known]), int(np.count_nonzero(~known))
 
 
-def _lines(source: Source, encoding: str) -> Iterator[tuple[int, list[str]]]:
+def _lines(source: Source) -> Iterator[tuple[int, list[str]]]:
     with open_source(source) as file:
-        text = io.TextIOWrapper(file, encoding, newline="")
+        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
         try:
-            first = text.readline().removeprefix("\ufeff")
+            first = text.readline()
             delimiter = next((mark for mark in "\t;" if mark in first), ",")
             reader = csv.reader(chain([first], text), delimiter=delimiter, skipinitialspace=True, strict=True)
             for row in reader:
@@ -46,7 +46,7 @@ def _lines(source: Source, encoding: str) -> Iterator[tuple[int, list[str]]]:
                 if fields:
                     yield reader.line_num, fields
         except UnicodeError:
-            raise InputError(f"{source.name}: the file is not {encoding}; see --encoding") from None
+            raise InputError(f"{source.name}: the file is not UTF-8; save it as that") from None
         except csv.Error as error:
             raise InputError(f"{source.name}, line {reader.line_num}: {error}") from None
 

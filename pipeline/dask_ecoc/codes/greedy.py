@@ -69,7 +69,7 @@ def similarity_score(similarity: Similarity, messages: Array, agreement: Array) 
     """The sum over pairs of their similarity times the agreement of their words."""
     total = 0.0
     for entry, value in enumerate(similarity.values):
-        total += float(value) * agreement[messages[similarity.pairs[entry, 0]] ^ messages[similarity.pairs[entry, 1]]]
+        total += value * agreement[messages[similarity.pairs[entry, 0]] ^ messages[similarity.pairs[entry, 1]]]
     return total
 
 

@@ -107,6 +107,6 @@ def similar_classes(work: Work, table: File, indexed: tuple[File, File], span: r
 
 
 @stage("similarity")
-def given_similarity(work: Work, source: Source, encoding: str, table: ClassTable) -> Edges:
-    found, ignored = read_edges(source, encoding, load_part(table.part))
+def given_similarity(work: Work, source: Source, table: ClassTable) -> Edges:
+    found, ignored = read_edges(source, load_part(table.part))
     return Edges(work.write_fields(**found._asdict()), ignored)

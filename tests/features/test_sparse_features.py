@@ -1,0 +1,104 @@
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+
+from dask_ecoc import InputError
+from dask_ecoc.features.census import Census, Layout
+from dask_ecoc.features.keys import ABSENT, Vocabulary
+from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.model.parts import Batch, apply_parts
+from dask_ecoc.readers.rows import rows_table
+
+
+def entries(*texts):
+    starts, keys, values = text_entries(pa.chunked_array([list(texts)], pa.string()))
+    return [dict(zip(keys[a:b].tolist(), values[a:b].tolist())) for a, b in pairwise(starts)]
+
+
+def slow_entries(text):
+    words = text.split()
+    prose = np.clip((len(words) - 2) / 8, 0, 1)
+    weights = {"word": 1 + 2 * prose, "pair": 1 + prose, 2: 1 - prose, 3: 1, 4: 1}
+    found = [("word", word) for word in words] + [("pair", pair) for pair in pairwise(words)]
+    found += [(n, f" {word} "[i : i + n]) for word in words for n in (2, 3, 4) for i in range(len(word) + 3 - n)]
+    return {gram: weights[gram[0]] * (1 + np.log(count)) for gram, count in Counter(found).items() if weights[gram[0]]}
+
+
+def test_ngrams_match_their_slow_twin():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("abc1  "), length)) for length in [0, 1, 5, 9, 20, 40, 300, 3000, 7] * 3]
+    fast, slow = entries(*texts), [slow_entries(text) for text in texts]
+    for mine, twin in zip(fast, slow):
+        np.testing.assert_allclose(sorted(mine.values()), sorted(twin.values()), rtol=1e-5)
+    assert [len(a.keys() & b.keys()) for a, b in pairwise(fast)] == [
+        len(a.keys() & b.keys()) for a, b in pairwise(slow)
+    ]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["MOSKVA O'NEIL", " Москва,  oneil!", "Mo\u0301skvá\u00a0o’neil", "ｍｏｓｋｖａ\toneil", "moskva\x00-oneil"],
+)
+def test_spelling_case_and_punctuation_do_not_matter(spelling):
+    assert entries(spelling) == entries("moskva oneil")
+
+
+def test_ideographs_count_as_themselves_and_as_their_sound():
+    latin, capital, background = entries("beijing", "北京", "背景")
+    assert capital.keys() & background.keys() == latin.keys()
+    assert len(capital) == len(latin) + 3
+
+
+def test_vocabulary_finds_places():
+    keys = np.random.default_rng(0).permutation(np.arange(-5000, 5000) << 40)
+    assert Vocabulary(keys[:6000]).find(keys).tolist() == [*range(6000), *[ABSENT] * 4000]
+
+
+def fitted(rows):
+    halves = [Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]
+    return SparseFeaturiser.of(Census.merge(halves), Layout.of(rows))
+
+
+def matrix(featuriser, rows):
+    return apply_parts([featuriser], Batch(rows)).features.toarray()
+
+
+def test_counts_get_tf_idf_and_the_commonest_feature_comes_first():
+    rows = rows_table(sparse=sp.csr_array([[3.0, 1], [0, 1], [0, 2]]))
+    expected = np.array([1, (1 + np.log(3)) * (1 + np.log(2))])
+    np.testing.assert_allclose(matrix(fitted(rows), rows)[0], expected / np.linalg.norm(expected), rtol=1e-5)
+
+
+def test_other_values_are_only_scaled_and_their_signs_split():
+    rows = rows_table(sparse=sp.csr_array([[3e30, -4e30], [0.5, 0], [0.5, 0], [0, -1], [0, 1]]))
+    np.testing.assert_allclose(matrix(fitted(rows), rows)[[0, 4]], [[0.6, 0.8, 0], [0, 0, 1]], rtol=1e-5)
+
+
+def test_unseen_features_are_ignored_and_counted():
+    featuriser = fitted(rows_table(sparse=sp.csr_array([[1.0, 2], [1, 0]])))
+    batch = apply_parts([featuriser], Batch(rows_table(sparse=sp.csr_array([[1.0, 2, 0], [1, 2, 7]]))))
+    assert batch.unseen_features == 1
+    np.testing.assert_array_equal(*batch.features.toarray())
+
+
+def test_text_and_numbers_mix_whatever_the_numbers_unit():
+    prices = np.array([[1.0, 7], [2, 7], [6, 7]])
+    tables = [rows_table(text=["a b", "b", ""], dense=prices * unit + 50) for unit in (1, 1000)]
+    small, large = (matrix(fitted(rows), rows) for rows in tables)
+    np.testing.assert_allclose(small, large, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(small, axis=1), 1, rtol=1e-5)
+    with pytest.raises(InputError, match="trained on rows with text and 2 numbers, but these rows have text$"):
+        matrix(fitted(tables[0]), rows_table(text=["a"]))
+
+
+def test_appended_features_leave_old_rows_as_they_were():
+    old, new = rows_table(text=["red kettle", "blue kettle"]), rows_table(text=["green kettle"])
+    before = fitted(old)
+    after = before.extended(Census.of(new), 3)
+    np.testing.assert_array_equal(matrix(after, old)[:, : before.width], matrix(before, old))
+    assert apply_parts([after], Batch(new)).unseen_features == 0
