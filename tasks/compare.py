@@ -34,7 +34,8 @@ model = dask_ecoc.load(sys.argv[1])
 model.predict(["first row"])
 first = time.perf_counter()
 model.predict(["second row"])
-print(f"import, load and answer one row: {first - start:.2f} s; the next row: {1e3 * (time.perf_counter() - first):.1f} ms")
+second = time.perf_counter()
+print(f"import, load and answer one row: {first - start:.2f} s; the next row: {1e3 * (second - first):.1f} ms")
 """
 
 

@@ -54,3 +54,8 @@ def percent(metrics: dict[str, Any], *names: str) -> list[str]:
     return [
         "" if metrics[name] is None else f"{100 * metrics[name]:.1f}" for name in names or ("top1", "top5", "top10")
     ]
+
+
+def accuracy(ranked: Array, truth: Array) -> str:
+    """Top-1, top-5 and top-10, in percent."""
+    return " / ".join(f"{100 * (ranked[:, :k] == truth[:, None]).any(axis=1).mean():.1f}" for k in (1, 5, 10))
