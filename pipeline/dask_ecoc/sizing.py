@@ -80,7 +80,7 @@ def _dense(shape: Shape, settings: Settings) -> dict[str, int]:
     if not bch:
         experts = (1 if settings.quantise else 4) * classes * rank * axes_count(classes, rank, shape.rows // classes)
         stages["experts"] = max(words, shard + 3 * min(4 * shape.rows * rank, BLOCK_BYTES))
-        stages["blend"] = words + 2 * experts
+        stages["blend"] = words + experts + shard // 2
     return stages
 
 

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, fit_blend, opinions_of
 from dask_ecoc.model.parts import Batch, apply_parts, load_part
 from dask_ecoc.stages.census import ClassTable
@@ -70,12 +69,13 @@ def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range
 
 @stage("blend")
 def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File, validation: list[Shard]) -> Factors:
-    parts, joined, columns = [load_part(decoder.part)], _joined(shapes), []
+    parts, odds, columns = [load_part(decoder.part)], read_fields(priors)["priors"], []
+    joined = _joined(shapes, len(odds))
     for rows in first_rows(validation, _BLEND_ROWS):
         batch = apply_parts(parts, Batch(features=rows.features))
         opinions = opinions_of(batch.outputs, batch.classes, *joined) if shapes else np.zeros_like(batch.scores)
         hits = batch.classes == rows.classes[:, None]
-        columns.append((batch.scores, opinions, read_fields(priors)["priors"][batch.classes], hits, rows.weights))
+        columns.append((batch.scores, opinions, odds[batch.classes], hits, rows.weights))
     return Factors(*fit_blend(*map(np.concatenate, zip(*columns)))) if columns else Factors(1.0, 0.0)
 
 
@@ -88,10 +88,19 @@ def find_priors(work: Work, blocks: list[File], balance: float) -> File:
 
 @stage("blend")
 def gather_experts(work: Work, shapes: list[File], priors: File, factors: Factors) -> File:
-    joined = _joined(shapes if factors.trust else [])
-    return DenseExperts(*joined, read_fields(priors)["priors"], factors.sharpness, factors.trust).save(work)
+    odds = read_fields(priors)["priors"]
+    joined = _joined(shapes if factors.trust else [], len(odds))
+    return DenseExperts(*joined, odds, factors.sharpness, factors.trust).save(work)
 
 
-def _joined(files: list[File]) -> Shapes:
-    blocks: list[list[Array]] = [list(Shapes(**read_fields(file))) for file in files]
-    return Shapes(*map(np.concatenate, zip(*blocks))) if blocks else Shapes(*[np.empty(0, np.float32)] * 4)
+def _joined(files: list[File], classes: int) -> Shapes:
+    """A block at a time, so that the experts are never held twice."""
+    joined, first = [np.empty(0, np.float32)] * len(Shapes._fields), 0
+    for file in files:
+        block = Shapes(**read_fields(file))
+        if not first:
+            joined = [np.empty((classes, *each.shape[1:]), each.dtype) for each in block]
+        for whole, piece in zip(joined, block):
+            whole[first : first + len(piece)] = piece
+        first += len(block.volumes)
+    return Shapes(*joined)
