@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OutputCodeClassifier
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
@@ -151,6 +152,20 @@ def test_switching_from_output_code_classifier_is_a_change_of_import(tmp_path):
     assert ours.score(rows[900:] / 16, labels[900:]) > theirs.score(rows[900:] / 16, labels[900:]) - 0.02
     ours.save(tmp_path / "model")
     assert ECOCClassifier.load(tmp_path / "model").recipe == "bch"
+
+
+def test_an_estimator_gets_dense_features_as_they_are():
+    counts, labels = load_digits(return_X_y=True)
+    theirs, ours = (
+        kind(MultinomialNB(), code_size=1.5, random_state=0).fit(counts, labels).score(counts, labels)
+        for kind in (OutputCodeClassifier, ECOCClassifier)
+    )
+    assert ours > theirs - 0.05
+
+
+def test_object_columns_are_what_their_values_are():
+    frame = pd.DataFrame({"vector": list(POINTS[:, 1:]), "number": POINTS[:, 0].astype(object)})
+    assert ECOCClassifier().fit(frame, BLOBS).score(frame + 1e-3, BLOBS) > 0.95
 
 
 def test_an_estimator_that_needs_pickle_is_pickled_but_not_saved(tmp_path):

@@ -107,7 +107,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             collections.is_collection(X) and collections.is_collection(sample_weight)
         ):
             sample_weight = _checked_weights(sample_weight)
-        columns = frame_columns(X) if is_frame(X) else {}
+        columns = frame_columns(collections.blank(X) if collections.is_collection(X) else X) if is_frame(X) else {}
         with collections.current_runner(self.work, self._threads) as runner:
             rows, labels = collections.store(runner, partial(as_table, columns=columns), X, y, sample_weight)
             if self.code_size is not None:
@@ -194,6 +194,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self._places = pc.index_in(cast(Classes, parts[0]).strings, label_texts(labels)).to_numpy()  # by class number
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
+        if isinstance(X, str):
+            raise InputError("X must be a list with a string for each row, not a single string")
         if is_text(X):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.columns import Converter, kind_of_type
 from dask_ecoc.readers.faults import Faults
+from dask_ecoc.readers.labels import is_list, lengths_of
 from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.roles import Roles, folded
 from dask_ecoc.readers.rows import real_numbers, rows_table
@@ -19,8 +20,8 @@ def as_table(rows: Any, columns: Columns, *, sparse: bool | None = None) -> pa.T
     """Unlabelled rows. A frame gives the named `columns`. Numbers become `sparse` or dense, if that is stated."""
     if isinstance(rows, str) or not (sp.issparse(rows) or hasattr(rows, "__len__")):
         raise InputError(f"rows must be a list of strings, a matrix or a frame, not a {type(rows).__name__}")
-    if is_frame(rows) and any(columns.values()):
-        return _frame_table(rows, columns)
+    if is_frame(rows) and (any(columns.values()) or not sparse):
+        return _frame_table(rows, columns if any(columns.values()) else frame_columns(rows))
     if is_text(rows):
         return rows_table(text=rows)
     if sp.issparse(rows):
@@ -42,12 +43,13 @@ def is_frame(rows: Any) -> bool:
 
 
 def frame_columns(frame: Any) -> Columns:
-    """Each column's type says what it is: categories are categorical, and other strings are text."""
+    """Each column's type says what it is: categories are categorical, other strings are text, and the rest numbers."""
     columns: Columns = {"text_columns": [], "categorical_columns": [], "numeric_columns": []}
     if len(set(map(folded, frame.columns))) < len(frame.columns):
         raise InputError("two columns of the frame have the same name; rename one")
     for name, dtype in frame.dtypes.items():
-        role = "categorical" if dtype.name == "category" else "text" if dtype.kind in "OU" else "numeric"
+        is_words = dtype.kind in "OU" and isinstance(next(iter(frame[name].dropna()), ""), str)
+        role = "categorical" if dtype.name == "category" else "text" if is_words else "numeric"
         columns[f"{role}_columns"].append(name)
     return columns
 
@@ -64,6 +66,7 @@ def _frame_table(frame: Any, columns: Columns) -> pa.Table:
         raise InputError(f"a column of the frame mixes types: {error}") from error
     faults = Faults(len(frame))
     arrays = {name: table[name].combine_chunks() for name in roles.used}
-    batch = Converter(ReadOptions(), roles).batch(arrays, faults)
+    widths = {name: int(lengths_of(array).max(initial=1)) for name, array in arrays.items() if is_list(array.type)}
+    batch = Converter(ReadOptions(), roles, widths=widths).batch(arrays, faults)
     faults.refuse_any()
     return batch.table()

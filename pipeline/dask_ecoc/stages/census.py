@@ -97,12 +97,16 @@ def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, ol
 
 
 @stage("census")
-def make_featuriser(work: Work, counts: list[Counts], layout: Layout, may_be_dense: bool = True) -> Features:
+def make_featuriser(
+    work: Work, counts: list[Counts], layout: Layout, may_be_dense: bool = True, scaled: bool = True
+) -> Features:
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
     dense = may_be_dense and bool(is_dense(census, layout))
     featuriser = DenseFeaturiser.of(census, layout) if dense else SparseFeaturiser.of(census, layout)
+    if isinstance(featuriser, DenseFeaturiser) and not scaled:
+        featuriser = featuriser.unscaled()
     if not featuriser.width:
         raise InputError("no training row has any features")
     values = census.rows * featuriser.width if dense else census.values + census.rows * layout.numbers
