@@ -5,6 +5,7 @@ statistics   the dense statistics pass on ImageNet's shape, against BLAS alone o
 dense-rows   ten times the rows, dense
 sparse-rows  ten times the rows, sparse
 million      1,000,000 classes, sparse
+bch          the smaller sparse set with the bch recipe
 wide         SUN397's 90,000 dense features and 397 classes, with ten rows a class
 """
 
@@ -19,9 +20,10 @@ import numpy as np
 from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
-from dask_ecoc.graph.data import prepare
+from dask_ecoc.graph.data import Data, prepare
 from dask_ecoc.graph.dense import gather_statistics
 from dask_ecoc.graph.inputs import parse
+from dask_ecoc.graph.runner import Runner
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.settings import Settings
@@ -36,32 +38,47 @@ _BLAS_SHARDS = 8  # whose rows go to BLAS in one call
 
 
 def statistics(scratch: Path, scale: float) -> None:
-    """Ours is everything from shards on disk to scatter matrices on disk. BLAS gets the rows in memory."""
-    rows, features, classes = (round(scale * each) for each in (212_000, 6144, 21_841))  # 12,000 rows are held out
-    training = write_dense(scratch / "train", rows, features, classes)
+    training = write_dense(scratch / "train", *(round(scale * each) for each in (200_000, 6144, 21_841)))
     with scratch_runner(scratch) as runner:
-        data = prepare(runner, parse(runner, list_sources([str(training)]), ReadOptions()), None, Settings())
-        start = time.perf_counter()
-        sums = gather_statistics(runner, data.shards, classes)
-        runner.result(runner.submit(find_scatter, sums.grams, sums.blocks, features))
-        ours, blas, gram = time.perf_counter() - start, 0.0, np.zeros((features, features), np.float32, order="F")
-        for first in range(0, len(data.shards), _BLAS_SHARDS):
-            matrix = np.concatenate([shard.read().features for shard in data.shards[first : first + _BLAS_SHARDS]])
-            with threadpool_limits(WORKERS):
-                start = time.perf_counter()
-                ssyrk(1.0, matrix.T, 1.0, gram, overwrite_c=True)
-                blas += time.perf_counter() - start
+        time_statistics(runner, shard(runner, training))
+
+
+def shard(runner: Runner, training: Path) -> Data:
+    return prepare(runner, parse(runner, list_sources([str(training)]), ReadOptions()), None, Settings())
+
+
+def time_statistics(runner: Runner, data: Data) -> None:
+    """Ours is everything from shards on disk to scatter matrices on disk. BLAS gets the rows in memory."""
+    shards, features, classes = data.shards + data.held_out, data.features.width, data.classes.count
+    start = time.perf_counter()
+    sums = gather_statistics(runner, shards, classes)
+    runner.result(runner.submit(find_scatter, sums.grams, sums.blocks, features))
+    ours, blas, gram = time.perf_counter() - start, 0.0, np.zeros((features, features), np.float32, order="F")
+    for first in range(0, len(shards), _BLAS_SHARDS):
+        matrix = np.concatenate([each.read().features for each in shards[first : first + _BLAS_SHARDS]])
+        with threadpool_limits(WORKERS):
+            start = time.perf_counter()
+            ssyrk(1.0, matrix.T, 1.0, gram, overwrite_c=True)
+            blas += time.perf_counter() - start
     header = "Rows", "Features", "Classes", "Statistics, s", "X'X by BLAS alone, s", "Ratio"
-    print_table(header, [(data.rows, features, classes, f"{ours:.1f}", f"{blas:.1f}", f"{ours / blas:.2f}")])
+    print_table(header, [(data.classes.rows, features, classes, f"{ours:.1f}", f"{blas:.1f}", f"{ours / blas:.2f}")])
 
 
 def trained(
-    write: Callable[..., Path], sizes: list[int], features: int, classes: int, scratch: Path, scale: float
+    write: Callable[..., Path],
+    sizes: list[int],
+    features: int,
+    classes: int,
+    scratch: Path,
+    scale: float,
+    **settings: str,
 ) -> None:
     classes, results, rows = round(scale * classes), [], []
     test = write(scratch / "test", min(_TEST_ROWS, sizes[0] // 8), features, classes, seed=1)
     for count in (round(scale * each) for each in sizes):
-        results.append(result := watch(scratch, write(scratch / f"train-{count}", count, features, classes), test))
+        results.append(
+            result := watch(scratch, write(scratch / f"train-{count}", count, features, classes), test, **settings)
+        )
         print_stages(result)
         megabytes = (f"{each / 1e6:.0f}" for each in (result.worker_bytes, result.total_bytes, result.model_bytes))
         rows.append(
@@ -85,6 +102,7 @@ PARTS = {
     "statistics": statistics,
     "dense-rows": partial(trained, write_dense, [200_000, 2_000_000], 256, 5000),
     "sparse-rows": partial(trained, write_sparse, [400_000, 4_000_000], 200_000, 10_000),
+    "bch": partial(trained, write_sparse, [400_000], 200_000, 10_000, recipe="bch"),
     "wide": partial(trained, write_dense, [3970], 90_000, 397),
     "million": partial(trained, write_sparse, [3_000_000], 2_000_000, 1_000_000),
 }

@@ -86,7 +86,7 @@ def _dense(shape: Shape, settings: Settings) -> dict[str, int]:
 
 def _entries(shape: Shape) -> int:
     """Pairs of a class and a feature that its rows have. Further rows of a class bring ever fewer new ones."""
-    a_class = shape.values / shape.rows * (shape.rows / shape.classes) ** 0.7
+    a_class = shape.values / shape.rows * (shape.rows / shape.classes) ** 0.85
     return int(min(shape.classes * min(a_class, shape.features), max(1 << 26, 2048 * shape.classes)))
 
 
@@ -98,6 +98,7 @@ def _grouped(shape: Shape, settings: Settings) -> dict[str, int]:
     return {
         "profiles": 2 * table,
         "index": max(2 * table, table + 2 * index + 24 * shape.features),
+        "grouping": 24 * min(_entries(shape), max(1 << 22, 32 * shape.classes)),
         "train": max(5 * segment + shard, 2 * scorer),
         "calibrate": table + index + scorer + shard,
     }
