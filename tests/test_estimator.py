@@ -121,7 +121,7 @@ def test_a_frame_of_mixed_columns_gives_a_model_for_files_with_them(ecoc, tmp_pa
 @pytest.mark.parametrize("kind", ["text", "dense"])
 def test_weights_decide_between_conflicting_rows(kind, recipe):
     rng, truth = np.random.default_rng(0), np.arange(600) % 3
-    rows = [f"{('pan', 'lid', 'wok')[each]} {rng.integers(40)}" for each in truth]
+    rows = [f"{('pan', 'lid', 'wok')[each]} {rng.integers(10**6)}" for each in truth]
     if kind == "dense":
         rows = rng.normal(size=(600, 3)) + 8 * np.eye(3)[truth]
     shifted = np.arange(600) < 300
