@@ -38,8 +38,8 @@ class Adviser:
         settings: Settings,
         gate: float = 0,
     ) -> None:
-        self.runner, self.recipe, self.settings = runner, recipe, settings
-        data = prepare(runner, rows, validation, settings, gate, sampled=True)
+        self.runner, self.recipe, self.settings = runner, recipe, settings.model_copy(update={"compress": None})
+        data = prepare(runner, rows, validation, self.settings, gate, sampled=True)
         self.data = replace(data, held_out=[])  # no model may learn the rows that judge it
 
     def report(self, dimensions: Sequence[int], tolerance: float) -> dict[str, Any]:
