@@ -6,6 +6,7 @@ else. The model is then compared with one from a local cluster. Needs Linux, ipr
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -128,6 +129,7 @@ def train(hosts: Hosts, inputs: tuple[object, object], store: object, *cluster: 
 @click.command(help=__doc__)
 @data_option
 def main(data: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the namespaces are removed
     inputs = build("cities", data.resolve())
     with tempfile.TemporaryDirectory() as folder, network(), ExitStack() as stack:
         hosts = Hosts(Path(folder), stack)

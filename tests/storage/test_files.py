@@ -16,7 +16,7 @@ def folder(request, tmp_path):
 
 def test_a_write_that_fails_leaves_the_old_file(folder):
     files.write(f"{folder}/a", b"old")
-    with pytest.raises(StorageError, match="cannot write .*/a: no room"), files.replacing(f"{folder}/a") as file:
+    with pytest.raises(StorageError, match=r"cannot write .*/a: no room"), files.replacing(f"{folder}/a") as file:
         file.write(b"half of the new")
         raise OSError("no room")
     assert files.read_if_present(f"{folder}/a") == b"old"
