@@ -34,7 +34,8 @@ def show_bounds(bounds: list[dict[str, Any]]) -> None:
     low, high, *decoding = (Bound(**each) for each in bounds)
     click.echo(f"\ntop-1 error: from {low.value:.2%} to {high.value:.2%}, with confidence {high.confidence:.0%}")
     click.echo(f"This exact interval is the one to read. Assumes {high.assumes}.")
-    for each in decoding or ["No decoding bound applies: they need plain decoding of linear columns, without zeros."]:
+    none = "No decoding bound applies: they need plain decoding of linear columns, without zeros."
+    for each in [*map(str, decoding)] or [none]:
         click.echo(each)
 
 
