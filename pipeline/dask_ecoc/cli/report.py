@@ -17,9 +17,9 @@ from dask_ecoc.settings import ClusterSettings
 @click.option("--out", metavar="FILE", help="The page to write. By default MODEL.html, beside the model.")
 @reads_input
 def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
-    """Write an HTML page about a model's accuracy, mistakes and training.
+    """Write an HTML page about a model.
 
-    It is measured on the labelled rows of INPUT, or else on training's test or validation rows.
+    Accuracy and mistakes are measured on the labelled rows of INPUT, or else on training's test or validation rows.
     """
     from dask_ecoc.graph.predict import open_model
     from dask_ecoc.model.folder import read_run
