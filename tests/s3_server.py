@@ -50,8 +50,6 @@ def server_command(folder: Path, ports: Sequence[int], s3_host: str = "127.0.0.1
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     port_options = [f"-{listener}.port{kind}" for listener in reversed(_LISTENERS) for kind in ("", ".grpc")]
     return [
-        "env",
-        "WEED_MASTER_VOLUME_GROWTH_COPY_1=1",  # a new server waits ten seconds before it adds a second volume
         str(find_weed()),
         "server",
         f"-dir={folder}",

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 
 import pytest
@@ -128,13 +129,16 @@ def test_warm_starts_are_counted_and_retention_spares_their_checkpoints(project)
     assert {path.parts[-3] for path in project.store.glob("work/*/*/marker.json")} == {"parse"}
 
 
-@pytest.mark.parametrize("victims", ["versions/*/checkpoint.json", "work/shard/*/*"])
-def test_a_damaged_checkpoint_means_a_full_run(project, victims):
+@pytest.mark.parametrize("victims", ["versions/*/checkpoint.json", "versions/*/record.json", "work/shard/*/*"])
+def test_a_damaged_checkpoint_or_record_means_a_full_run(project, ecoc, victims):
     for path in project.store.glob(victims):
         os.truncate(path, 10)
     project.add("c.tsv", added_rows())
     summary = project.run("[store]\nmargin = 1")
-    assert (summary["result"], summary["start"]) == ("promoted", "full") and "checkpoint" in summary["reason"]
+    assert (summary["result"], summary["start"]) == ("promoted", "full") and re.search(
+        "checkpoint|record", summary["reason"]
+    )
+    assert "*       2" in ecoc("versions", project.store).stdout
     assert len(project.classes()) == CLASSES + 1
 
 

@@ -66,12 +66,18 @@ def versions(store: str, as_json: bool) -> None:
         return
     click.echo("  version  created (UTC)     verdict   start         rows    classes  gate top-1")
     for each in listed:
-        gate = each["metrics"].get("gate")
+        created = each["created"][:16].replace("T", " ")
         click.echo(
-            f"{'*' if each['current'] else ' '} {each['number']:7}  {each['created'][:16].replace('T', ' ')}  "
-            f"{each['verdict']}  {each['start']:5}  {each['rows']:11,}  {each['classes']:9,}  "
-            + (f"{gate['new']['top1']:10.2%}" if gate else "")
+            f"{'*' if each['current'] else ' '} {each['number']:7}  {created}  {each['verdict']}  {_recorded(each)}"
         )
+
+
+def _recorded(version: dict[str, Any]) -> str:
+    if "start" not in version:
+        return "its record is damaged"
+    gate = version["metrics"].get("gate")
+    top1 = f"  {gate['new']['top1']:10.2%}" if gate else ""
+    return f"{version['start']:5}  {version['rows']:11,}  {version['classes']:9,}{top1}"
 
 
 @click.command()

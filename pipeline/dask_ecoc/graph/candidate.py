@@ -33,7 +33,8 @@ class Candidate:
     policy: StoreSettings
     files: StoreFiles
     draft: Version
-    current: tuple[Version, Record] | None
+    current: Version | None
+    record: Record | None  # the current version's
     rows: dict[str, Parsed] = field(default_factory=dict)  # by role
     options: ReadOptions = field(default_factory=ReadOptions)  # with the feature columns that were found
     seconds: dict[str, float] = field(default_factory=dict)
@@ -75,7 +76,7 @@ class Candidate:
             given=given,
             layout=str(self.rows["train"].layout),
             libraries={"python": platform.python_version()} | {name: installed(name) for name in _LIBRARIES},
-            parent=self.current[0].number if self.current else None,
+            parent=self.current.number if self.current else None,
             rows=fitted.facts["rows"],
             classes=fitted.facts["classes"],
             seconds=self.seconds,
@@ -93,7 +94,9 @@ class Candidate:
     def _warm(self, given: Given) -> tuple[Fitted, SavedModel, dict[str, Any]]:
         if self.current is None:
             raise ColdStart("the store has no version yet")
-        (version, record), train = self.current, self.rows["train"]
+        version, record, train = self.current, self.record, self.rows["train"]
+        if record is None:
+            raise ColdStart(f"the record of version {version.number} is damaged")
         if given.repeats(record.given):
             raise ColdStart(f"the model of version {version.number} is damaged")
         if obstacle := given.obstacle(record.given):
@@ -123,15 +126,15 @@ class Candidate:
         alone = {"new": model}
         if self.current is None:
             return gate.score(self.runner, alone, self.rows, share), None
-        version, record = self.current
-        url = self.files.url(version.model)
+        url, record = self.files.url(self.current.model), self.record
+        unlearned = min(share, record.gate_share) if record else 0  # without its record, only test rows can judge
         try:
             require_description(url)
             current = open_model(url)[0]
-            if _columns(current) != _columns(model) or record.layout != str(self.rows["train"].layout):
+            if _columns(current) != _columns(model) or (record and record.layout != str(self.rows["train"].layout)):
                 unlike = "it reads other columns or features than the current version, so the two cannot be compared"
                 return gate.score(self.runner, alone, self.rows, share), unlike
-            scores = gate.score(self.runner, alone | {"current": current}, self.rows, min(share, record.gate_share))
+            scores = gate.score(self.runner, alone | {"current": current}, self.rows, unlearned)
         except DamagedFileError as error:
             if not error.url.startswith(f"{url}/"):
                 raise

@@ -80,7 +80,7 @@ class _Run:
         current = self.state.version(self.state.current)
         for version in filter(None, [current, *self.state.versions[-1:]]):
             record = read_record(self.files, version)
-            if not given.repeats(record.given):
+            if not (record and given.repeats(record.given)):
                 continue
             try:
                 if current:
@@ -101,11 +101,11 @@ class _Run:
         from dask_ecoc.graph.cluster import cluster_runner
 
         version, draft = self.state.version(self.state.current), draft_version(self.files, self.summary.run)
-        current = (version, read_record(self.files, version)) if version else None
+        before = read_record(self.files, version) if version else None
         firsts = [listed[0].path for listed in sources.values()]
         with cluster_runner(self.manifest.cluster, self.files.url(WORK), firsts) as runner, watch(runner):
             runner.guards.append(self.lease.check)
-            candidate = Candidate(runner, self.manifest, self.policy, self.files, draft, current)
+            candidate = Candidate(runner, self.manifest, self.policy, self.files, draft, version, before)
 
             def pipeline() -> Record | None:
                 parsed = candidate.read(sources, given)
@@ -113,6 +113,10 @@ class _Run:
 
             try:
                 record = runner.repairing(pipeline)
+            except StorageError:
+                with suppress(StorageError):  # on a full disk, half a model takes the room that the next attempt needs
+                    self.files.remove(self.files.names(draft.folder))
+                raise
             finally:
                 self.summary.stages, self.summary.notes = runner.stages(), list(runner.notes)
                 self.summary.seconds = dict(candidate.seconds)

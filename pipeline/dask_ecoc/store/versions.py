@@ -1,5 +1,6 @@
 """Adding a version to a store, and moving the pointer between versions."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -66,19 +67,19 @@ def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record,
     return lease.change_state(add)
 
 
-def read_record(files: StoreFiles, version: Version) -> Record:
-    if record := files.read(version.record, Record):
-        return record
-    raise DamagedFileError(files.url(version.record))
+def read_record(files: StoreFiles, version: Version) -> Record | None:
+    """None if it is missing or damaged, which must not stop every later run."""
+    with suppress(DamagedFileError):
+        return files.read(version.record, Record)
+    return None
 
 
 def work_of(files: StoreFiles, version: Version) -> list[str]:
     """A damaged checkpoint is of no use, so it has no claim on work files."""
-    try:
-        stored = files.read(version.checkpoint, StoredCheckpoint)
-    except DamagedFileError:
-        return []
-    return stored.work if stored else []
+    with suppress(DamagedFileError):
+        if stored := files.read(version.checkpoint, StoredCheckpoint):
+            return stored.work
+    return []
 
 
 def require_description(url: str) -> None:
@@ -100,11 +101,12 @@ def verify_model(url: str) -> None:
 def describe_versions(files: StoreFiles) -> list[dict[str, Any]]:
     state, described = read_state(files), []
     for version in state.versions:
-        record = read_record(files, version).model_dump(mode="json")
-        given = record.pop("given")
         line = version.model_dump(mode="json", include={"number", "created", "verdict"})
         place = {"current": version.number == state.current, "model": shown(files.url(version.model))}
-        described.append(line | place | record | {"inputs": given["inputs"], "settings": given["settings"]})
+        if record := read_record(files, version):
+            place |= record.model_dump(mode="json", exclude={"given"})
+            place |= record.given.model_dump(mode="json", exclude={"parts"})
+        described.append(line | place)
     return described
 
 
