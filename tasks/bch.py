@@ -122,7 +122,7 @@ def main(data: Path) -> None:
         run, usage = ecoc("train", train, "--test", test, "--recipe", "bch", "--workers", WORKERS, "--out", model)
         facts, parts = ecoc("inspect", model)[0], model_parts(model)
         seconds = {name: stage["seconds"] for name, stage in run["stages"].items()}
-        rows = featurised(parts, read_rows(train))
+        similar, rows = seconds["profiles"] + seconds["similarity"], featurised(parts, read_rows(train))
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         with threadpool_limits(1):
             figures = {
@@ -130,7 +130,7 @@ def main(data: Path) -> None:
                 "whole command": f"{usage.seconds:.0f} s; {facts['columns']} columns; {facts['bytes'] / 1e6:.0f} MB",
                 "peak memory, all processes": f"{usage.peak_bytes / 1e9:.1f} GB",
                 "greedy score against random assignments": f"z = {facts['assignment']['z']:.0f}",
-                "similarity and training, task time": f"{seconds['profiles'] + seconds['similarity']:.0f} s and {seconds['train']:.0f} s",
+                "similarity and training, task time": f"{similar:.0f} s and {seconds['train']:.0f} s",
                 "10 nearest neighbours found": f"{neighbour_recall(parts, *rows):.1%}",
                 "a column and pass, against Vowpal Wabbit from its cache": training(parts, *rows, Path(folder)),
                 "exact top-10 a row, against a BLAS product": decoding(parts, featurised(parts, read_rows(test))[0]),

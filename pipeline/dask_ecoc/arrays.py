@@ -86,11 +86,17 @@ def unit_rows(matrix: Sparse) -> Sparse:
 
 
 @kernel
-def _mark_largest(starts: Array, values: Array, most: int, kept: Array) -> None:
+def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
+    """Floats that are not negative are ordered as their bits, so the least to keep can be found a bit at a time."""
     for row in range(len(starts) - 1):
-        own, marks = values[starts[row] : starts[row + 1]], kept[starts[row] : starts[row + 1]]
+        own, marks = bits[starts[row] : starts[row + 1]], kept[starts[row] : starts[row + 1]]
         if len(own) > most:
-            least, room = np.partition(own, len(own) - most)[len(own) - most], most
+            least, room = 0, most
+            for bit in range(30, -1, -1):
+                trial, count = np.int32(least | 1 << bit), 0
+                for p in range(len(own)):
+                    count += own[p] >= trial
+                least |= (count >= most) << bit
             for p in range(len(own)):
                 marks[p] = own[p] > least
                 room -= marks[p]
@@ -100,9 +106,9 @@ def _mark_largest(starts: Array, values: Array, most: int, kept: Array) -> None:
 
 
 def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Array]:
-    """Keep the `most` largest values of each row, the first among equals: the new offsets, and a mask of entries."""
+    """Keep each row's `most` largest values, none being negative: the new offsets, and a mask of entries."""
     kept = np.ones(len(values), bool)
-    _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]), most, kept)
+    _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]).view(np.int32), most, kept)
     return offsets_of(np.minimum(np.diff(starts), most)), kept
 
 

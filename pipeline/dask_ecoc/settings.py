@@ -44,7 +44,7 @@ class Settings(Frozen):
     assignment: Literal["greedy", "random", "tree"] | None = Field(
         default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
     )
-    quantise: bool = Field(default=True, description="Store weights in 8 bits, and drop the smallest.")
+    quantise: bool = Field(default=True, description="Store weights in 8 bits.")
     compress: PositiveInt | Literal["auto"] | None = Field(
         default=None, description="Project features at random to this many dimensions, or 'auto'."
     )

@@ -92,7 +92,7 @@ def test_text_and_numbers_mix_whatever_the_numbers_unit():
     small, large = (matrix(fitted(rows), rows) for rows in tables)
     np.testing.assert_allclose(small, large, atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(small, axis=1), 1, rtol=1e-5)
-    with pytest.raises(InputError, match="trained on rows with text and 2 numbers, but these rows have text$"):
+    with pytest.raises(InputError, match=r"trained on rows with text and 2 numbers, but these rows have text$"):
         matrix(fitted(tables[0]), rows_table(text=["a"]))
 
 

@@ -8,6 +8,7 @@ import click
 
 from dask_ecoc.cli.flags import flags, given
 from dask_ecoc.cli.train import train_job
+from dask_ecoc.graph.launch import prepare_workers
 from dask_ecoc.settings import ClusterSettings, Job, checked
 
 _EXAMPLES = ["Munchen", "Nueva York", "Санкт-Петербург", "Kopenhaagen", "東京"]
@@ -20,14 +21,15 @@ _EXAMPLES = ["Munchen", "Nueva York", "Санкт-Петербург", "Kopenhaa
 @flags(ClusterSettings)
 def demo(keep: Path | None, **values: Any) -> None:
     """Train on the names of 8,952 cities, evaluate, and show a few predictions."""
+    cluster = checked(ClusterSettings, given(ClusterSettings, values))
+    prepare_workers(cluster)
     from dask_ecoc.demo import CITIES_LEAST_NAMES, place_names, write_places
     from dask_ecoc.model.model import load
 
-    cluster = checked(ClusterSettings, given(ClusterSettings, values))
     with tempfile.TemporaryDirectory(prefix="ecoc-demo-", ignore_cleanup_errors=True) as scratch:
         folder = keep or Path(scratch)
         click.echo("Learning which city a name, in any language, belongs to (data: GeoNames, CC BY 4.0).", err=True)
-        click.echo("The first run also compiles the kernels, which takes about a minute.", err=True)
+        click.echo("The first run also compiles the kernels, which takes half a minute or more.", err=True)
         train, test = write_places(folder, "cities", CITIES_LEAST_NAMES)
         train_job(Job(train=(str(train),), test=(str(test),), out=str(folder / "model"), cluster=cluster))
         predictions, names = load(folder / "model").predict(_EXAMPLES, top=3), place_names()

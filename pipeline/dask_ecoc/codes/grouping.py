@@ -2,47 +2,55 @@
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, Csr, Sparse, csr, kernel, leaf_kernel
+from dask_ecoc.arrays import Array, Csr, Sparse, csr, kernel
+from dask_ecoc.simd import prefetch
 
-_ROUNDS = 8
+_ROUNDS, _FULL_ROUNDS = 8, 2
+_SAMPLE = 16_384
+_AHEAD = 4
 _SETTLED = 0.01  # stop when a smaller share of the classes changes side
 
 
-@leaf_kernel
-def _add(centroids: Csr, member: int, factor: float, axis: Array) -> None:
+@kernel
+def _move(centroids: Csr, members: Array, changes: Array, axis: Array) -> None:
+    """Add each member's centroid, times its change of side, to the axis."""
     starts, features, values = centroids
-    for p in range(starts[member], starts[member + 1]):
-        axis[features[p]] += np.float32(factor) * values[p]
+    for i, member in enumerate(members):
+        if changes[i] != 0:
+            for p in range(starts[member], starts[member + 1]):
+                axis[features[p]] += changes[i] * values[p]
 
 
 @kernel
-def _halve(centroids: Csr, members: Array, axis: Array) -> None:
-    """Reorder shuffled members so that each half is a cluster. `axis` is scratch, zero before and after."""
+def _lean(centroids: Csr, members: Array, sides: Array, axis: Array, lean: Array) -> None:
+    """How far each member lies along the axis. A class has no say in its own place."""
     starts, features, values = centroids
-    count, half = len(members), (len(members) + 1) // 2
-    side, lean = np.zeros(count, np.float32), np.empty(count, np.float32)
-    side[0], side[-1] = 1, -1
-    _add(centroids, members[0], 1, axis)
-    _add(centroids, members[-1], -1, axis)
-    order = np.arange(count)
-    for _ in range(_ROUNDS):
-        for i, member in enumerate(members):
-            dot, own = np.float32(0), side[i]
-            for p in range(starts[member], starts[member + 1]):
-                dot += values[p] * (axis[features[p]] - own * values[p])  # a class has no say in its place
-            lean[i] = -dot
-        order, moved = np.argsort(lean, kind="mergesort"), 0
-        for rank, place in enumerate(order):
-            new = 1 if rank < half else -1
-            if new != side[place]:
-                _add(centroids, members[place], new - side[place], axis)
-                side[place], moved = new, moved + 1
-        if moved <= _SETTLED * count:
-            break
-    for member in members:
+    for i, member in enumerate(members):
+        later = starts[members[min(i + _AHEAD, len(members) - 1)]]
+        for place in range(later, later + 48, 16):
+            prefetch(features, place)
+            prefetch(values, place)
+        dot = np.float32(0)
         for p in range(starts[member], starts[member + 1]):
-            axis[features[p]] = 0
-    members[:] = members[order]
+            dot += values[p] * (axis[features[p]] - sides[i] * values[p])
+        lean[i] = dot
+
+
+def _halve(centroids: Csr, members: Array, axis: Array) -> Array:
+    """Shuffled members in a new order, in which each half is a cluster. `axis` is scratch, zero before and after."""
+    sides, lean = np.zeros((2, len(members)), np.float32)
+    wanted = np.float32([1, -1])
+    for round_ in range(_ROUNDS):  # the first rounds only find the direction, so a sample will do
+        _move(centroids, members[: len(wanted)], wanted - sides[: len(wanted)], axis)
+        sides[: len(wanted)] = wanted
+        count = len(members) if round_ >= _ROUNDS - _FULL_ROUNDS else min(len(members), _SAMPLE)
+        _lean(centroids, members[:count], sides, axis, lean)
+        order, wanted = np.argsort(-lean[:count], kind="stable"), np.ones(count, np.float32)
+        wanted[order[(count + 1) // 2 :]] = -1
+        if np.count_nonzero(wanted != sides[:count]) <= _SETTLED * count and count == len(members):
+            break
+    axis[:] = 0
+    return members[order]
 
 
 def tree_paths(centroids: Sparse, depth: int, rng: np.random.Generator) -> Array:
@@ -50,10 +58,7 @@ def tree_paths(centroids: Sparse, depth: int, rng: np.random.Generator) -> Array
     rows, axis = csr(centroids), np.zeros(centroids.shape[1], np.float32)
     nodes = [np.arange(centroids.shape[0])]
     for _ in range(depth):
-        for members in nodes:
-            if len(members) > 2:
-                rng.shuffle(members)
-                _halve(rows, members, axis)
+        nodes = [_halve(rows, rng.permutation(each), axis) if len(each) > 2 else each for each in nodes]
         nodes = [half for members in nodes for half in np.array_split(members, 2)]
     paths = np.empty(centroids.shape[0], np.int32)
     paths[np.concatenate(nodes)] = np.repeat(np.arange(len(nodes)), [len(members) for members in nodes])

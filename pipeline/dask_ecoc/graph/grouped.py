@@ -20,7 +20,7 @@ from dask_ecoc.stages.train import Schedule
 
 _GROUP_SIZE = 48
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
-_SEGMENTS = 2
+_SEGMENTS = 4
 _RATE = 8.0
 _ASSIGNMENT = "tree"
 
@@ -132,7 +132,7 @@ class _Graph:
         """Each segment's grouping is a tree whose upper levels are one task, and each subtree below them another."""
         submit, count, codes = self.runner.submit, self.data.classes.count, []
         sketches = [submit(similarity.sketch_block, block, count, self.schedule.features) for block in profiles]
-        upper = int(np.clip(log2(partitions(self.data, self.settings) / self.segments) - 1, 0, self.bits - 3))
+        upper = int(np.clip(log2(partitions(self.data, self.settings) / self.segments), 0, self.bits - 3))
         for seed in ((self.settings.seed, segment) for segment in range(self.segments)):
             top = submit(similarity.split_classes, sketches, None, 0, upper, seed) if upper else None
             subtrees = [
@@ -148,7 +148,7 @@ class _Graph:
 
     def segment(self, shards: list[Shard], decoder: Task) -> Task:
         submit, schedule = self.runner.submit, self.schedule
-        pieces = spans(len(shards), partitions(self.data, self.settings) // (2 * self.segments))
+        pieces = spans(len(shards), partitions(self.data, self.settings) // max(self.segments, _SEGMENTS))
         trained = [
             submit(train.train_segment, shards[piece.start : piece.stop], decoder, 0, schedule, None)
             for piece in pieces

@@ -10,7 +10,7 @@ from dask_ecoc.learners.linear import FIRST_HISTORY, adagrad_step, padded, row_o
 from dask_ecoc.simd import prefetch
 
 LOSSES = ("squared", "logistic", "hinge")
-RATES = {"squared": 0.3, "logistic": 1.0, "hinge": 0.3}
+RATES = {"squared": 0.3, "logistic": 1.0, "hinge": 0.6}
 _BIAS_RATE = 0.1  # of the rate: a bias is a feature that every row has, with a large value
 
 

@@ -14,6 +14,7 @@ from dask_ecoc.model.parts import SHORTLIST, Batch, Part
 
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _CUES = 4
+_LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
 
 
 def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
@@ -25,8 +26,8 @@ def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
 
 
 def _factors(gaps: Array, cues: Array, sharpness: Array, presence: Array) -> tuple[Array, Array, Array]:
-    exponents = gaps * np.exp(np.clip(cues @ sharpness, -20, 20))[:, None]
-    shares = np.exp(exponents)
+    exponents = gaps * np.exp(np.clip(cues @ sharpness, -20, 20), dtype=np.float32)[:, None]
+    shares = np.exp(np.maximum(exponents, _LEAST_EXPONENT))
     return exponents, shares / shares.sum(axis=1, keepdims=True), 0.5 + 0.5 * np.tanh(cues @ presence / 2)
 
 
@@ -46,20 +47,20 @@ class Calibrator(Part):
         if scale is None:
             spread = float(np.mean(scores[:, 0] - scores[:, -1])) if len(scores) else 0.0
             scale = 6 / spread if spread > 0 else 1.0
-        gaps, cues = _cues(scores.astype(np.float64), scale)
-        listed, start = hits.any(axis=1), np.zeros(2 * _CUES)
+        gaps, cues = _cues(scores.astype(np.float32), scale)
+        listed, places, start = hits.any(axis=1), hits.argmax(axis=1), np.zeros(2 * _CUES)
 
         def loss(values: Array) -> tuple[float, Array]:
             exponents, shares, _ = _factors(gaps, cues, values[:_CUES], values[_CUES:])
             odds = cues @ values[_CUES:]
-            true = (exponents * hits).sum(axis=1)
+            true = exponents[np.arange(len(hits)), places].astype(float) * listed
             total = np.logaddexp(0, np.where(listed, -odds, odds)).sum() - (true + np.log(shares[:, 0]))[listed].sum()
-            by_sharpness = ((shares * exponents).sum(axis=1) - true) * listed
+            by_sharpness = (np.einsum("ij,ij->i", shares, exponents) - true) * listed
             by_odds = 0.5 + 0.5 * np.tanh(odds / 2) - listed
             gradient = np.concatenate([by_sharpness @ cues, by_odds @ cues])
             return total + _PRIOR * values @ values / 2, gradient + _PRIOR * values
 
-        fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-7}).x.astype(np.float32)
+        fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x.astype(np.float32)
         return cls(scale, fitted[:_CUES], fitted[_CUES:], complete)
 
     def apply(self, batch: Batch) -> None:

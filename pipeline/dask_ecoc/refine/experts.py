@@ -41,12 +41,15 @@ def _train(
     signs: Array,
     bounds: Array,
     slots: Array,
-    room: int,
+    largest: tuple[int, int],
     weights: Array,
 ) -> None:
-    """Class c learns from rows `chosen[bounds[c] : bounds[c + 1]]`; `signs` holds their signed importance."""
+    """Class c learns from rows `chosen[bounds[c] : bounds[c + 1]]`; `signs` holds their signed importance.
+
+    `largest` is the most rows, and the most entries, that any class has.
+    """
     (starts, features), (row_starts, row_features, row_values) = table, rows
-    most, last = np.diff(bounds).max(), len(chosen) - 1
+    (most, room), last = largest, len(chosen) - 1
     ends, places, values = np.zeros(most + 1, np.uint32), np.empty(room + 1, np.uint32), np.empty(room + 1, np.float32)
     state = np.empty((most, 4), np.float32)
     for c in range(len(bounds) - 1):
@@ -76,7 +79,7 @@ def train_experts(profiles: Profiles, rows: Sparse, owners: Array, chosen: Array
     weights, slots = np.zeros(len(profiles.features), np.float32), np.zeros(rows.shape[1], np.uint32)
     if len(owners):
         order, bounds = places_by_key(owners, len(profiles.classes))
-        room = int(np.bincount(owners, np.diff(rows.indptr)[chosen]).max())
+        largest = int(np.diff(bounds).max()), int(np.bincount(owners, np.diff(rows.indptr)[chosen]).max())
         examples = chosen[order].astype(np.uint32), signs[order], bounds
-        _train((profiles.starts, profiles.features), csr(rows), *examples, slots, room, weights)
+        _train((profiles.starts, profiles.features), csr(rows), *examples, slots, largest, weights)
     return weights
