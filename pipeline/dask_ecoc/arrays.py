@@ -29,8 +29,8 @@ def _ensure_cache_folder() -> None:
     try:
         numba.njit(cache=True)(_ensure_cache_folder)
     except RuntimeError:
-        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="ecoc-kernels-")
-        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="ecoc-kernels-")  # type: ignore[attr-defined]
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)  # type: ignore[attr-defined]
 
 
 _ensure_cache_folder()
@@ -43,7 +43,8 @@ def kernel(function: _Function) -> _Function:
 
 def leaf_kernel(function: _Function) -> _Function:
     """A kernel that runs once a row or more and allocates nothing, so it can do without atomic reference counts."""
-    return cast(_Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
+    return cast(_Function, numba.njit(**options)(function))
 
 
 def csr(matrix: Sparse) -> Csr:

@@ -39,7 +39,7 @@ def _lean(centroids: Csr, members: Array, sides: Array, axis: Array, lean: Array
 def _halve(centroids: Csr, members: Array, axis: Array) -> Array:
     """Shuffled members in a new order, in which each half is a cluster. `axis` is scratch, zero before and after."""
     sides, lean = np.zeros((2, len(members)), np.float32)
-    wanted = np.float32([1, -1])
+    wanted = np.array([1, -1], np.float32)
     for round_ in range(_ROUNDS):  # the first rounds only find the direction, so a sample will do
         _move(centroids, members[: len(wanted)], wanted - sides[: len(wanted)], axis)
         sides[: len(wanted)] = wanted
