@@ -81,16 +81,20 @@ def watch(data: Path, training: Path, test: Path, memory_limit: str | None = Non
     return Watched(run, description["facts"], starting + run["seconds"], usage.peak_bytes, peaks, restarts, size)
 
 
-def print_stages(result: Watched) -> None:
+def estimates(result: Watched) -> dict[str, int]:
     facts = result.facts
     shape = Shape(*(facts[name] for name in ("rows", "features", "classes", "values", "dense")))
-    estimates = {stage: WORKER_BYTES + need for stage, need in needs(shape, Settings(**facts["settings"])).items()}
+    return {stage: WORKER_BYTES + need for stage, need in needs(shape, Settings(**facts["settings"])).items()}
+
+
+def print_stages(result: Watched) -> None:
+    estimated = estimates(result)
     rows = (
         (
             stage,
             f"{result.run['stages'][stage]['seconds']:.1f}",
             f"{peak / 1e6:.0f}",
-            f"{estimates[stage] / 1e6:.0f}" if stage in estimates else "",
+            f"{estimated[stage] / 1e6:.0f}" if stage in estimated else "",
         )
         for stage, peak in result.stage_bytes.items()
     )
