@@ -6,6 +6,7 @@ import random
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 import dask_ecoc
@@ -191,3 +192,24 @@ def test_a_manifest_without_a_store_trains_a_model_folder(project, ecoc, schedul
     ecoc("run", manifest)
     assert (project.folder / "plain" / "model.json").exists()
     assert "not a model store" in ecoc("versions", project.folder / "plain", exit_code=2).stderr
+
+
+def test_dense_rows_are_trained_afresh_and_other_widths_are_not_promoted(tmp_path, ecoc, scheduler):
+    project, rng = Project(tmp_path, ecoc, scheduler), np.random.default_rng(0)
+    project.data.mkdir()
+
+    def write(name, width):
+        labels = rng.integers(4, size=300)
+        rows = np.c_[labels, 5 * np.eye(width)[labels] + rng.normal(size=(300, width))]
+        header = ",".join(["label", *(f"x{n}" for n in range(width))])
+        np.savetxt(project.data / name, rows, ["%d"] + ["%.3f"] * width, ",", header=header, comments="")
+
+    write("a.csv", 6)
+    project.run()
+    write("b.csv", 6)
+    summary = project.run()
+    assert (summary["current"], summary["start"]) == (2, "full") and "afresh" in summary["reason"]
+    write("b.csv", 7)
+    assert "b.csv" in project.run(exit_code=2)["message"]
+    (project.data / "a.csv").unlink()
+    assert "cannot be compared" in project.run(exit_code=4)["message"]

@@ -71,7 +71,7 @@ def test_a_damaged_state_is_named(files):
     files.write("current/0000000001.json", Document())
     fs, path = fsspec.url_to_fs(files.url("current/0000000001.json"))
     fs.pipe_file(path, b'{"current": ')
-    with pytest.raises(StorageError, match=r"0000000001\.json is damaged"):
+    with pytest.raises(StorageError, match=r"0000000001\.json is missing or damaged"):
         read_state(files)
 
 

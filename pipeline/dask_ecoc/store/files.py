@@ -12,7 +12,7 @@ from fsspec.implementations.local import LocalFileSystem
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dask_ecoc.errors import DamagedFileError, StorageError
-from dask_ecoc.storage.files import locate
+from dask_ecoc.storage.files import locate, shown
 
 
 class Document(BaseModel):
@@ -112,7 +112,7 @@ class StoreFiles:
         try:
             yield
         except Exception as error:  # each fsspec backend raises its client library's own types
-            raise StorageError(f"cannot {action} {self.url(name)}: {error}") from error
+            raise StorageError(f"cannot {action} {shown(self.url(name))}: {error}") from error
 
 
 def _encode(document: BaseModel) -> bytes:
