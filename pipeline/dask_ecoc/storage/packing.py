@@ -81,7 +81,7 @@ def pack_table(table: pa.Table) -> list[Bytes]:
             ]
             table = table.set_column(index, field.name, as_binary(table[index]))
     sink = pa.BufferOutputStream()
-    table = table.replace_schema_metadata({"lists": json.dumps(lists)})
+    table = table.replace_schema_metadata({"format_version": "1", "lists": json.dumps(lists)})
     pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
     return [memoryview(sink.getvalue())]
 
