@@ -94,7 +94,7 @@ def _grouped(shape: Shape, settings: Settings) -> dict[str, int]:
     table = (7 if settings.quantise else 16) * _entries(shape) + 40 * shape.classes
     index, shard = 4 * _entries(shape) + 4 * shape.features, _SHARD_COPIES * min(8 * shape.values, _SPARSE_SHARD)
     segment = 256 * min(shape.features, max(min(shape.values // 400, 1 << 18), 1 << 16))
-    scorer = (settings.segments or 2) * segment * (1 if settings.quantise else 4)
+    scorer = (settings.segments or 4) * segment * (1 if settings.quantise else 4)
     return {
         "profiles": 2 * table,
         "index": max(2 * table, table + 2 * index + 24 * shape.features),
