@@ -120,15 +120,21 @@ def test_a_frame_of_mixed_columns_gives_a_model_for_files_with_them(ecoc, tmp_pa
 @pytest.mark.parametrize("recipe", ["grouped", "bch"])
 @pytest.mark.parametrize("kind", ["text", "dense"])
 def test_weights_decide_between_conflicting_rows(kind, recipe):
-    rng, truth = np.random.default_rng(0), np.arange(600) % 3
+    rng, truth = np.random.default_rng(0), np.arange(900) % 3
     rows = [f"{('pan', 'lid', 'wok')[each]} {rng.integers(10**6)}" for each in truth]
     if kind == "dense":
-        rows = rng.normal(size=(600, 3)) + 8 * np.eye(3)[truth]
+        rows = rng.normal(size=(900, 3)) + 8 * np.eye(3)[truth]
     shifted = np.arange(600) < 300
     for heavy in (0, 1):
         weights = np.where(shifted == heavy, 20, 1)
-        classifier = ECOCClassifier(recipe=recipe).fit(rows, (truth + shifted) % 3, sample_weight=weights)
-        assert classifier.score(rows, (truth + heavy) % 3) > 0.9
+        classifier = ECOCClassifier(recipe=recipe).fit(rows[:600], (truth[:600] + shifted) % 3, sample_weight=weights)
+        assert classifier.score(rows[600:], (truth[600:] + heavy) % 3) > 0.9
+
+
+def test_too_many_classes(monkeypatch):
+    monkeypatch.setattr("dask_ecoc.stages.census.MAX_CLASSES", 11)
+    with pytest.raises(InputError, match="12 classes; the limit is 11"):
+        ECOCClassifier().fit(POINTS, BLOBS)
 
 
 def test_a_class_of_no_weight_has_no_probability():
