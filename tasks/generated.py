@@ -20,7 +20,7 @@ def write_dense(folder: Path, rows: int, features: int, classes: int, seed: int 
     """Class means in a random subspace, under uniform noise."""
     fixed = np.random.default_rng(0)
     means = fixed.standard_normal((classes, _LATENT), np.float32)
-    mixing = fixed.standard_normal((_LATENT, features), np.float32) / np.float32(3 * np.sqrt(features))
+    mixing = fixed.standard_normal((_LATENT, features), np.float32) / np.float32(48)
 
     def draw(labels: Array, rng: np.random.Generator) -> dict[str, pa.Array]:
         values = rng.random((len(labels), features), np.float32) + means[labels] @ mixing
