@@ -131,6 +131,12 @@ def test_weights_decide_between_conflicting_rows(kind, recipe):
         assert classifier.score(rows[600:], (truth[600:] + heavy) % 3) > 0.9
 
 
+def test_repeated_rows_with_some_wrong_labels_get_their_usual_label():
+    texts, truth = ["pan 0", "lid 0", "wok 0"], np.arange(600) % 3
+    wrong = np.random.default_rng(0).random(600) < 0.2
+    assert ECOCClassifier().fit(texts * 200, (truth + wrong) % 3).predict(texts).tolist() == [0, 1, 2]
+
+
 def test_too_many_classes(monkeypatch):
     monkeypatch.setattr("dask_ecoc.stages.census.MAX_CLASSES", 11)
     with pytest.raises(InputError, match="12 classes; the limit is 11"):
