@@ -27,7 +27,7 @@ from dask_ecoc.learners.softmax import softmax_pass
 from dask_ecoc.model.parts import SHORTLIST, Batch, apply_parts, load_part
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.refine.blend import Blend
+from dask_ecoc.refine.blend import Blend, held_out_offsets
 from dask_ecoc.refine.channels import CHANNELS
 from dask_ecoc.refine.profiles import CENTROID, EXPERT, PEAK, SIGNALS
 from dask_ecoc.settings import Settings
@@ -48,7 +48,7 @@ class Trial:
         rows, first = read_rows(test), [load_part(data.classes.part), load_part(data.features.part)]
         self.test, self.truth = featurised(first, rows.take(np.arange(0, len(rows), -(-len(rows) // _TEST_ROWS))))
         self.validation = Rows.join([shard.read() for shard in data.validation])
-        self.importance = first[0].counts[self.validation.classes] ** -Settings().class_balance
+        self.sizes = first[0].counts
 
     def whole(self, parts: list[Any]) -> str:
         return accuracy(apply_parts(parts, Batch(features=self.test)).classes, self.truth)
@@ -58,7 +58,9 @@ class Trial:
             apply_parts(parts, Batch(features=x, shortlist=shortlist)) for x in (self.validation.features, self.test)
         )
         fitting.signals[:, :, dropped] = testing.signals[:, :, dropped] = 0
-        blend = Blend.fit(fitting.signals, fitting.classes == self.validation.classes[:, None], self.importance, 0)
+        truth = self.validation.classes
+        offsets, hits = held_out_offsets(fitting.classes, truth, self.sizes), fitting.classes == truth[:, None]
+        blend = Blend.fit(fitting.signals, offsets, hits, self.sizes[truth] ** -Settings().class_balance, 0)
         return accuracy(best_first(testing.classes, blend.scores(testing.signals))[0], self.truth)
 
 

@@ -35,7 +35,7 @@ def test_later_blocks_replace_earlier_ones():
     old, new = (profiles_of(random_rows(rng, 4 * n, 30), np.arange(4 * n) % n, n) for n in (5, 2))
     new.classes = np.int32([1, 5])
     expected = np.vstack([old.column(PEAK).toarray(), new.column(PEAK).toarray()])[[0, 5, 2, 3, 4, 6]]
-    np.testing.assert_array_equal(Profiles.assemble([old, new]).column(PEAK).toarray(), expected)
+    np.testing.assert_array_equal(Profiles.assemble(lambda: [old, new]).column(PEAK).toarray(), expected)
 
 
 @pytest.mark.parametrize("seed", range(3))

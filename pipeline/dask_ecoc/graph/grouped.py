@@ -21,7 +21,7 @@ from dask_ecoc.stages.train import Schedule
 _GROUP_SIZE = 48
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
 _SEGMENTS = 4
-_RATE = 8.0
+_GROUP_RATE, _CLASS_RATE = 8.0, 3.0  # a code that must tell single classes apart overfits sooner
 _ASSIGNMENT = "tree"
 
 
@@ -115,9 +115,10 @@ class _Graph:
         features = (
             int(np.clip(self.data.features.values // 400, 1 << 16, 1 << 18)) * 256 // padded(min(2**self.bits, 256))
         )
+        rate = _GROUP_RATE if self.data.classes.count > 2**self.bits else _CLASS_RATE
         passes = self.settings.passes or int(np.clip(100_000 // self.data.classes.rows, 1, 5))
         return Schedule(
-            min(features, self.data.features.width), passes, self.settings.rate or _RATE, self.settings.quantise
+            min(features, self.data.features.width), passes, self.settings.rate or rate, self.settings.quantise
         )
 
     def profiles(self, shards: list[Shard], touched_by: list[Shard] | None = None) -> list[Task]:
@@ -189,4 +190,5 @@ class _Graph:
         listed = [
             submit(calibrate.list_validation, shard, list(parts), classes.count) for shard in self.data.validation
         ]
-        return submit(calibrate.fit_blend, listed, classes, self.settings.class_balance, self.settings.seed)
+        held_out = bool(self.data.held_out)
+        return submit(calibrate.fit_blend, listed, classes, held_out, self.settings.class_balance, self.settings.seed)

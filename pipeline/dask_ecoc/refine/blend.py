@@ -20,10 +20,12 @@ _UNITS = 4 * LANES  # their sums fit in registers. Unit 0 is the linear term: it
 _FLOORS = np.array([-1e30, *[0] * (_UNITS - 1)], np.float32)
 _START = np.array([3, 0, 2, 3, 0, 0] * CHANNELS + [0.6, 0, 0, 0], np.float32)  # by signal, then the bias
 _LEAST_ROWS_FOR_UNITS = 1000
+_TINY_CLASS = 4  # rows
 _STEPS = (200, 1500)
 _STEP_ROWS = 128
 _RATE = 0.03
-_PULL = 4.0  # towards the start, in rows
+_PULL = 8.0  # towards the start, in rows
+_LEFT_OUT = -1e4
 _NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
 
 
@@ -65,13 +67,16 @@ def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradie
 
 
 @kernel
-def _gradient(signals: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array) -> Array:
+def _gradient(
+    signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
+) -> Array:
     size, gradient = hits.shape[1], np.zeros((SIGNALS + 2, _UNITS), np.float32)
     units, odds = np.empty((size, _UNITS), np.float32), np.empty(size, np.float32)
     for row in rows:
         _forward(signals[row], weights, output, units, odds)
         peak = np.float32(0)
         for i in range(size):
+            odds[i] += offsets[row, i]
             peak = max(peak, odds[i])
         mass = np.exp(-peak)
         for i in range(size):
@@ -82,6 +87,18 @@ def _gradient(signals: Array, hits: Array, importance: Array, rows: Array, weigh
             if abs(error) > _NEGLIGIBLE:
                 _backward(signals[row, i], units[i], output, np.float32(error * importance[row] / len(rows)), gradient)
     return gradient
+
+
+def held_out_offsets(listed: Array, truth: Array, sizes: Array) -> Array:
+    """Offsets for rows that were taken out of training, whose classes are `truth`.
+
+    A tiny class that has lost a row looks unlike one that has not, and the blend would learn to pick it by that. So
+    tiny classes compete only if they have lost one, each standing for all of its size, as in a sampled softmax.
+    """
+    bands, lost = np.minimum(sizes, _TINY_CLASS + 1), np.bincount(truth, minlength=len(sizes)) > 0
+    shares = np.maximum(np.bincount(bands, lost), 1) / np.maximum(np.bincount(bands), 1)
+    offsets = np.where(lost, -np.log(shares[bands]), _LEFT_OUT)
+    return np.where((sizes > 1) & (sizes <= _TINY_CLASS), offsets, 0).astype(np.float32)[listed]
 
 
 def _standardiser(signals: Array) -> Array:
@@ -101,8 +118,11 @@ class Blend(Part):
     output: Array  # by unit
 
     @classmethod
-    def fit(cls, signals: Array, hits: Array, importance: Array, seed: int) -> Self:
-        """By Adam. `signals` is rows by shortlist by signals, and `hits` marks the true class where it is listed."""
+    def fit(cls, signals: Array, offsets: Array, hits: Array, importance: Array, seed: int) -> Self:
+        """By Adam. `signals` is rows by shortlist by signals, and `hits` marks the true class where it is listed.
+
+        `offsets`, like `hits`, are added to the scores while fitting.
+        """
         rng, start = np.random.default_rng(seed), np.zeros((SIGNALS + 2, _UNITS), np.float32)
         start[:-1, 0], start[-1, 0] = _START, 1
         if not len(hits):
@@ -114,7 +134,7 @@ class Blend(Part):
         steps = int(np.clip(len(hits) // 8, *_STEPS))
         for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
             gradient = _gradient(
-                signals, hits, importance, rows, start[:-1] + raw @ change[:-1], start[-1] + change[-1]
+                signals, offsets, hits, importance, rows, start[:-1] + raw @ change[:-1], start[-1] + change[-1]
             )
             gradient[:-1], gradient[-1, 0] = raw.T @ gradient[:-1], 0
             gradient += _PULL / len(hits) * change

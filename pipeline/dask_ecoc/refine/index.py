@@ -43,13 +43,15 @@ def _post(
 
 
 def _truncated(starts: Array, postings: Array) -> tuple[Array, Array]:
-    """Keep the heaviest postings of long lists."""
-    lengths, kept = np.diff(starts), np.ones(len(postings), bool)
+    """Keep the heaviest postings of long lists, moving them up in place."""
+    lengths, end, run = np.diff(starts), 0, 0
     for feature in np.flatnonzero(lengths > _LONGEST_LIST):
         first, dropped = starts[feature], lengths[feature] - _LONGEST_LIST
         postings[first : starts[feature + 1]].partition(dropped)
-        kept[first : first + dropped] = False
-    return offsets_of(np.minimum(lengths, _LONGEST_LIST)).astype(np.uint32), postings[kept]
+        postings[end : end + first - run] = postings[run:first]
+        end, run = end + first - run, first + dropped
+    postings[end : end + len(postings) - run] = postings[run:]
+    return offsets_of(np.minimum(lengths, _LONGEST_LIST)).astype(np.uint32), postings[: end + len(postings) - run]
 
 
 @leaf_kernel

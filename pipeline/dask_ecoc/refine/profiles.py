@@ -4,7 +4,7 @@ Entries are class-major and in no order within a class. To use a class, each of 
 is set to the entry's place. The array is never cleared, because a place outside the class's range means "absent".
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -165,23 +165,23 @@ class Profiles(Part):
         return profiles
 
     @classmethod
-    def assemble(cls, blocks: Sequence[Self]) -> Self:
-        """A table of all classes. Where blocks share a class, the last one counts."""
-        count = 1 + max(int(block.classes.max(initial=0)) for block in blocks)
+    def assemble(cls, blocks: Callable[[], Iterable[Self]]) -> Self:
+        """A table of all classes, from blocks read one at a time. Where they share a class, the last one counts."""
+        lasts, widths, kinds = zip(*((each.classes.max(initial=0), each.width, each.values.dtype) for each in blocks()))
+        count = 1 + int(max(lasts))
         source, lengths = np.empty(count, np.int32), np.empty(count, np.int64)
         sizes, scales = np.empty(count, np.int64), np.empty((count, 3), np.float32)
-        for n, block in enumerate(blocks):
+        for n, block in enumerate(blocks()):
             source[block.classes], lengths[block.classes] = n, np.diff(block.starts)
             sizes[block.classes], scales[block.classes] = block.sizes, block.scales
         starts = offsets_of(lengths)
-        features, values = np.empty(starts[-1], np.uint32), np.empty((starts[-1], 3), blocks[0].values.dtype)
-        for n, block in enumerate(blocks):
+        features, values = np.empty(starts[-1], np.uint32), np.empty((starts[-1], 3), kinds[0])
+        for n, block in enumerate(blocks()):
             wanted = np.flatnonzero(source[block.classes] == n)
             places = starts[block.classes[wanted]]
             _copy_classes(block.starts, block.features, wanted, places, features)
             _copy_classes(3 * block.starts, block.values.reshape(-1), wanted, 3 * places, values.reshape(-1))
-        width = max(block.width for block in blocks)
-        return cls(width, np.arange(count, dtype=np.int32), sizes, starts, features, values, scales)
+        return cls(max(widths), np.arange(count, dtype=np.int32), sizes, starts, features, values, scales)
 
     def set_column(self, column: int, given: Array) -> None:
         limit, rounding = (127.0, 0.5) if self.values.dtype == np.int8 else (1.0, 0.0)

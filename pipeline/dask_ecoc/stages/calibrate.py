@@ -9,7 +9,7 @@ from dask_ecoc.arrays import Array
 from dask_ecoc.decoding.top import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows, load_part
-from dask_ecoc.refine.blend import Blend
+from dask_ecoc.refine.blend import Blend, held_out_offsets
 from dask_ecoc.refine.profiles import SIGNALS
 from dask_ecoc.stages.census import ClassTable
 from dask_ecoc.stages.shard import Rows, Shard
@@ -40,16 +40,17 @@ def list_validation(work: Work, shard: Shard, part_files: list[File], class_coun
     for batch in shortlists([load_part(file) for file in part_files], rows, class_count):
         listed.append(batch.classes)
         signals.append(batch.signals if batch.signals.size else batch.scores[:, :, None])
-    hits = np.concatenate(listed) == rows.classes[:, None]
-    return work.write_fields(signals=np.concatenate(signals), hits=hits, classes=rows.classes, weights=rows.weights)
+    return work.write_fields(
+        signals=np.concatenate(signals), listed=np.concatenate(listed), classes=rows.classes, weights=rows.weights
+    )
 
 
 def _joined(listed: list[File], signals: int, class_count: int) -> list[Array]:
     size = min(SHORTLIST, class_count)
-    nothing = [np.empty((0, size, signals), np.float32), np.empty((0, size), bool), np.empty(0, int), np.empty(0)]
+    nothing = [np.empty((0, size, signals), np.float32), np.empty((0, size), int), np.empty(0, int), np.empty(0)]
     saved = [read_fields(file) for file in listed]
     return (
-        [np.concatenate([each[name] for each in saved]) for name in ("signals", "hits", "classes", "weights")]
+        [np.concatenate([each[name] for each in saved]) for name in ("signals", "listed", "classes", "weights")]
         if saved
         else nothing
     )
@@ -61,15 +62,20 @@ def _accuracy(hits: Array) -> dict[str, float]:
 
 @stage("calibrate")
 def fit_calibrator(work: Work, listed: list[File], class_count: int) -> Calibrated:
-    scores, hits, _, _ = _joined(listed, 1, class_count)
+    scores, candidates, classes, _ = _joined(listed, 1, class_count)
+    hits = candidates == classes[:, None]
     return Calibrated([Calibrator.fit(scores[:, :, 0], hits, hits.shape[1] == class_count).save(work)], _accuracy(hits))
 
 
 @stage("calibrate")
-def fit_blend(work: Work, listed: list[File], table: ClassTable, balance: float, seed: int) -> Calibrated:
+def fit_blend(
+    work: Work, listed: list[File], table: ClassTable, held_out: bool, balance: float, seed: int
+) -> Calibrated:
     """The blend, and the calibrator after it."""
-    signals, hits, classes, weights = _joined(listed, SIGNALS, table.count)
-    blend = Blend.fit(signals, hits, weights * load_part(table.part).counts[classes] ** -float(balance), seed)
+    signals, candidates, classes, weights = _joined(listed, SIGNALS, table.count)
+    hits, sizes = candidates == classes[:, None], load_part(table.part).counts
+    offsets = held_out_offsets(candidates, classes, sizes) if held_out else np.zeros(hits.shape, np.float32)
+    blend = Blend.fit(signals, offsets, hits, weights * sizes[classes] ** -float(balance), seed)
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], blend.scores(signals))
     hits = np.take_along_axis(hits, order, axis=1)
     calibrator = Calibrator.fit(scores, hits, hits.shape[1] == table.count, scale=1.0)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, Sparse, kernel
-from dask_ecoc.stages.shard import Rows, Shard
+from dask_ecoc.arrays import Array, Sparse, kernel, offsets_of, sparse
+from dask_ecoc.stages.shard import Shard
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 
 MOST_OWN_ROWS, MOST_RIVAL_ROWS = 2000, 4000
+
+_KINDS = np.int32, np.int32, np.float32, np.float32  # of rows' lengths, indices, values and weights
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,21 @@ def gather_examples(sources: Sequence[Rivals], classes: Array, class_count: int)
     """The first rows count, which makes a fair sample, because shards are shuffled."""
     places = np.full(class_count + 1, -1, np.int32)  # the last is for NO_CLASS
     places[classes] = np.arange(len(classes))
-    room, pieces, picks, count = np.tile([MOST_OWN_ROWS, MOST_RIVAL_ROWS], (len(classes), 1)), [], [], 0
+    room, picks, count = np.tile([MOST_OWN_ROWS, MOST_RIVAL_ROWS], (len(classes), 1)), [], 0
+    grown = [bytearray() for _ in range(4)]  # these grow in place; joining pieces would hold every row twice
     for source in sources:
         rows = source.shard.read()
         listed = np.hstack([rows.classes[:, None], *(read_fields(file)["classes"] for file in source.files)])
         picked, used = np.empty((3, listed.size), np.int32), np.zeros(len(listed), bool)
         picks.append(picked[:, : _pick(listed, places, room, picked, used)].copy())
         picks[-1][1] += count
-        pieces.append(rows.take(np.flatnonzero(used)))
-        count += len(pieces[-1].classes)
+        taken, _, weights = rows.take(np.flatnonzero(used))
+        for whole, piece, kind in zip(grown, (np.diff(taken.indptr), taken.indices, taken.data, weights), _KINDS):
+            whole.extend(piece.astype(kind, copy=False).data)
+        count += len(weights)
         if not room[:, : listed.shape[1]].any():
             break
-    rows, (owners, chosen, sides) = Rows.join(pieces), np.hstack(picks)
-    return Examples(rows.features, owners, chosen, rows.weights[chosen] * (1 - 2 * sides).astype(np.float32))
+    lengths, indices, values, weights = (np.frombuffer(whole, kind) for whole, kind in zip(grown, _KINDS))
+    gathered = sparse(offsets_of(lengths), indices, values, sources[0].shard.width)
+    owners, chosen, sides = np.hstack(picks)
+    return Examples(gathered, owners, chosen, weights[chosen] * (1 - 2 * sides).astype(np.float32))

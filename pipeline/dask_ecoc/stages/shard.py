@@ -106,14 +106,15 @@ def featurise_part(
 ) -> Piles:
     """`piles` counts those of training rows and those of validation rows."""
     parsed, classes, featuriser = weighted_rows(part), load_part(table.part), load_part(featuriser_file)
-    rows, draws = (
-        _featurised(parsed, classes, featuriser, table.mean_weight),
-        parsed["draw"].to_numpy().astype(np.int64),
-    )
+    rows = _featurised(parsed, classes, featuriser, table.mean_weight)
+    draws, rng = parsed["draw"].to_numpy().astype(np.int64), np.random.default_rng([seed, int(part.file.checksum, 16)])
     anchored = draws == classes.anchors[rows.classes]
-    validation = ~anchored & (draws >= held.validation)
+    # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
+    # and the blend would learn that an exact match is wrong. So each takes its own chance.
+    chances = rng.integers(DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
+    validation = (draws >= held.gate) & (chances >= held.validation)
+    validation[np.flatnonzero(anchored)[np.unique(rows.classes[anchored], return_index=True)[1]]] = False  # one copy
     training = ~validation & (anchored | (draws >= held.gate))
-    rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
     return Piles(_deal(work, rows, training, piles[0], rng), _deal(work, rows, validation, piles[1], rng))
 
 

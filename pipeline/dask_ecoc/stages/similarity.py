@@ -52,7 +52,7 @@ def profile_block(work: Work, shards: list[Shard], table: ClassTable, block: Cla
 
 
 def assembled(blocks: list[File]) -> Profiles:
-    return Profiles.assemble([load_part(block) for block in blocks])
+    return Profiles.assemble(lambda: map(load_part, blocks))
 
 
 @stage("profiles")
