@@ -16,7 +16,7 @@ _CODES = {
     "BCH, random assignment": ("--assignment", "random"),
     "BCH, greedy": (),
 }
-_VW_COLUMNS = 127
+_VW_COLUMNS = 63
 
 
 def compare_codes(name: str, data: Path, model: Path) -> None:

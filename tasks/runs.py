@@ -50,10 +50,8 @@ def featurised(parts: list[Any], rows: pa.Table) -> tuple[Sparse, Array]:
     return apply_parts(parts[1:2], Batch(rows)).features, parts[0].numbers(rows["label"])
 
 
-def percent(metrics: dict[str, Any], *names: str) -> list[str]:
-    return [
-        "" if metrics[name] is None else f"{100 * metrics[name]:.1f}" for name in names or ("top1", "top5", "top10")
-    ]
+def percent(metrics: dict[str, Any]) -> list[str]:
+    return ["" if metrics[name] is None else f"{100 * metrics[name]:.1f}" for name in ("top1", "top5", "top10")]
 
 
 def accuracy(ranked: Array, truth: Array) -> str:

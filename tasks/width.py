@@ -17,7 +17,7 @@ from dask_ecoc.graph.train import train
 from dask_ecoc.settings import ClusterSettings, Job, Settings
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
-from tasks.runs import WORKERS, ecoc, percent, read_rows
+from tasks.runs import WORKERS, ecoc, read_rows
 
 Graph = dict[str, tuple[float, list[str]]]  # in the order of submission: each task's seconds, and what it waits for
 
@@ -68,9 +68,9 @@ def main(partitions: int, data: Path) -> None:
             graph = timed_graph(parquet, model, setting)
             work, path = makespan(graph, 1), makespan(graph, len(graph))
             ratios = [work / path, *(work / makespan(graph, workers) for workers in (8, 32, 128))]
-            top1 = percent(ecoc("evaluate", model, test)[0], "top1")
+            top1 = f"{100 * ecoc('evaluate', model, test)[0]['top1']:.2f}"
             table.append(
-                [setting or "default", *top1, len(graph), f"{work:.0f}", f"{path:.1f}", *(f"{r:.1f}" for r in ratios)]
+                [setting or "default", top1, len(graph), f"{work:.0f}", f"{path:.1f}", *(f"{r:.1f}" for r in ratios)]
             )
     header = ["partitions", "top-1", "tasks", "work, s", "critical path, s", "work / path"]
     print_table([*header, "8 workers", "32 workers", "128 workers"], table)

@@ -1,7 +1,6 @@
 """Where a model goes wrong: the classes that it confuses, and the columns that err."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import pyarrow.compute as pc
 
 from dask_ecoc.arrays import Array
 from dask_ecoc.decoding.groups import GroupDecoder
-from dask_ecoc.decoding.hadamard import signs
 from dask_ecoc.decoding.matrix import MatrixDecoder
 from dask_ecoc.decoding.words import WordDecoder
 from dask_ecoc.model.classes import UNKNOWN, Classes
@@ -58,16 +56,8 @@ def column_tally(parts: list[Part], batch: Batch, truth: Array) -> Array:
     for place, part in enumerate(parts):
         if isinstance(part, GroupDecoder | MatrixDecoder | WordDecoder):
             known = truth != UNKNOWN
-            words, outputs = _words(part, truth[known]), apply_parts(parts[:place], batch).outputs[known]
+            words, outputs = part.words_of(truth[known]), apply_parts(parts[:place], batch).outputs[known]
             if isinstance(part, GroupDecoder):  # each segment's outputs are padded
                 outputs = np.hstack([each[:, : len(part.masks)] for each in np.hsplit(outputs, part.messages.shape[1])])
             return np.array([(words != 0).sum(axis=0), ((words != 0) & (words * outputs <= 0)).sum(axis=0)])
     return np.zeros((2, 0), int)
-
-
-def _words(decoder: GroupDecoder | MatrixDecoder | WordDecoder, classes: Array) -> Array:
-    if isinstance(decoder, MatrixDecoder):
-        return decoder.words[classes]
-    if isinstance(decoder, WordDecoder):
-        return replace(decoder, messages=decoder.messages[classes]).targets(range(decoder.columns))
-    return np.hstack([signs(segment, decoder.masks) for segment in decoder.messages[classes].T])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from dask_ecoc.codes.bch import DEFAULT_LENGTH, message_bits
 from dask_ecoc.dense.discriminant import COLUMNS_A_TASK, default_columns, most_rank
 from dask_ecoc.dense.experts import axes_count
+from dask_ecoc.learners.linear import STRIP
 from dask_ecoc.settings import MAX_COLUMNS, Settings
 
 WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
@@ -16,6 +17,7 @@ MOST_FEATURES, PROJECTED_FEATURES = 8192, 4096  # wider dense rows are projected
 
 _DENSE_SHARD = 64 << 20
 _SPARSE_SHARD = 32 << 20
+_BLOCK_WEIGHTS = 80 << 20  # float32 weights that a task holds
 _SHARD_COPIES = 3  # while one is decoded
 _LEAST_BLOCK_VALUES, _MOST_BLOCK_VALUES = 1 << 20, 48 << 20
 _EXAMPLE_BYTES = 20  # for each value of the rows that a block of classes gathers
@@ -35,11 +37,29 @@ def needs(shape: Shape, settings: Settings) -> dict[str, int]:
     stages = {"featurise": _featurise(shape)}
     if settings.in_memory or settings.compress == "auto":
         return stages
+    if settings.compress and settings.stepwise:
+        width = int(settings.compress)
+        return stages | _bch(replace(shape, features=width, values=shape.rows * width), settings)
     if settings.compress or shape.dense:
         width = int(settings.compress or shape.features)
         width = width if width <= MOST_FEATURES else PROJECTED_FEATURES
         return stages | _dense(replace(shape, features=width, values=shape.rows * width), settings)
     return stages | (_grouped if settings.recipe == "grouped" else _bch)(shape, settings)
+
+
+def segment_features(values: int) -> int:
+    """The commonest features, which a full segment has weights for. The index and the experts serve the rare ones."""
+    return min(max(values // 600, 3 << 14), 1 << 18)
+
+
+def column_features(values: int) -> int:
+    """Likewise in the bch recipe. The rest are too rare to repay a thousand weights each."""
+    return min(max(values // 100, 1 << 17), 1 << 20)
+
+
+def block_columns(features: int) -> int:
+    """The most columns that a task of the bch recipe trains together."""
+    return min(max(_BLOCK_WEIGHTS // features // STRIP, 1) * STRIP, 256)
 
 
 def blocks_at_once(room: int, width: int) -> int:
@@ -93,20 +113,20 @@ def _entries(shape: Shape) -> int:
 def _grouped(shape: Shape, settings: Settings) -> dict[str, int]:
     table = (7 if settings.quantise else 16) * _entries(shape) + 40 * shape.classes
     index, shard = 4 * _entries(shape) + 4 * shape.features, _SHARD_COPIES * min(8 * shape.values, _SPARSE_SHARD)
-    segment = 256 * min(shape.features, max(min(shape.values // 400, 1 << 18), 1 << 16))
+    segment = 256 * min(shape.features, segment_features(shape.values))
     scorer = (settings.segments or 4) * segment * (1 if settings.quantise else 4)
     return {
-        "profiles": 2 * table,
-        "index": max(2 * table, table + 2 * index + 24 * shape.features),
+        "profiles": table + shard,
+        "index": table + 2 * index + 24 * shape.features,
         "grouping": 24 * min(_entries(shape), max(1 << 22, 32 * shape.classes)),
         "train": max(5 * segment + shard, 2 * scorer),
-        "calibrate": table + index + scorer + shard,
+        "calibrate": max(table, index, scorer) + 2 * shard,
     }
 
 
 def _bch(shape: Shape, settings: Settings) -> dict[str, int]:
     columns, shard = _code_columns(shape.classes, settings), _SHARD_COPIES * min(8 * shape.values, _SPARSE_SHARD)
-    features = min(shape.features, max(min(shape.values // 100, 1 << 20), 1 << 17))
+    features = min(shape.features, column_features(shape.values))
     scorer = features * columns * (1 if settings.quantise and settings.learner == "sgd" else 4)
-    block = 5 * min(columns, 256, max((80 << 20) // features, 64)) * (features + shape.classes)
+    block = 5 * min(columns, block_columns(features)) * (features + shape.classes)
     return {"similarity": 15 * _entries(shape), "train": max(block + shard, 2 * scorer), "calibrate": scorer + shard}

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,10 +9,13 @@ from dask_ecoc.graph.data import prepare
 from dask_ecoc.graph.fitted import ColdStart
 from dask_ecoc.graph.inputs import Parsed
 from dask_ecoc.graph.train import fit, warm_fit
+from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.model.parts import Batch, apply_parts, load_part
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.settings import Settings
 from dask_ecoc.stages.parse import store_rows
+from dask_ecoc.stages.train import merge_weights
+from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue
 
@@ -148,3 +153,16 @@ def test_a_warm_start_without_room_says_so(runner, recipe, reason):
     old = fit(runner, parsed(runner, catalogue(14, 4)), None, Settings(recipe=recipe))
     with pytest.raises(ColdStart, match=reason):
         warm_fit(runner, old, parsed(runner, catalogue(range(14, 17), 4)), None, Settings(recipe=recipe))
+
+
+def test_partitions_merge_to_the_weights_of_the_only_one_that_learned(runner):
+    work, before = Work(f"{runner.work}/merge"), ColumnBlock.empty(3, 64)
+    before.weights[:], before.history[:] = 1, 2
+
+    def saved(feature, weight):
+        block = copy.deepcopy(before)
+        block.weights[feature], block.history[feature] = weight, 2 + abs(weight - 1)
+        return work.write_fields(**vars(block), scales=np.ones(3, np.float32))
+
+    merged = read_fields(merge_weights(work, saved(0, 1), [saved(0, 7), saved(1, 4)], range(1, 3), False))
+    assert (merged["weights"][:, 0].tolist(), merged["history"].tolist()) == ([4, 1], [5, 2])

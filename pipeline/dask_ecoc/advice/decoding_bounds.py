@@ -57,7 +57,7 @@ class DecodedColumns:
         for first in range(0, len(rows), step):
             batch, own = apply_parts(parts, Batch(rows.slice(first, step), shortlist=2)), truth[first : first + step]
             outputs = hardened(batch.outputs) if self.decoder.hard else batch.outputs
-            values[first : first + step] = np.einsum("ij,ij->i", outputs, self._words(own))
+            values[first : first + step] = np.einsum("ij,ij->i", outputs, self.decoder.words_of(own))
             if not self.decoder.hard:
                 values[first : first + step] -= np.where(batch.classes[:, 0] == own, *batch.scores.T[::-1])
             radius = max(radius, float(row_norms(batch.features).max()))
@@ -103,11 +103,6 @@ class DecodedColumns:
             return 1, columns
         distances = np.concatenate(found)
         return int(distances[distances > 0].min()), int(distances.max())
-
-    def _words(self, classes: Array) -> Array:
-        if isinstance(self.decoder, MatrixDecoder):
-            return self.decoder.words[classes]
-        return signs(self.decoder.messages[classes].astype(np.uint32), self.decoder.masks.astype(np.uint32))
 
     def _norms(self) -> tuple[Array, int]:
         """The length of each column's weights, and the number of features that have any."""

@@ -45,7 +45,7 @@ def advise(
     if not tolerance >= 0:
         raise InputError(f"--tolerance must be a number of points, not {tolerance}")
     with reading(inputs, options, values) as (runner, rows):
-        options = options.model_copy(update={name: tuple(names) for name, names in rows.columns.items()})
+        options = rows.with_columns(options)
         adviser = Adviser(runner, fit_shards, rows, parse_like(runner, validation, options, rows), settings)
         advice = adviser.report(dimensions, tolerance)
     if as_json:

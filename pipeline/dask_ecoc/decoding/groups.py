@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_ecoc.arrays import Array, Scalar, kernel, leaf_kernel, places_by_key
-from dask_ecoc.decoding.hadamard import Plan, score_words
+from dask_ecoc.decoding.hadamard import Plan, score_words, signs
 from dask_ecoc.decoding.top import NO_CLASS, NO_SCORE, replace_worst
 from dask_ecoc.learners.softmax import UNUSED, exponentiate
 from dask_ecoc.model.parts import Batch, Part
@@ -100,6 +100,9 @@ class GroupDecoder(Part):
     @property
     def plan(self) -> Plan:
         return Plan.of(self.masks, 1 << self.bits)
+
+    def words_of(self, classes: Array) -> Array:
+        return np.hstack([signs(segment, self.masks) for segment in self.messages[classes].T])
 
     @cached_property
     def _groups(self) -> _Groups:

@@ -39,6 +39,9 @@ class MatrixDecoder(Part):
         """Some columns of the code: int8, classes by columns."""
         return self.words[:, span.start : span.stop]
 
+    def words_of(self, classes: Array) -> Array:
+        return self.words[classes]
+
     def apply(self, batch: Batch) -> None:
         outputs = hardened(batch.outputs) if self.hard else np.asarray(batch.outputs, np.float32)
         classes, scores = empty_heaps(len(outputs), min(batch.shortlist, len(self.words)))

@@ -52,6 +52,9 @@ class WordDecoder(Part):
         masks = self.masks[span.start : span.stop].astype(np.uint32)
         return signs(self.messages.astype(np.uint32), masks)
 
+    def words_of(self, classes: Array) -> Array:
+        return signs(self.messages[classes].astype(np.uint32), self.masks.astype(np.uint32))
+
     @cached_property
     def _plan_and_owners(self) -> tuple[Plan, Array]:
         owners = np.full(max(1 << self.bits, LANES), NO_CLASS, np.int32)

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dask_ecoc.arrays import spans
 from dask_ecoc.graph.data import Data, class_blocks, partitions
 from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted, Trial
@@ -13,6 +11,7 @@ from dask_ecoc.learners.linear import padded
 from dask_ecoc.learners.sgd import RATES
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.settings import Settings
+from dask_ecoc.sizing import block_columns, column_features
 from dask_ecoc.stages import assign, calibrate, newcomers, similarity, train
 from dask_ecoc.stages.assign import Code
 from dask_ecoc.stages.examples import MOST_OWN_ROWS
@@ -20,8 +19,6 @@ from dask_ecoc.stages.shard import Shard
 from dask_ecoc.stages.train import Schedule
 
 _PASSES = 2
-_BLOCK_WEIGHTS = 80 << 20  # float32 weights that a task holds
-_WIDEST_BLOCK = 256
 _VW_COLUMNS = 32  # a task's; they share the formatting of the rows
 
 
@@ -68,9 +65,7 @@ def make_code(runner: Runner, data: Data, settings: Settings, centroid_edges: An
     edges = []
     if settings.similarity:
         sources = list_sources([settings.similarity])
-        edges = runner.result(
-            [runner.submit(similarity.given_similarity, each, data.classes) for each in sources]
-        )
+        edges = runner.result([runner.submit(similarity.given_similarity, each, data.classes) for each in sources])
         if ignored := sum(each.ignored for each in edges):
             runner.note(f"{settings.similarity}: ignored {ignored:,} lines with a label that is not a class")
     elif assign.needs_similarity(settings):
@@ -100,17 +95,16 @@ def _centroid_edges(runner: Runner, data: Data, settings: Settings) -> list[Task
     return [runner.submit(similarity.similar_classes, table, indexed, span, settings.seed) for span in pieces]
 
 
-def weighted_features(data: Data) -> int:
-    """The commonest features get weights. The rest are too rare to repay a thousand weights each."""
-    return min(data.features.width, int(np.clip(data.features.values // 100, 1 << 17, 1 << 20)))
+def _weighted_features(data: Data) -> int:
+    return min(data.features.width, column_features(data.features.values))
 
 
 def _train_sgd(
     runner: Runner, data: Data, shards: list[Shard], code: Code, settings: Settings, earlier: Any
 ) -> list[Task]:
-    features = weighted_features(data)
+    features = _weighted_features(data)
     schedule = Schedule(features, settings.passes or _PASSES, settings.rate or RATES[settings.loss], settings.quantise)
-    most = min(max(_BLOCK_WEIGHTS // features // 64, 1) * 64, _WIDEST_BLOCK)
+    most = block_columns(features)
     width = padded(-(-code.columns // (len(earlier) if earlier else -(-code.columns // most))))
     blocks = [range(first, min(first + width, code.columns)) for first in range(0, code.columns, width)]
     return [
@@ -122,7 +116,7 @@ def _train_sgd(
 
 
 def _train_vw(runner: Runner, data: Data, code: Code, settings: Settings) -> Task:
-    schedule = Schedule(weighted_features(data), settings.passes or _PASSES, settings.rate, False)
+    schedule = Schedule(_weighted_features(data), settings.passes or _PASSES, settings.rate, False)
     pieces = spans(code.columns, -(-code.columns // _VW_COLUMNS))
     trained = [
         runner.submit(train.train_vw, data.shards, code.decoder, span, settings.loss, schedule) for span in pieces

@@ -43,7 +43,7 @@ class Candidate:
     def read(self, sources: Sources, given: Given) -> Given:
         """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
         train = parse(self.runner, sources["train"], self.manifest.input)
-        self.options = self.manifest.input.model_copy(update={k: tuple(names) for k, names in train.columns.items()})
+        self.options = train.with_columns(self.manifest.input)
         self.rows = {"train": train}
         for role in filter(sources.get, ("validation", "test")):
             options = self.options.after_training() if role == "test" else self.options

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import ceil, log2
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from dask_ecoc.graph.fitted import Checkpoint, ColdStart, Fitted, Trial
 from dask_ecoc.graph.runner import Runner, Task
 from dask_ecoc.learners.linear import padded
 from dask_ecoc.settings import Settings
+from dask_ecoc.sizing import segment_features
 from dask_ecoc.stages import assign, calibrate, newcomers, refine, similarity, train
 from dask_ecoc.stages.examples import MOST_OWN_ROWS, MOST_RIVAL_ROWS
 from dask_ecoc.stages.shard import Shard
@@ -21,6 +22,7 @@ from dask_ecoc.stages.train import Schedule
 _GROUP_SIZE = 48
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
 _SEGMENTS = 4
+_MERGES = 2
 _GROUP_RATE, _CLASS_RATE = 8.0, 3.0  # a code that must tell single classes apart overfits sooner
 _ASSIGNMENT = "tree"
 
@@ -111,10 +113,7 @@ class _Graph:
 
     @property
     def schedule(self) -> Schedule:
-        """A weight for every feature would be mostly noise and bulk; the index and the experts serve the rare ones."""
-        features = (
-            int(np.clip(self.data.features.values // 400, 1 << 16, 1 << 18)) * 256 // padded(min(2**self.bits, 256))
-        )
+        features = segment_features(self.data.features.values) * 256 // padded(min(2**self.bits, 256))
         rate = _GROUP_RATE if self.data.classes.count > 2**self.bits else _CLASS_RATE
         passes = self.settings.passes or int(np.clip(100_000 // self.data.classes.rows, 1, 5))
         return Schedule(
@@ -148,19 +147,18 @@ class _Graph:
         return codes
 
     def segment(self, shards: list[Shard], decoder: Task) -> Task:
+        """Row partitions train apart and merge their weights, in rounds, so that they do not drift far."""
         submit, schedule = self.runner.submit, self.schedule
-        pieces = spans(len(shards), partitions(self.data, self.settings) // max(self.segments, _SEGMENTS))
-        trained = [
-            submit(train.train_segment, shards[piece.start : piece.stop], decoder, 0, schedule, None)
-            for piece in pieces
-        ]
-        if len(trained) == 1:
-            return trained[0]
-        merged = [
-            submit(train.merge_weights, trained, span, schedule.quantise)
-            for span in spans(schedule.features, len(trained))
-        ]
-        return submit(train.join_weights, merged)
+        count = min(partitions(self.data, self.settings) // max(self.segments, _SEGMENTS), len(shards))
+        if count < 2:
+            return submit(train.train_segment, shards, decoder, 0, schedule, None)
+        rounds, weights = min(_MERGES, len(shards) // count), None
+        for some in (shards[number::rounds] for number in range(rounds)):
+            trained = [submit(train.train_segment, some[n::count], decoder, 0, schedule, weights) for n in range(count)]
+            pieces = spans(schedule.features, count)
+            merged = [submit(train.merge_weights, weights, trained, span, schedule.quantise) for span in pieces]
+            weights = submit(train.join_weights, merged)
+        return cast(Task, weights)
 
     def continued(self, shards: list[Shard], decoder: Any, weights: list[Any]) -> list[Task]:
         return [
@@ -187,8 +185,6 @@ class _Graph:
 
     def blend(self, parts: _Parts) -> Task:
         submit, classes = self.runner.submit, self.data.classes
-        listed = [
-            submit(calibrate.list_validation, shard, list(parts), classes.count) for shard in self.data.validation
-        ]
+        listed = [submit(calibrate.list_signals, shard, list(parts), classes.count) for shard in self.data.validation]
         held_out = bool(self.data.held_out)
         return submit(calibrate.fit_blend, listed, classes, held_out, self.settings.class_balance, self.settings.seed)

@@ -29,6 +29,10 @@ class Parsed:
     def layout(self) -> Layout:
         return self.parts[0].layout
 
+    def with_columns(self, options: ReadOptions) -> ReadOptions:
+        """The options, naming the feature columns that were found here, so that other files are read alike."""
+        return options.model_copy(update={name: tuple(names) for name, names in self.columns.items()})
+
 
 def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True) -> Parsed:
     """Labelled input must have rows. Warnings and skipped rows go to the runner's notes."""

@@ -29,7 +29,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     """Write the model, and return the record of the run that is saved beside it."""
     start, out = time.perf_counter(), absolute(job.out)
     rows = parse(runner, list_sources(job.train), job.input)
-    options = job.input.model_copy(update={name: tuple(names) for name, names in rows.columns.items()})
+    options = rows.with_columns(job.input)
     validation = parse_like(runner, job.validation, options, rows)
     test = parse_like(runner, job.test, options.after_training(), rows)
     fitted = fit(runner, rows, validation, job.model)

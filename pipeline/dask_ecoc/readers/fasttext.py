@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_ecoc.arrays import offsets_of
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import check_labels, label_strings, lengths_of, mask_of
 from dask_ecoc.readers.lines import read_lines
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.rows import Batch
-from dask_ecoc.readers.vectors import offsets_of
 
 LABEL_PREFIX = "__label__"
 _NO_LABEL = f"no {LABEL_PREFIX} token; if the file is not fastText, name its format with --format"

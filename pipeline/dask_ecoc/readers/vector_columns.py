@@ -5,13 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.arrays import Array, offsets_of
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.faults import Faults, counted
 from dask_ecoc.readers.labels import is_list, is_number, lengths_of, mask_of
 from dask_ecoc.readers.roles import SPARSE_PAIR
 from dask_ecoc.readers.rows import check_width
-from dask_ecoc.readers.vectors import checked_indices, dense_rows, offsets_of, sparse_rows
+from dask_ecoc.readers.vectors import checked_indices, dense_rows, sparse_rows
 
 # Spark stores each row in whichever form is smaller, so only the size means the same in every row and file.
 MAX_SPARK_DENSE_SIZE = 2048

@@ -19,10 +19,6 @@ def as_float32(values: Array) -> Array:
         return values.astype(np.float32, copy=False)
 
 
-def offsets_of(lengths: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
 def bad_value(value: object) -> str:
     if np.isnan(np.float64(value)):  # type: ignore[arg-type]
         return "the value is missing or NaN"

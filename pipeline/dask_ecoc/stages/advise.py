@@ -35,6 +35,8 @@ def survey_rows(
 @stage("advise")
 def compare(work: Work, before: list[File], after: list[File]) -> Loss:
     """From two models' shortlists of the same rows."""
-    return paired_loss(
-        *(np.concatenate([read_fields(file)["hits"][:, 0] for file in each]) for each in (before, after))
-    )
+    return paired_loss(_first_is_right(before), _first_is_right(after))
+
+
+def _first_is_right(listed: list[File]) -> Array:
+    return np.concatenate([each["listed"][:, 0] == each["classes"] for each in map(read_fields, listed)])

@@ -35,14 +35,21 @@ def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batc
 
 @stage("calibrate")
 def list_validation(work: Work, shard: Shard, part_files: list[File], class_count: int) -> File:
-    """Each row's shortlist: its signals if the parts give any, and otherwise its scores."""
-    rows, listed, signals = shard.read(), [], []
-    for batch in shortlists([load_part(file) for file in part_files], rows, class_count):
-        listed.append(batch.classes)
-        signals.append(batch.signals if batch.signals.size else batch.scores[:, :, None])
-    return work.write_fields(
-        signals=np.concatenate(signals), listed=np.concatenate(listed), classes=rows.classes, weights=rows.weights
-    )
+    """Each row's shortlist, best first, with its scores as the only signal."""
+    rows = shard.read()
+    batches = shortlists([load_part(file) for file in part_files], rows, class_count)
+    listed, scores = map(np.concatenate, zip(*((batch.classes, batch.scores) for batch in batches)))
+    return work.write_fields(signals=scores[:, :, None], listed=listed, classes=rows.classes, weights=rows.weights)
+
+
+@stage("calibrate")
+def list_signals(work: Work, shard: Shard, part_files: list[File], class_count: int) -> File:
+    """Each row's shortlist and its signals, for the blend. The parts are large, so only one is held at a time."""
+    rows = shard.read()
+    batch = Batch(features=rows.features, shortlist=min(SHORTLIST, class_count))
+    for file in part_files:
+        load_part(file).apply(batch)
+    return work.write_fields(signals=batch.signals, listed=batch.classes, classes=rows.classes, weights=rows.weights)
 
 
 def _joined(listed: list[File], signals: int, class_count: int) -> list[Array]:

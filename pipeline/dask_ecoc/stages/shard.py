@@ -66,7 +66,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Bands of draws. A class's anchor row is in neither, so every class is learned."""
+    """Bands of draws. A class's anchor row is never held out, so every class is learned."""
 
     gate: int = 0  # draws below this are left out altogether, to judge new versions
     validation: int = DRAWS  # draws from this one up are for validation
@@ -111,7 +111,7 @@ def featurise_part(
     anchored = draws == classes.anchors[rows.classes]
     # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
     # and the blend would learn that an exact match is wrong. So each takes its own chance.
-    chances = rng.integers(DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
+    chances = rng.integers(held.gate, DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
     validation = (draws >= held.gate) & (chances >= held.validation)
     validation[np.flatnonzero(anchored)[np.unique(rows.classes[anchored], return_index=True)[1]]] = False  # one copy
     training = ~validation & (anchored | (draws >= held.gate))

@@ -11,7 +11,7 @@ import numpy as np
 from dask_ecoc.arrays import Array, csr
 from dask_ecoc.decoding.groups import word_offsets
 from dask_ecoc.learners import vw
-from dask_ecoc.learners.linear import FIRST_HISTORY, padded
+from dask_ecoc.learners.linear import padded
 from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.learners.softmax import softmax_pass
 from dask_ecoc.model.parts import load_part
@@ -41,12 +41,13 @@ def _stream(shards: list[Shard], passes: int, seed: int) -> Iterator[Rows]:
             yield rows.take(rng.permutation(len(rows.classes))) if number else rows
 
 
-def _start(earlier: File | None, features: int, columns: int) -> ColumnBlock:
+def _start(earlier: File | None, features: int, columns: int, first: int = 0) -> ColumnBlock:
     block = ColumnBlock.empty(features, columns)
     if earlier:
         saved = read_fields(earlier)
-        restore_weights(saved["weights"], saved["scales"], block.weights)
-        block.history[: len(saved["history"])] = saved["history"]
+        weights, scales, history = (saved[name][first : first + features] for name in ("weights", "scales", "history"))
+        restore_weights(weights, scales, block.weights)
+        block.history[: len(history)] = history
         block.biases, block.bias_history = saved["biases"].copy(), saved["bias_history"].copy()
     return block
 
@@ -71,17 +72,19 @@ def train_segment(
 
 
 @stage("train")
-def merge_weights(work: Work, partitions: list[File], span: range, quantise: bool) -> File:
-    """Some features' weights, from row partitions that were trained apart.
+def merge_weights(work: Work, earlier: File | None, partitions: list[File], span: range, quantise: bool) -> File:
+    """Some features' weights, from row partitions that went on from `earlier` apart.
 
-    A power of 1 would average them by how much each has learned, which suits common features. A power of 1/2 gives what
-    one pass over all rows would have, if the rows do not interact, which suits rare ones.
+    A power of 1 would average their changes by how much each has learned, which suits common features. A power of 1/2
+    gives what one pass over all rows would have, if the rows do not interact, which suits rare ones.
     """
     saved, some = [read_fields(file) for file in partitions], slice(span.start, span.stop)
-    block = ColumnBlock.empty(len(span), saved[0]["weights"].shape[1])
-    learned = np.maximum([each["history"][some] - np.float32(FIRST_HISTORY) for each in saved], 0)
+    block = _start(earlier, len(span), saved[0]["weights"].shape[1], span.start)
+    learned = np.maximum([each["history"][some] - block.history for each in saved], 0)
+    shares = (learned / np.maximum(learned.sum(axis=0), 1e-30)) ** _MERGE_POWER
     block.history += learned.sum(axis=0)
-    for each, share in zip(saved, (learned / np.maximum(learned.sum(axis=0), 1e-30)) ** _MERGE_POWER):
+    block.weights *= 1 - shares.sum(axis=0)[:, None]
+    for each, share in zip(saved, shares):
         block.weights += each["weights"][some] * (each["scales"][some] * share)[:, None]
     return _save(work, block, quantise)
 
