@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from dask_ecoc.arrays import Array, Sparse
+from dask_ecoc.demo import write_rows
 from dask_ecoc.model import folder
 from dask_ecoc.model.parts import Batch, Part, apply_parts
 from dask_ecoc.readers.blocks import plan_blocks, read_block
@@ -39,6 +40,10 @@ def read_rows(path: Path) -> pa.Table:
     return pa.concat_tables(
         rows for block in blocks for rows in read_block(block, options, ReadReport(), labelled=True)
     )
+
+
+def write_tsv(path: Path, rows: pa.Table) -> Path:
+    return write_rows(path, zip(rows["label"].to_pylist(), rows["text"].to_pylist()))
 
 
 def model_parts(model: Path) -> list[Part]:

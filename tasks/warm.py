@@ -5,13 +5,11 @@ from pathlib import Path
 
 import click
 import numpy as np
-import pyarrow as pa
 
 from dask_ecoc import load
-from dask_ecoc.demo import write_rows
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
-from tasks.runs import WORKERS, accuracy, ecoc, read_rows
+from tasks.runs import WORKERS, accuracy, ecoc, read_rows, write_tsv
 
 _MORE_ROWS, _NEW_CLASSES = 0.05, 0.02
 
@@ -24,10 +22,6 @@ def split(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     more = round(len(labels) * _MORE_ROWS / (1 + _MORE_ROWS)) - later.sum()
     later[rng.choice(np.setdiff1d(np.flatnonzero(~later), first), more, replace=False)] = True
     return later, classes[new]
-
-
-def _write(path: Path, rows: pa.Table) -> None:
-    write_rows(path, zip(rows["label"].to_pylist(), rows["text"].to_pylist()))
 
 
 def _run(folder: Path, store: str) -> tuple[dict, float]:
@@ -45,15 +39,14 @@ def main(data: Path) -> None:
     is_new = np.isin(truth.astype(str), new)
     with tempfile.TemporaryDirectory(dir=data) as name:
         folder = Path(name)
-        _write(folder / "rows/1.tsv.gz", rows.filter(~later))
+        write_tsv(folder / "rows/1.tsv.gz", rows.filter(~later))
         _run(folder, "kept")
-        _write(folder / "rows/2.tsv.gz", rows.filter(later))
+        write_tsv(folder / "rows/2.tsv.gz", rows.filter(later))
         for store in ("kept", "fresh"):
             summary, seconds = _run(folder, store)
             ranked = load(folder / store).predict(test["text"].to_pylist()).labels
             shares = accuracy(ranked, truth), accuracy(ranked[is_new], truth[is_new])
             table.append([summary["start"], summary["result"], f"{seconds:.1f}", *shares])
-            click.echo(summary, err=True)
     print_table(["start", "result", "whole command, s", "top-1 / 5 / 10", "on the new classes"], table)
 
 
