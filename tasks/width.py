@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import pyarrow.parquet as pq
 
+from dask_ecoc.graph.launch import prepare_workers
 from dask_ecoc.graph.places import training_runner
 from dask_ecoc.graph.runner import Runner
 from dask_ecoc.graph.train import train
@@ -44,6 +45,14 @@ def makespan(graph: Graph, workers: int) -> float:
     return now
 
 
+def critical_path(runner: Runner) -> str:
+    graph, paths = graph_of(runner), {}
+    for key, (seconds, needs) in graph.items():
+        before, steps = max((paths[need] for need in needs), default=(0, []))
+        paths[key] = before + seconds, [*steps, f"{runner.records[key].stage} {seconds:.2f}"]
+    return ", ".join(max(paths.values())[1])
+
+
 def timed_graph(rows: Path, model: Path, partitions: int | None) -> Graph:
     job = Job(
         train=(str(rows),),
@@ -53,6 +62,7 @@ def timed_graph(rows: Path, model: Path, partitions: int | None) -> Graph:
     )
     with training_runner(job) as runner:
         train(runner, job)
+        print(f"critical path, s: {critical_path(runner)}")
         return graph_of(runner)
 
 
@@ -60,6 +70,7 @@ def timed_graph(rows: Path, model: Path, partitions: int | None) -> Graph:
 @click.option("--partitions", default=32, show_default=True)
 @data_option
 def main(partitions: int, data: Path) -> None:
+    prepare_workers(ClusterSettings())  # as the command line does
     (rows, test), table = build("places", data), []
     with tempfile.TemporaryDirectory(dir=data) as folder:
         parquet, model = Path(folder) / "places.parquet", Path(folder) / "model"
