@@ -14,24 +14,25 @@ from typing import Any
 import click
 import numpy as np
 
-from dask_ecoc.arrays import csr
-from dask_ecoc.decoding.groups import word_offsets
-from dask_ecoc.decoding.hadamard import signs
-from dask_ecoc.decoding.top import best_first
-from dask_ecoc.graph.data import Data, prepare
-from dask_ecoc.graph.inputs import parse
-from dask_ecoc.graph.runner import Runner
-from dask_ecoc.graph.train import fit_shards
+from dask_ecoc.codes.hadamard import signs
+from dask_ecoc.dataset.data import Data, prepare
+from dask_ecoc.dataset.inputs import parse
+from dask_ecoc.dataset.shards import Rows
+from dask_ecoc.jobs.train import fit_shards
+from dask_ecoc.kernels.arrays import csr
+from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.learners.sgd import RATES, ColumnBlock
-from dask_ecoc.learners.softmax import softmax_pass
-from dask_ecoc.model.parts import SHORTLIST, Batch, apply_parts, load_part
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.ranker import Blend, held_out_offsets
+from dask_ecoc.parts import SHORTLIST, Batch, apply_parts
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.refine.blend import Blend, held_out_offsets
-from dask_ecoc.refine.channels import CHANNELS
-from dask_ecoc.refine.profiles import CENTROID, EXPERT, PEAK, SIGNALS
-from dask_ecoc.settings import Settings
-from dask_ecoc.stages.shard import Rows
+from dask_ecoc.recipes.grouped.decoder import word_offsets
+from dask_ecoc.recipes.grouped.signals import CHANNELS
+from dask_ecoc.recipes.grouped.softmax import softmax_pass
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, SIGNALS
 from tasks.compare import SETS
 from tasks.datasets import build, data_option
 from tasks.measure import print_table

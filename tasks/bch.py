@@ -12,17 +12,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from vowpalwabbit import Workspace
 
-from dask_ecoc.arrays import Array, Sparse
-from dask_ecoc.codes import similarity
 from dask_ecoc.codes.bch import bch_code
 from dask_ecoc.codes.greedy import Similarity, greedy_messages
-from dask_ecoc.decoding.matrix import offer_block
-from dask_ecoc.decoding.top import best_first, empty_heaps
+from dask_ecoc.codes.matrix_decoder import offer_block
+from dask_ecoc.kernels.arrays import Array, Sparse
+from dask_ecoc.kernels.heaps import best_first, empty_heaps
 from dask_ecoc.learners import vw
 from dask_ecoc.learners.sgd import RATES, ColumnBlock
-from dask_ecoc.model.parts import Batch, apply_parts
-from dask_ecoc.refine.index import Index
-from dask_ecoc.refine.profiles import CENTROID, Profiles
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.similarity import neighbours as similarity
+from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.profiles import CENTROID, Profiles
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.runs import WORKERS, ecoc, featurised, model_parts, percent, read_rows

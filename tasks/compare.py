@@ -17,8 +17,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from dask_ecoc import load
-from dask_ecoc.arrays import Sparse, spans
-from dask_ecoc.model.parts import Batch, Part, apply_parts, batch_rows
+from dask_ecoc.kernels.arrays import Sparse, spans
+from dask_ecoc.parts import Batch, Part, apply_parts, batch_rows
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.peers import PEERS, PeerResult, run_peer

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dask_ecoc.arrays import Array, spans
+from dask_ecoc.kernels.arrays import Array, spans
 
 _FILE_VALUES = 12 << 20
 _LATENT = 64  # dimensions in which the dense classes differ

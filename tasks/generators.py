@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from dask_ecoc.codes import bch
-from dask_ecoc.settings import MAX_CLASSES
+from dask_ecoc.settings.limits import MAX_CLASSES
 
 
 def main() -> None:

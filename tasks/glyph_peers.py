@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy.linalg import solve
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from tasks.glyphs import FIRST_CHARACTER
 from tasks.peers import PeerResult, run_peer
 

@@ -33,7 +33,7 @@ _UPLOAD = (
     "s3.put(sys.argv[1:], ['cities/train.tsv.gz', 'cities/test.tsv.gz'])"
 )
 _FINGERPRINT = (
-    "import sys; from dask_ecoc.graph.predict import open_model; print(open_model(sys.argv[1])[0].fingerprint)"
+    "import sys; from dask_ecoc.jobs.predict.job import open_model; print(open_model(sys.argv[1])[0].fingerprint)"
 )
 
 

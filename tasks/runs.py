@@ -9,14 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array, Sparse
-from dask_ecoc.demo import write_rows
+from dask_ecoc.jobs.demo import write_rows
+from dask_ecoc.kernels.arrays import Array, Sparse
 from dask_ecoc.model import folder
-from dask_ecoc.model.parts import Batch, Part, apply_parts
+from dask_ecoc.parts import Batch, Part, apply_parts
 from dask_ecoc.readers.blocks import plan_blocks, read_block
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import absolute
 from tasks.measure import Usage, measure
 

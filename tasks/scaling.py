@@ -20,14 +20,14 @@ import numpy as np
 from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
-from dask_ecoc.graph.data import Data, prepare
-from dask_ecoc.graph.dense import gather_statistics
-from dask_ecoc.graph.inputs import parse
-from dask_ecoc.graph.runner import Runner
+from dask_ecoc.dataset.data import Data, prepare
+from dask_ecoc.dataset.inputs import parse
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import Settings
-from dask_ecoc.stages.dense.statistics import find_scatter
+from dask_ecoc.recipes.dense.recipe import gather_statistics
+from dask_ecoc.recipes.dense.stages.statistics import find_scatter
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 from tasks.datasets import data_option
 from tasks.generated import write_dense, write_sparse
 from tasks.measure import print_table

@@ -12,12 +12,13 @@ from typing import Any
 
 from distributed import WorkerPlugin
 
-from dask_ecoc.graph.cluster import cluster_runner
-from dask_ecoc.graph.runner import Runner
-from dask_ecoc.graph.train import train
+from dask_ecoc.jobs.train import train
 from dask_ecoc.model import folder
-from dask_ecoc.settings import ClusterSettings, Job, Settings
-from dask_ecoc.sizing import WORKER_BYTES, Shape, needs
+from dask_ecoc.recipes.shared.sizing import WORKER_BYTES, Shape, needs
+from dask_ecoc.runtime.cluster import cluster_runner
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.job import ClusterSettings, Job
+from dask_ecoc.settings.learning import Settings
 from tasks.measure import measure, print_table
 
 WORKERS = 2

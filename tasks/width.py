@@ -11,11 +11,12 @@ from pathlib import Path
 import click
 import pyarrow.parquet as pq
 
-from dask_ecoc.graph.launch import prepare_workers
-from dask_ecoc.graph.places import training_runner
-from dask_ecoc.graph.runner import Runner
-from dask_ecoc.graph.train import train
-from dask_ecoc.settings import ClusterSettings, Job, Settings
+from dask_ecoc.jobs.train import train
+from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.work_folders import training_runner
+from dask_ecoc.settings.job import ClusterSettings, Job
+from dask_ecoc.settings.learning import Settings
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.runs import WORKERS, ecoc, read_rows

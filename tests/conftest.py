@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from distributed import Client, LocalCluster
 
 from dask_ecoc.cli import main
-from dask_ecoc.graph.runner import Runner
+from dask_ecoc.runtime.runner import Runner
 from tests.s3_server import s3_server, s3_url  # noqa: F401
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import unit_rows
-from dask_ecoc.refine.profiles import Profiles
+from dask_ecoc.kernels.arrays import unit_rows
+from dask_ecoc.similarity.profiles import Profiles
 
 
 def random_rows(rng, rows, width, density=0.2):

@@ -138,7 +138,7 @@ def test_repeated_rows_with_some_wrong_labels_get_their_usual_label():
 
 
 def test_too_many_classes(monkeypatch):
-    monkeypatch.setattr("dask_ecoc.stages.census.MAX_CLASSES", 11)
+    monkeypatch.setattr("dask_ecoc.dataset.census.MAX_CLASSES", 11)
     with pytest.raises(InputError, match="12 classes; the limit is 11"):
         ECOCClassifier().fit(POINTS, BLOBS)
 

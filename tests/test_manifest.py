@@ -1,7 +1,7 @@
 import pytest
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.manifest import read_manifest
+from dask_ecoc.settings.manifest import read_manifest
 
 
 def test_relative_paths_start_from_the_manifest(tmp_path):

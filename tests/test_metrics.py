@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from dask_ecoc import diagnosis
-from dask_ecoc.decoding.matrix import MatrixDecoder
-from dask_ecoc.metrics import Tally
+from dask_ecoc.codes.matrix_decoder import MatrixDecoder
+from dask_ecoc.jobs.evaluate import diagnosis
+from dask_ecoc.jobs.evaluate.metrics import Tally
 from dask_ecoc.model.classes import UNKNOWN
-from dask_ecoc.model.column_scorers import AffineScorer
-from dask_ecoc.model.parts import Batch
+from dask_ecoc.parts import Batch
+from dask_ecoc.recipes.whole_data.scorers import AffineScorer
 
 RNG = np.random.default_rng(0)
 TRUTH = RNG.integers(UNKNOWN, 14, 500)

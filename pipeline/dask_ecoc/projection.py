@@ -14,8 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from dask_ecoc.arrays import Array, Matrix, kernel
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, Matrix
+from dask_ecoc.kernels.compiling import kernel
 
 KINDS = ("gaussian", "sign", "achlioptas", "very-sparse")
 BLOCK_ENTRIES = 1 << 21  # the most entries that are held at once, unless one feature alone has more

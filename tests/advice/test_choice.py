@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dask_ecoc.advice.choice import Loss, advised, candidates, paired_loss
+from dask_ecoc.jobs.advise.choice import Loss, advised, candidates, paired_loss
 
 
 @pytest.mark.parametrize(

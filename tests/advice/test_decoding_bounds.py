@@ -6,14 +6,15 @@ from pytest import approx
 from scipy.spatial.distance import pdist
 from scipy.stats import binomtest
 
-from dask_ecoc.advice.decoding_bounds import DecodedColumns
 from dask_ecoc.bounds import Kind
-from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.train import fit
-from dask_ecoc.model.parts import Batch, apply_parts, load_part
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.jobs.evaluate.decoding_bounds import DecodedColumns
+from dask_ecoc.jobs.train import fit
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
-from dask_ecoc.settings import Settings
-from dask_ecoc.stages.parse import store_rows
+from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue, write_tsv
 

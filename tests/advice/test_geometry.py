@@ -3,8 +3,8 @@ import pytest
 import scipy.sparse as sp
 from pytest import approx
 
-from dask_ecoc.advice.geometry import survey
 from dask_ecoc.errors import InputError
+from dask_ecoc.jobs.advise.geometry import survey
 from dask_ecoc.projection import Projection
 
 PROJECTIONS = [Projection(kind="gaussian", features=200, dimension=each, seed=0) for each in (8, 32, 128)]

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from dask_ecoc import load
-from dask_ecoc.graph.train import train
-from dask_ecoc.settings import Job, Settings
+from dask_ecoc.jobs.train import train
+from dask_ecoc.settings.job import Job
+from dask_ecoc.settings.learning import Settings
 from tests.catalogue import catalogue, write_tsv
 
 

@@ -6,7 +6,7 @@ import pytest
 from dask_ecoc import InputError
 from dask_ecoc.codes.bch import bch_code, galois_generator, known_generators, parent, simplex_code
 from dask_ecoc.codes.greedy import agreements
-from dask_ecoc.decoding.hadamard import signs
+from dask_ecoc.codes.hadamard import signs
 
 
 def word_weights(bits, masks):

@@ -3,8 +3,8 @@ import pytest
 
 from dask_ecoc.codes.bch import bch_code, simplex_code
 from dask_ecoc.codes.greedy import Similarity, against_random, agreements, greedy_messages, similarity_score
-from dask_ecoc.codes.similarity import merged
-from dask_ecoc.decoding.hadamard import signs
+from dask_ecoc.codes.hadamard import signs
+from dask_ecoc.similarity.neighbours import merged
 
 
 def random_similarity(rng, classes, entries):

@@ -4,14 +4,14 @@ from scipy.special import log_softmax
 
 from dask_ecoc.codes.bch import bch_code
 from dask_ecoc.codes.greedy import random_messages
+from dask_ecoc.codes.hadamard import Plan, add_words, score_block, signs
 from dask_ecoc.codes.matrices import all_pairs
-from dask_ecoc.decoding.groups import GroupDecoder
-from dask_ecoc.decoding.hadamard import Plan, add_words, score_block, signs
-from dask_ecoc.decoding.matrix import MatrixDecoder
-from dask_ecoc.decoding.top import NO_CLASS, best_first
-from dask_ecoc.decoding.words import WordDecoder
-from dask_ecoc.model.parts import Batch, apply_parts
-from dask_ecoc.stages.assign import segment_masks
+from dask_ecoc.codes.matrix_decoder import MatrixDecoder
+from dask_ecoc.codes.word_decoder import WordDecoder
+from dask_ecoc.kernels.heaps import NO_CLASS, best_first
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.bch.code import segment_masks
+from dask_ecoc.recipes.grouped.decoder import GroupDecoder
 
 
 def assert_exact(batch, scores, size):

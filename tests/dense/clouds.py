@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_ecoc.dense.statistics import ClassSums, Scatter, add_gram
+from dask_ecoc.recipes.dense.statistics import ClassSums, Scatter, add_gram
 
 
 def clouds(classes, width, rows, seed=0, separation=1.0):

@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from dask_ecoc.dense.decoder import FittedDecoder
-from dask_ecoc.dense.discriminant import solve
-from dask_ecoc.model.parts import Batch, apply_parts
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.discriminant import solve
 from tests.dense.clouds import clouds, statistics_of
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from dask_ecoc.dense.experts import Shapes, fit_blend, opinions_of
+from dask_ecoc.recipes.dense.experts import Shapes, fit_blend, opinions_of
 
 
 @pytest.mark.parametrize("quantise", [False, True])

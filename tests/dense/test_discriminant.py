@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import eigh, subspace_angles
 
-from dask_ecoc.dense.discriminant import code_products, solve
+from dask_ecoc.recipes.dense.discriminant import code_products, solve
 from tests.dense.clouds import clouds, statistics_of, whole
 
 

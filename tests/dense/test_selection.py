@@ -1,6 +1,6 @@
 import numpy as np
 
-from dask_ecoc.dense.selection import choose, merits, try_ranks
+from dask_ecoc.recipes.dense.selection import choose, merits, try_ranks
 
 
 def right(count, rows=100):

@@ -27,7 +27,7 @@ class Site:
     def __init__(self, folder, processes, inputs):
         self.folder, self.processes, self.traps = folder, processes, Traps(folder / "traps")
         self.store, self.manifest = str(folder / "store"), folder / "due.toml"
-        self.environment, self.patches = {}, {"dask_ecoc.graph.runner.RETRY_SECONDS": []}
+        self.environment, self.patches = {}, {"dask_ecoc.runtime.runner.RETRY_SECONDS": []}
         self.inputs = inputs
 
     def write_manifest(self, store_settings=""):

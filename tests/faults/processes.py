@@ -119,17 +119,17 @@ _NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
 def _load():
-    from dask_ecoc.graph.runner import Runner
-    from dask_ecoc.graph.train import train
-    from dask_ecoc.settings import Job
+    from dask_ecoc.jobs.train import train
+    from dask_ecoc.runtime.runner import Runner
+    from dask_ecoc.settings.job import Job
     from tests.catalogue import catalogue, write_tsv
 
-    for module in (*_PROGRAMS.values(), "dask_ecoc.graph.retrain", "dask_ecoc.graph.candidate", "s3fs"):
+    for module in (*_PROGRAMS.values(), "dask_ecoc.retraining.run", "dask_ecoc.retraining.candidate", "s3fs"):
         import_module(module)
     with tempfile.TemporaryDirectory() as folder, closing(Runner(f"{folder}/work")) as runner:
         rows = str(write_tsv(Path(folder, "rows.tsv"), catalogue(300, 4)))
         train(runner, Job(train=(rows,), test=(rows,), out=f"{folder}/model"))
-    import_module("dask_ecoc.graph.preload")
+    import_module("dask_ecoc.runtime.preload")
     gc.freeze()
 
 

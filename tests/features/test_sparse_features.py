@@ -11,7 +11,7 @@ from dask_ecoc.features.census import Census, Layout
 from dask_ecoc.features.keys import ABSENT, Vocabulary
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sparse import SparseFeaturiser
-from dask_ecoc.model.parts import Batch, apply_parts
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 
 

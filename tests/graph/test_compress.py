@@ -7,8 +7,9 @@ import pytest
 from pytest import approx
 
 from dask_ecoc import load
-from dask_ecoc.graph import compress, data
+from dask_ecoc.dataset import data
 from dask_ecoc.projection import KINDS
+from dask_ecoc.recipes.compressed import recipe as compress
 from tests.catalogue import catalogue, write_tsv
 
 

@@ -8,18 +8,19 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
 import dask_ecoc
-from dask_ecoc import sizing
-from dask_ecoc.dense import discriminant
-from dask_ecoc.graph import dense
-from dask_ecoc.graph.data import prepare
-from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.runner import Runner
-from dask_ecoc.graph.train import fit, train
+from dask_ecoc.dataset.data import prepare
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.jobs.train import fit, train
+from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.model import Model
-from dask_ecoc.model.parts import load_part
 from dask_ecoc.readers.rows import rows_table
-from dask_ecoc.settings import Job, Settings
-from dask_ecoc.stages.parse import store_rows
+from dask_ecoc.recipes.dense import discriminant
+from dask_ecoc.recipes.dense import recipe as dense
+from dask_ecoc.recipes.shared import sizing
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.job import Job
+from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
 from tests.dense.clouds import clouds

@@ -1,12 +1,12 @@
 import numpy as np
 
-from dask_ecoc.graph import gate
-from dask_ecoc.graph.inputs import parse
-from dask_ecoc.graph.train import fit, save
+from dask_ecoc.dataset.inputs import parse
+from dask_ecoc.dataset.parse import DRAWS
+from dask_ecoc.jobs.train import fit, save
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import Settings
-from dask_ecoc.stages.parse import DRAWS
+from dask_ecoc.retraining import gate
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.packing import read_table
 from tests.catalogue import catalogue, write_tsv
 

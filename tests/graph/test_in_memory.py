@@ -9,20 +9,22 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from dask_ecoc import InputError, load
-from dask_ecoc.graph import in_memory
-from dask_ecoc.graph.data import prepare
-from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.train import fit, save
+from dask_ecoc.dataset.data import prepare
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.dataset.shards import Rows
+from dask_ecoc.jobs.train import fit, save
 from dask_ecoc.learners import BoundMinimiser, HardMarginSVM
 from dask_ecoc.learners.discriminants import fit_members, member_projections
 from dask_ecoc.model import folder
+from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.model import Model
-from dask_ecoc.model.parts import Batch, apply_parts, load_part
-from dask_ecoc.readers.options import ReadOptions
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
-from dask_ecoc.settings import Settings, checked
-from dask_ecoc.stages.parse import store_rows
-from dask_ecoc.stages.shard import Rows
+from dask_ecoc.recipes.whole_data import recipe as in_memory
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue, write_tsv
 

@@ -3,14 +3,15 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from dask_ecoc import sizing
 from dask_ecoc.errors import InputError
-from dask_ecoc.graph.memory import require_room, task_room
-from dask_ecoc.graph.runner import Runner
-from dask_ecoc.graph.train import train
+from dask_ecoc.jobs.train import train
 from dask_ecoc.model.folder import read_description
-from dask_ecoc.settings import Job, Settings
-from dask_ecoc.sizing import Shape
+from dask_ecoc.recipes.shared import sizing
+from dask_ecoc.recipes.shared.sizing import Shape
+from dask_ecoc.runtime.room import require_room, task_room
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.job import Job
+from dask_ecoc.settings.learning import Settings
 from tasks.generated import write_sparse
 
 GLYPHS = Shape(418_040, 1024, 20_902, 418_040 * 1024, True)

@@ -5,16 +5,17 @@ import pyarrow as pa
 import pytest
 
 from dask_ecoc import InputError, Model
-from dask_ecoc.graph.data import prepare
-from dask_ecoc.graph.fitted import ColdStart
-from dask_ecoc.graph.inputs import Parsed
-from dask_ecoc.graph.train import fit, warm_fit
+from dask_ecoc.dataset.data import prepare
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.jobs.train import fit, warm_fit
 from dask_ecoc.learners.sgd import ColumnBlock
-from dask_ecoc.model.parts import Batch, apply_parts, load_part
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
-from dask_ecoc.settings import Settings
-from dask_ecoc.stages.parse import store_rows
-from dask_ecoc.stages.train import merge_weights
+from dask_ecoc.recipes.shared.fitted import ColdStart
+from dask_ecoc.recipes.shared.weights import merge_weights
+from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue

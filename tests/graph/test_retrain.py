@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import dask_ecoc
-from dask_ecoc.store.files import StoreFiles
-from dask_ecoc.store.lease import Lease
+from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.storage.documents import StoreFiles
 from tests.catalogue import catalogue, write_tsv
 
 CLASSES = 300

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from dask_ecoc.errors import DamagedFileError, InputError, StorageError
-from dask_ecoc.graph import runner as running
-from dask_ecoc.graph.runner import Runner
+from dask_ecoc.runtime import runner as running
+from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File, shown
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage

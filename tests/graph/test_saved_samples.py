@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dask_ecoc import load
-from dask_ecoc.model.parts import Batch, apply_parts
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 
 SAMPLES = Path(__file__).with_name("samples")

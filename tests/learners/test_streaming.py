@@ -3,15 +3,15 @@ import pytest
 from scipy.special import expit, softmax
 from vowpalwabbit import Workspace
 
-from dask_ecoc.arrays import csr
-from dask_ecoc.decoding.groups import word_offsets
-from dask_ecoc.decoding.hadamard import Plan, signs
+from dask_ecoc.codes.hadamard import Plan, signs
+from dask_ecoc.kernels.arrays import csr
 from dask_ecoc.learners import vw
 from dask_ecoc.learners.sgd import LOSSES, ColumnBlock
-from dask_ecoc.learners.softmax import softmax_pass
-from dask_ecoc.model.parts import Batch, apply_parts
 from dask_ecoc.model.scorer import LinearScorer, stored_weights
-from dask_ecoc.stages.assign import segment_masks
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.bch.code import segment_masks
+from dask_ecoc.recipes.grouped.decoder import word_offsets
+from dask_ecoc.recipes.grouped.softmax import softmax_pass
 from tests.matrices import random_rows
 
 PULLS = {"squared": lambda m: 1 - m, "logistic": lambda m: expit(-m), "hinge": lambda m: 1.0 * (m < 1)}

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.special import softmax
 
 from dask_ecoc.model.calibrator import Calibrator
-from dask_ecoc.model.parts import Batch, apply_parts
+from dask_ecoc.parts import Batch, apply_parts
 
 
 def test_recovers_probabilities_and_leaves_room_for_unlisted_classes():

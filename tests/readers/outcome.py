@@ -8,8 +8,8 @@ import pytest
 from dask_ecoc import InputError
 from dask_ecoc.readers.blocks import plan_blocks, read_block
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.settings.reading import ReadOptions
 
 SAMPLES = Path(__file__).parent / "samples"
 BLOCK_SIZES = (1, 7, 40, 2**26)

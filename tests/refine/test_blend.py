@@ -1,8 +1,8 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from dask_ecoc.refine.blend import Blend, _gradient, held_out_offsets
-from dask_ecoc.refine.profiles import SIGNALS
+from dask_ecoc.model.ranker import Blend, _gradient, held_out_offsets
+from dask_ecoc.similarity.profiles import SIGNALS
 
 
 def slow_scores(signals, weights, output):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from dask_ecoc.refine.experts import train_experts
-from dask_ecoc.stages import examples
-from dask_ecoc.stages.examples import Rivals, gather_examples
-from dask_ecoc.stages.shard import Rows, write_shards
+from dask_ecoc.dataset.shards import Rows, write_shards
+from dask_ecoc.recipes.grouped.experts import train_experts
+from dask_ecoc.recipes.shared import examples
+from dask_ecoc.recipes.shared.examples import Rivals, gather_examples
 from dask_ecoc.storage.work import Work
 from tests.matrices import profiles_of, random_rows
 

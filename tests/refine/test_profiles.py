@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from dask_ecoc.arrays import largest_entries
-from dask_ecoc.decoding.top import NO_CLASS
-from dask_ecoc.model.parts import Batch, apply_parts
-from dask_ecoc.refine import index
-from dask_ecoc.refine.channels import CHANNELS, Channels
-from dask_ecoc.refine.index import Index
-from dask_ecoc.refine.profiles import CENTROID, EXPERT, PEAK, Profiles
+from dask_ecoc.kernels.arrays import largest_entries
+from dask_ecoc.kernels.heaps import NO_CLASS
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.grouped.signals import CHANNELS, Channels
+from dask_ecoc.similarity import index
+from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles
 from tests.matrices import profiles_of, random_rows
 
 

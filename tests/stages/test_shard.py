@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from dask_ecoc.stages.shard import Shard
+from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.storage import files
 
 

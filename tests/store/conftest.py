@@ -1,7 +1,7 @@
 import pytest
 
-from dask_ecoc.store.files import StoreFiles
-from dask_ecoc.store.state import create_store
+from dask_ecoc.model.store_state import create_store
+from dask_ecoc.storage.documents import StoreFiles
 
 
 @pytest.fixture(params=["disk", "s3"])

@@ -1,10 +1,10 @@
 """Versions for tests of the store, which never looks inside a model."""
 
-from dask_ecoc.store.changes import Given
-from dask_ecoc.store.files import Document
-from dask_ecoc.store.lease import Lease
-from dask_ecoc.store.state import read_state
-from dask_ecoc.store.versions import Record, add_version, draft_version
+from dask_ecoc.model.store_state import read_state
+from dask_ecoc.retraining.changes import Given
+from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.retraining.versions import Record, add_version, draft_version
+from dask_ecoc.storage.documents import Document
 
 LONG = 600.0  # seconds of a lease that no test outlasts
 

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 import pytest
 
 from dask_ecoc.errors import RunInProgressError
-from dask_ecoc.store.state import read_state
+from dask_ecoc.model.store_state import read_state
 from tests.store.filling import LONG, add_versions
 
 # Takes the lease, and tries to promote when told to. With "at the write", it waits after all its checks have passed.
 HOLDER = """
 import sys
 from dask_ecoc.errors import EcocError
-from dask_ecoc.store.files import StoreFiles
-from dask_ecoc.store.lease import Lease
+from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.retraining.lease import Lease
 
 def await_word():
     print("holding", flush=True)

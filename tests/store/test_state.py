@@ -6,9 +6,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from dask_ecoc.errors import InputError, StorageError
-from dask_ecoc.store import state as state_module
-from dask_ecoc.store.files import Document, StoreFiles
-from dask_ecoc.store.state import Version, change_state, create_store, read_state
+from dask_ecoc.model import store_state as state_module
+from dask_ecoc.model.store_state import Version, change_state, create_store, read_state
+from dask_ecoc.storage.documents import Document, StoreFiles
 
 
 def append_version(state):

@@ -4,12 +4,11 @@ from datetime import timedelta
 import pytest
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.store.files import Document, StoreFiles
-from dask_ecoc.store.lease import Lease
-from dask_ecoc.store.pointer import resolve
-from dask_ecoc.store.retention import remove_old
-from dask_ecoc.store.state import read_state
-from dask_ecoc.store.versions import add_version, draft_version, make_current, read_record, rollback_target
+from dask_ecoc.model.store_state import read_state, resolve
+from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.retraining.retention import remove_old
+from dask_ecoc.retraining.versions import add_version, draft_version, make_current, read_record, rollback_target
+from dask_ecoc.storage.documents import Document, StoreFiles
 from tests.store.filling import LONG, add_versions, record
 
 

@@ -8,11 +8,11 @@ import click
 import numpy as np
 import pytest
 
-from dask_ecoc import sizing
 from dask_ecoc.codes.bch import bch_code
-from dask_ecoc.graph.train import train
-from dask_ecoc.manifest import read_manifest
+from dask_ecoc.jobs.train import train
 from dask_ecoc.model.folder import read_description
+from dask_ecoc.recipes.shared import sizing
+from dask_ecoc.settings.manifest import read_manifest
 from tasks.download import SOURCES, download
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"

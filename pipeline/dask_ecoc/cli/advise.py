@@ -8,8 +8,10 @@ from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.predict import reading, reads_input
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import DEFAULT_TOLERANCE, Settings, checked
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
+from dask_ecoc.settings.reading import ReadOptions
 
 
 @click.command()
@@ -36,8 +38,8 @@ def advise(
     **values: Any,
 ) -> None:
     """Say how far the features can be compressed. Give it the settings that you will train with."""
-    from dask_ecoc.graph.advise import Adviser
-    from dask_ecoc.graph.train import fit_shards, parse_like
+    from dask_ecoc.jobs.advise.job import Adviser
+    from dask_ecoc.jobs.train import fit_shards, parse_like
 
     settings, options = checked(Settings, given(Settings, values)), checked(ReadOptions, given(ReadOptions, values))
     if settings.compress:

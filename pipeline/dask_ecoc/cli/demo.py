@@ -8,8 +8,9 @@ import click
 
 from dask_ecoc.cli.flags import flags, given
 from dask_ecoc.cli.train import train_job
-from dask_ecoc.graph.launch import prepare_workers
-from dask_ecoc.settings import ClusterSettings, Job, checked
+from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.job import ClusterSettings, Job
 
 _EXAMPLES = ["Munchen", "Nueva York", "Санкт-Петербург", "Kopenhaagen", "東京"]
 
@@ -23,7 +24,7 @@ def demo(keep: Path | None, **values: Any) -> None:
     """Train on the names of 8,952 cities, evaluate, and show a few predictions."""
     cluster = checked(ClusterSettings, given(ClusterSettings, values))
     prepare_workers(cluster)
-    from dask_ecoc.demo import CITIES_LEAST_NAMES, place_names, write_places
+    from dask_ecoc.jobs.demo import CITIES_LEAST_NAMES, place_names, write_places
     from dask_ecoc.model.model import load
 
     with tempfile.TemporaryDirectory(prefix="ecoc-demo-", ignore_cleanup_errors=True) as scratch:

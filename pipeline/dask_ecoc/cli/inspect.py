@@ -7,8 +7,8 @@ import click
 from dask_ecoc.cli.display import show_facts, show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, given
 from dask_ecoc.cli.predict import reading, reads_input
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import checked
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.reading import ReadOptions
 
 
 @click.command()
@@ -17,8 +17,8 @@ from dask_ecoc.settings import checked
 @reads_input
 def inspect(paths: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Show what is understood of an input, or what a model holds."""
-    from dask_ecoc.graph.inspect import describe_input, describe_model, is_model
-    from dask_ecoc.graph.predict import open_model
+    from dask_ecoc.jobs.inspect import describe_input, describe_model, is_model
+    from dask_ecoc.jobs.predict.job import open_model
 
     if len(paths) == 1 and is_model(paths[0]):
         model, description = open_model(paths[0])

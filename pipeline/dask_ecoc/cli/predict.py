@@ -11,13 +11,15 @@ from dask_ecoc.cli.display import show_bounds, show_json, show_metrics
 from dask_ecoc.cli.flags import Command, as_json, flags, given
 from dask_ecoc.cli.progress import progress
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP, ClusterSettings, checked
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.job import ClusterSettings
+from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
+from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
-    from dask_ecoc.graph.inputs import Parsed
-    from dask_ecoc.graph.runner import Runner
-    from dask_ecoc.stages.decode import SavedModel
+    from dask_ecoc.dataset.inputs import Parsed
+    from dask_ecoc.jobs.predict.stages import SavedModel
+    from dask_ecoc.runtime.runner import Runner
 
 
 def reads_input(command: Command) -> Command:
@@ -36,9 +38,9 @@ def reading(
     writes: tuple[str, ...] = (),
 ) -> Iterator[tuple["Runner", "Parsed"]]:
     """Parse an input, in this process unless `--workers` or `--scheduler` is given."""
-    from dask_ecoc.graph.inputs import parse
-    from dask_ecoc.graph.places import passing_runner
+    from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.readers.listing import list_sources
+    from dask_ecoc.runtime.work_folders import passing_runner
 
     cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
     with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
@@ -48,12 +50,12 @@ def reading(
 def measure(
     model: "SavedModel", description: dict[str, Any], inputs: tuple[str, ...], values: dict[str, Any]
 ) -> dict[str, Any]:
-    from dask_ecoc.graph import predict as graph
+    from dask_ecoc.jobs.predict import job as graph
 
     with reading(inputs, graph.reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
         metrics = graph.evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
-            from dask_ecoc.graph.bounds import error_bounds
+            from dask_ecoc.jobs.evaluate.error_bounds import error_bounds
 
             metrics["bounds"] = error_bounds(runner, model, rows, metrics)
         return metrics
@@ -72,7 +74,7 @@ def measure(
 @reads_input
 def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, **values: Any) -> None:
     """Write the likeliest labels of each row, in input order."""
-    from dask_ecoc.graph import predict as graph
+    from dask_ecoc.jobs.predict import job as graph
     from dask_ecoc.readers.listing import list_sources
     from dask_ecoc.storage.files import absolute
 
@@ -103,7 +105,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
 @reads_input
 def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    from dask_ecoc.graph.predict import open_model
+    from dask_ecoc.jobs.predict.job import open_model
 
     metrics = measure(*open_model(model), inputs, values)
     if as_json:

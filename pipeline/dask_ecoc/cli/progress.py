@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from dask_ecoc.graph.runner import Runner
+    from dask_ecoc.runtime.runner import Runner
 
 Stages = dict[str, dict[str, float]]
 

@@ -7,8 +7,8 @@ import click
 from dask_ecoc.cli.flags import given
 from dask_ecoc.cli.predict import measure, reads_input
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import ClusterSettings
+from dask_ecoc.settings.job import ClusterSettings
+from dask_ecoc.settings.reading import ReadOptions
 
 
 @click.command()
@@ -21,9 +21,9 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
 
     Accuracy and mistakes are measured on the labelled rows of INPUT, or else on training's test or validation rows.
     """
-    from dask_ecoc.graph.predict import open_model
+    from dask_ecoc.jobs.predict.job import open_model
+    from dask_ecoc.jobs.report.page import render
     from dask_ecoc.model.folder import read_run
-    from dask_ecoc.report.page import render
     from dask_ecoc.storage import files
 
     url = files.absolute(out) if out else f"{files.absolute(model)}.html"

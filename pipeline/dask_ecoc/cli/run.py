@@ -8,10 +8,11 @@ from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.progress import progress
 from dask_ecoc.cli.train import train_job
-from dask_ecoc.settings import ClusterSettings, checked
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.job import ClusterSettings
 
 if TYPE_CHECKING:
-    from dask_ecoc.store.summary import Summary
+    from dask_ecoc.retraining.summary import Summary
 
 
 @click.command()
@@ -24,9 +25,9 @@ def run(path: str, as_json: bool, **values: Any) -> None:
     Any of the cluster options replaces the manifest's [cluster] table. Exit code 3 means that another run has the
     store, and 4 that the new version was not promoted.
     """
-    from dask_ecoc.graph.retrain import retrain
-    from dask_ecoc.manifest import read_manifest
-    from dask_ecoc.store.summary import Summary
+    from dask_ecoc.retraining.run import retrain
+    from dask_ecoc.retraining.summary import Summary
+    from dask_ecoc.settings.manifest import read_manifest
 
     manifest = read_manifest(path)
     if cluster := given(ClusterSettings, values):
@@ -58,7 +59,7 @@ def _show_summary(summary: "Summary") -> None:
 @as_json
 def versions(store: str, as_json: bool) -> None:
     """List a model store's versions."""
-    from dask_ecoc.store.versions import describe_versions, open_store
+    from dask_ecoc.retraining.versions import describe_versions, open_store
 
     listed = describe_versions(open_store(store))
     if as_json:
@@ -85,8 +86,8 @@ def _recorded(version: dict[str, Any]) -> str:
 @click.argument("version", type=int, required=False)
 def rollback(store: str, version: int | None) -> None:
     """Make VERSION current, even a rejected one. By default, the one promoted before the current one."""
-    from dask_ecoc.store.state import read_state
-    from dask_ecoc.store.versions import make_current, open_store, rollback_target, verify_model
+    from dask_ecoc.model.store_state import read_state
+    from dask_ecoc.retraining.versions import make_current, open_store, rollback_target, verify_model
 
     files = open_store(store)
     target = rollback_target(read_state(files), version)

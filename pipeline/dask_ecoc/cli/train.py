@@ -8,9 +8,11 @@ from pydantic import BaseModel
 from dask_ecoc.cli.display import show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.progress import progress
-from dask_ecoc.graph.launch import prepare_workers
-from dask_ecoc.readers.options import ReadOptions
-from dask_ecoc.settings import ClusterSettings, Job, Settings, checked
+from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.job import ClusterSettings, Job
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 
 _SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings, "cluster": ClusterSettings}
 
@@ -36,8 +38,8 @@ def train(as_json: bool, **values: Any) -> None:
 
 def train_job(job: Job, as_json: bool = False) -> None:
     prepare_workers(job.cluster)
-    from dask_ecoc.graph.places import training_runner
-    from dask_ecoc.graph.train import train
+    from dask_ecoc.jobs.train import train
+    from dask_ecoc.runtime.work_folders import training_runner
 
     with training_runner(job) as runner, progress(runner):
         run = runner.repairing(lambda: train(runner, job))

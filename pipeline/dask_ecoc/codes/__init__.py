@@ -1,1 +1,1 @@
-"""Binary codes, groupings of the classes, and the assignment of words to them."""
+"""Binary codes, the assignment of their words to classes, and their decoders."""

@@ -6,8 +6,8 @@ from importlib import resources
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 
 PARENT_LENGTHS = [2**m - 1 for m in range(3, 13)]
 DEFAULT_LENGTH = 1023

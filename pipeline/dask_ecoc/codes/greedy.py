@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
-from dask_ecoc.decoding.hadamard import Plan, score_words
-from dask_ecoc.simd import LANES, prefetch
+from dask_ecoc.codes.hadamard import Plan, score_words
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.simd import LANES, prefetch
 
 _RANDOM_TRIALS = 30
 _AHEAD = 32

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.codes.bch import DEFAULT_LENGTH, message_bits
 from dask_ecoc.errors import InputError
-from dask_ecoc.settings import MAX_COLUMNS
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.settings.limits import MAX_COLUMNS
 
 _MOST_ENTRIES = 1 << 30
 

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.keys import given_entries, numeric_rows
 from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.kernels.arrays import Array
 
 MAX_FEATURES = 1 << 22  # the rarest beyond these are dropped
 _MOST_COUNTED = 2 * MAX_FEATURES

@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, numeric_rows
-from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.parts import Batch, Part
 
 _LEAST_DENSITY = 0.1
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array, kernel, leaf_kernel
-from dask_ecoc.simd import prefetch
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.storage.packing import list_parts
 
 KIND_BITS, KIND_MASK = 3, 7

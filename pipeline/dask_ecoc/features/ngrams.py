@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 from anyascii import anyascii
 
-from dask_ecoc.arrays import Array, kernel, leaf_kernel, offsets_of
 from dask_ecoc.features.keys import GRAM, KIND_BITS, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, spread
+from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
 _SPACE = 32
 _MOST_KEYS_A_CHARACTER = 5

@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array, Sparse, kernel, sparse, unit_rows
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest, mean_and_deviation
 from dask_ecoc.features.keys import (
     ABSENT,
@@ -27,7 +26,9 @@ from dask_ecoc.features.keys import (
     signed_entries,
 )
 from dask_ecoc.features.ngrams import text_entries
-from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.kernels.arrays import Array, Sparse, sparse, unit_rows
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.parts import Batch, Part
 
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
 _MOST_DEVIATIONS = 5

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dask_ecoc.arrays import Array, Matrix
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, Matrix
 
 DOUBLE = 8  # bytes
 

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import lsqr
 from sklearn.preprocessing import normalize
 
-from dask_ecoc.arrays import Array, Matrix
 from dask_ecoc.bounds import flip_probability, flip_slope
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.learners.binary import DOUBLE, BinaryClassifier, whole_number
 
 DIMENSIONS = (2, 8, 32, 128, 512)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from dask_ecoc.arrays import Array, Matrix
+from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.projection import Projection
 
 MOST_DEFAULT_DIMENSIONS = 1024

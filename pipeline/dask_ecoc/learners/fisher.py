@@ -7,7 +7,7 @@ from joblib import effective_n_jobs
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
-from dask_ecoc.arrays import Array, Matrix
+from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.learners.binary import BinaryClassifier, whole_number
 from dask_ecoc.learners.discriminants import Member, default_dimension, fit_members, member_bytes, member_projections
 from dask_ecoc.projection import Projection

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from dask_ecoc.arrays import Array, Matrix
 from dask_ecoc.errors import EcocError, InputError
+from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.learners.binary import DOUBLE, BinaryClassifier
 
 TOUCHING = 1e-7  # hulls nearer than this share of the rows' radius cannot be told from hulls that meet

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from dask_ecoc.arrays import Array, Matrix
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.learners.binary import DOUBLE, BinaryClassifier
 from dask_ecoc.learners.fisher import CompressiveFisher
 from dask_ecoc.learners.kernel_rows import default_gamma, kernel_rows

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array, Matrix
+from dask_ecoc.kernels.arrays import Array, Matrix
 
 
 def kernel_rows(rows: Matrix, landmarks: Matrix, gamma: float) -> Array:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, Scalar, leaf_kernel
-from dask_ecoc.simd import LANES, load, prefetch, splat, store
+from dask_ecoc.kernels.arrays import Array, Scalar
+from dask_ecoc.kernels.compiling import leaf_kernel
+from dask_ecoc.kernels.simd import LANES, load, prefetch, splat, store
 
 STRIP = 8 * LANES  # columns whose sums fit in registers; weights are padded to a multiple of it
 FIRST_HISTORY = 0.01  # where AdaGrad's sums start, so that a tiny first gradient takes a small step

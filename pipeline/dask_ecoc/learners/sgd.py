@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, Csr, Scalar, Sparse, csr, kernel, leaf_kernel
+from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.learners.linear import FIRST_HISTORY, adagrad_step, padded, row_outputs
-from dask_ecoc.simd import prefetch
 
 LOSSES = ("squared", "logistic", "hinge")
 RATES = {"squared": 0.3, "logistic": 1.0, "hinge": 0.6}

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.arrays import Array, Sparse
 from dask_ecoc.errors import EcocError
+from dask_ecoc.kernels.arrays import Array, Sparse
 
 
 def example_lines(rows: Sparse, importance: Array) -> pa.Array:

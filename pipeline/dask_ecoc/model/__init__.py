@@ -1,1 +1,1 @@
-"""A model is a list of typed, versioned parts."""
+"""A trained model: its parts and their roles, the format that it is saved in, and prediction."""

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
-from dask_ecoc.model.parts import SHORTLIST, Batch, Part
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.parts import SHORTLIST, Batch, Part
 
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _CUES = 4

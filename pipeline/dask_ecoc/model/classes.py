@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.arrays import Array
-from dask_ecoc.model.parts import Batch, Part
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.parts import Batch, Part
 
 UNKNOWN = -1  # the class number of a label that is not in the table
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from dask_ecoc.errors import DamagedFileError, InputError
-from dask_ecoc.model.parts import Part, part_type
+from dask_ecoc.model.kinds import part_type
+from dask_ecoc.parts import Part
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import UNFINISHED, File, shown
 from dask_ecoc.storage.packing import npy_chunks, npy_view

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
-from dask_ecoc.readers.memory import Columns, as_table
-from dask_ecoc.settings import DEFAULT_TOP, MAX_TOP
+from dask_ecoc.model.store_state import resolve
+from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
+from dask_ecoc.readers.python_rows import Columns, as_table
+from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
-from dask_ecoc.store.pointer import resolve
 
 _LEAST_ROWS_A_THREAD = 256
 _BATCH_BYTES = 8 << 20

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, Csr, csr, kernel
+from dask_ecoc.kernels.arrays import Array, Csr, csr
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.simd import LANES, largest, load, maximum, splat
 from dask_ecoc.learners.linear import row_outputs
-from dask_ecoc.model.parts import Batch, Part
-from dask_ecoc.simd import LANES, largest, load, maximum, splat
+from dask_ecoc.parts import Batch, Part
 
 
 @kernel

@@ -13,11 +13,11 @@ from dask_ecoc.readers.libsvm import read_libsvm, read_xmc
 from dask_ecoc.readers.lines import plan_lines
 from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.npy import plan_npy, read_npy
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.parquet import plan_parquet, read_parquet
 from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.rows import ReadReport
 from dask_ecoc.readers.vw import read_vw
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 __all__ = ["Block", "plan_blocks", "read_block"]
 

@@ -8,18 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array, offsets_of
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.hashing import category_indices
 from dask_ecoc.readers.labels import as_strings, check_labels, is_list, is_number, label_strings
 from dask_ecoc.readers.numerals import parse_numbers
-from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.roles import SPARSE_PAIR, Kind, Roles, folded
 from dask_ecoc.readers.rows import Batch, check_width, checked_weights
 from dask_ecoc.readers.vector_columns import dense_lists, is_sparse_struct, sparse_lists, struct_vectors
 from dask_ecoc.readers.vectors import dense_rows, joined_rows, sparse_rows
+from dask_ecoc.settings.reading import ReadOptions
 
 
 def kind_of_type(kind: pa.DataType) -> Kind:

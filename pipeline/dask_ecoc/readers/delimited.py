@@ -17,9 +17,9 @@ from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from dask_ecoc.readers.lines import plan_lines, read_head, read_lines
 from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.numerals import evident_mark, kind_of_cells
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.roles import assign_roles, folded
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 _BATCH_CELLS = 2**20
 _TOTALS = ("total", "totals", "grand total", "sum")

@@ -8,7 +8,7 @@ from dask_ecoc.readers.fasttext import LABEL_PREFIX
 from dask_ecoc.readers.libsvm import XMC_HEADER
 from dask_ecoc.readers.lines import read_head
 from dask_ecoc.readers.listing import Source, open_source
-from dask_ecoc.readers.options import Format, ReadOptions
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 _BY_SIGNATURE: dict[bytes, Format] = {b"PAR1": "parquet", b"\x93NUMPY": "npy"}
 _BY_SUFFIX: dict[str, Format] = {

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import Any
 
 from dask_ecoc.readers.limits import MAX_LINE_LENGTH
-from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.roles import expected_names, folded
+from dask_ecoc.settings.reading import ReadOptions
 
 _DELIMITERS = ",\t;|"
 _HEADER_SEARCH_ROWS = 100

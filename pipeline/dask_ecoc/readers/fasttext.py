@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.arrays import offsets_of
+from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import check_labels, label_strings, lengths_of, mask_of
 from dask_ecoc.readers.lines import read_lines

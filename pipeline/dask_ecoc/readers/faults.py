@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 
 _SHOWN_LENGTH = 60
 

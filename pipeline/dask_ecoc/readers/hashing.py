@@ -3,7 +3,8 @@
 import numpy as np
 import xxhash
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.readers.limits import MAX_INDEX
 
 _FIRST_NAMED = np.uint64(MAX_INDEX + 1)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
 from dask_ecoc.readers.limits import MAX_LABEL_LENGTH
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import BadRowError, counted, several_labels, shown
 from dask_ecoc.readers.labels import class_id
 from dask_ecoc.readers.limits import MAX_INDEX

@@ -8,9 +8,9 @@ from typing import IO
 
 from dask_ecoc.readers.limits import MAX_LINE_LENGTH
 from dask_ecoc.readers.listing import Source, open_source
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 HEAD_BYTES = 2**18
 _BOM = "\ufeff"

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy_format
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import check_labels, label_strings
 from dask_ecoc.readers.listing import NPY_LABELS, Source, list_sources, open_source
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.rows import Batch, check_width
 from dask_ecoc.readers.vectors import dense_rows
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 _BATCH_BYTES = 4 * BATCH_BYTES
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import BadRowError, Faults, shown
 from dask_ecoc.readers.roles import Kind
 

@@ -12,10 +12,10 @@ from dask_ecoc.readers.columns import Converter, kind_of_type
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import holds_integers, is_list
 from dask_ecoc.readers.listing import Source, open_source
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.roles import assign_roles
 from dask_ecoc.readers.vector_columns import MAX_SPARK_DENSE_SIZE, is_spark_vector, vector_sizes
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 _BATCH_BYTES = 4 * BATCH_BYTES
 _MAX_BATCH_ROWS = 2**15  # because repeated strings are far larger in memory than their stored size says

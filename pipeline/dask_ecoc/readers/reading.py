@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.listing import Source, open_source
-from dask_ecoc.readers.options import Format, ReadOptions
 from dask_ecoc.readers.rows import Batch, ReadReport
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 BATCH_BYTES = 2**22  # of input at a time; parsed rows can be a few times larger
 _SKIPPED_EXAMPLES = 10

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from dask_ecoc.readers.faults import shown
-from dask_ecoc.readers.options import ReadOptions
 from dask_ecoc.readers.reading import Reading
+from dask_ecoc.settings.reading import ReadOptions
 
 Kind: TypeAlias = Literal["number", "vector", "text", "other"]
 

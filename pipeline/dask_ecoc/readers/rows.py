@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
 from dask_ecoc.readers.limits import MAX_DENSE_WIDTH

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers import scanning
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.rows import Batch

@@ -7,7 +7,8 @@ only located here: it is short and irregular, so Python reads it.
 
 import numpy as np
 
-from dask_ecoc.arrays import Array, kernel
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.readers.hashing import FNV_START, extend_hash, named_index
 from dask_ecoc.readers.limits import MAX_INDEX
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array, offsets_of
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.readers.faults import Faults, counted
 from dask_ecoc.readers.labels import is_list, is_number, lengths_of, mask_of
 from dask_ecoc.readers.roles import SPARSE_PAIR

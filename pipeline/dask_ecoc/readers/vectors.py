@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.hashing import named_indices
 from dask_ecoc.readers.limits import MAX_INDEX

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.lib import format as npy
 
-from dask_ecoc.arrays import Array
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.storage.files import Bytes, File
 
 _ALIGNMENT = 64

@@ -1,0 +1,153 @@
+"""Census: count classes and features in each part, add the counts up, and make the class table and the featuriser."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.errors import InputError
+from dask_ecoc.features.census import Census, Layout
+from dask_ecoc.features.dense import DenseFeaturiser, is_dense
+from dask_ecoc.features.keys import KIND_BITS
+from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.readers.labels import lookalike_warning
+from dask_ecoc.settings.limits import MAX_CLASSES
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields, read_table
+from dask_ecoc.storage.work import Work, stage
+
+
+@dataclass(frozen=True)
+class Counts:
+    labels: File
+    features: File
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    part: File
+    count: int
+    rows: int
+    mean_weight: float
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Features:
+    part: File
+    width: int
+    dense: bool
+    values: int  # entries in all the rows counted
+
+
+def weighted_rows(part: RowFile) -> pa.Table:
+    """A row of weight 0 is no training row at all."""
+    rows = read_table(part.file)
+    kept = rows["weight"].to_numpy() > 0
+    return rows if kept.all() else rows.filter(kept)
+
+
+@stage("census")
+def count_part(work: Work, part: RowFile) -> Counts:
+    rows = weighted_rows(part)
+    draws = rows["draw"].to_numpy().astype(np.int64)
+    labels = {
+        "label": rows["label"],
+        "rows": np.ones(len(rows), np.int64),
+        "weight": rows["weight"].cast(pa.float64()),
+        "anchor": 2 * np.abs(draws - DRAWS // 2) + (draws < DRAWS // 2),  # least for the draw nearest the middle
+    }
+    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(Census.of(rows))))
+
+
+@stage("census")
+def merge_counts(work: Work, counts: list[Counts]) -> Counts:
+    return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))))
+
+
+@stage("census")
+def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, old: ClassTable | None) -> ClassTable:
+    """Classes in the order of their labels, after those of `old`. Draws below `gate` are kept from training."""
+    table = _labels(counts).sort_by("label")
+    rows, weight = table["rows"].to_numpy(), pc.sum(table["weight"], min_count=0).as_py()
+    distance, below = np.divmod(table["anchor"].to_numpy(), 2)
+    labels, anchors = table["label"].combine_chunks(), (DRAWS // 2 + distance * (1 - 2 * below)).astype(np.uint32)
+    if old:
+        before: Classes = load_part(old.part)
+        numbers = before.numbers(labels)
+        new = numbers == UNKNOWN
+        labels, anchors = pa.concat_arrays([before.strings, labels.filter(new)]), np.r_[before.anchors, anchors[new]]
+        rows = np.r_[before.counts + np.bincount(numbers[~new], rows[~new], len(before)).astype(np.int64), rows[new]]
+        integers = integers and before.integers
+    if len(labels) < 2:
+        found = f"only one class, {labels[0].as_py()!r}" if len(labels) else "no rows of positive weight"
+        raise InputError(f"the training input has {found}; at least two classes are needed")
+    if len(labels) > MAX_CLASSES:
+        raise InputError(f"the training input has {len(labels):,} classes; the limit is {MAX_CLASSES:,}")
+    classes = Classes.of(labels, integers, rows, anchors, anchors[anchors < gate])
+    mean_weight = old.mean_weight if old else weight / int(rows.sum())
+    single = "every class has a single row; check that the label column is the right one" if rows.max() == 1 else None
+    warnings = [warning for warning in (single, lookalike_warning(labels)) if warning]
+    return ClassTable(classes.save(work), len(classes), int(rows.sum()), mean_weight, warnings)
+
+
+@stage("census")
+def make_featuriser(
+    work: Work, counts: list[Counts], layout: Layout, may_be_dense: bool = True, scaled: bool = True
+) -> Features:
+    census = _census(counts)
+    if not census.rows:
+        raise InputError("the training input has no rows of positive weight")
+    dense = may_be_dense and bool(is_dense(census, layout))
+    featuriser = DenseFeaturiser.of(census, layout) if dense else SparseFeaturiser.of(census, layout)
+    if isinstance(featuriser, DenseFeaturiser) and not scaled:
+        featuriser = featuriser.unscaled()
+    if not featuriser.width:
+        raise InputError("no training row has any features")
+    values = census.rows * featuriser.width if dense else census.values + census.rows * layout.numbers
+    return Features(featuriser.save(work), featuriser.width, dense, values)
+
+
+@stage("census")
+def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows: int) -> Features:
+    census = _census(counts)
+    featuriser = load_part(old.part).extended(census, old_rows + census.rows)
+    values = old.values + census.values + census.rows * len(featuriser.mean)
+    return Features(featuriser.save(work), featuriser.width, False, values)
+
+
+@stage("census")
+def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[str, Any]:
+    table, census = _labels(counts).sort_by([("rows", "descending"), ("label", "ascending")]), _census(counts)
+    sizes = (
+        dict(zip(("least", "median", "most"), np.quantile(table["rows"], [0, 0.5, 1], method="lower").tolist()))
+        if len(table)
+        else {}
+    )
+    return {
+        "classes": len(table),
+        "features": len(census.keys if layout.text else np.unique(census.keys >> KIND_BITS)) + layout.numbers,
+        "dense": census.rows > 0 and bool(is_dense(census, layout)),
+        "rows_a_class": sizes,
+        "largest_classes": dict(zip(table["label"][:5].to_pylist(), table["rows"][:5].to_pylist())),
+    }
+
+
+def _by_label(table: pa.Table) -> pa.Table:
+    merged = table.group_by("label", use_threads=False).aggregate(
+        [("rows", "sum"), ("weight", "sum"), ("anchor", "min")]
+    )
+    return merged.rename_columns([name.partition("_")[0] for name in merged.column_names])
+
+
+def _labels(counts: list[Counts]) -> pa.Table:
+    return _by_label(pa.concat_tables(read_table(each.labels) for each in counts))
+
+
+def _census(counts: list[Counts]) -> Census:
+    return Census.merge([Census(**read_fields(each.features)) for each in counts])

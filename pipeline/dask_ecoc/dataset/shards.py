@@ -1,0 +1,146 @@
+"""Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled Parquet shard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from dask_ecoc.dataset.census import ClassTable, weighted_rows
+from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.features.keys import numeric_rows
+from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.kernels.arrays import Array, Matrix, sparse
+from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.parts import Batch, Part, apply_parts
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import list_parts, pack_table, read_table
+from dask_ecoc.storage.work import Work, stage
+
+
+class Rows(NamedTuple):
+    features: Matrix
+    classes: Array
+    weights: Array  # 1 on average
+
+    def take(self, which: Array | slice) -> "Rows":
+        return Rows(self.features[which], self.classes[which], self.weights[which])
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        if len(pieces) == 1:
+            return pieces[0]
+        features, classes, weights = zip(*pieces)
+        joined = sp.vstack(features, format="csr") if sp.issparse(features[0]) else np.concatenate(features)
+        return cls(joined, np.concatenate(classes), np.concatenate(weights))
+
+    def table(self) -> pa.Table:
+        columns, matrix = {"class": self.classes, "weight": self.weights}, self.features
+        if sp.issparse(matrix):
+            starts = matrix.indptr.astype(np.int32, copy=False)
+            columns["indices"] = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False))
+            columns["values"] = pa.ListArray.from_arrays(starts, matrix.data)
+        else:
+            columns["dense"] = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+        return pa.table(columns)
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: File
+    rows: int
+    width: int
+
+    def read(self) -> Rows:
+        """The matrix is read-only."""
+        table = read_table(self.file)
+        if "dense" in table.column_names:
+            features = numeric_rows(table)
+        else:
+            starts, indices = list_parts(table["indices"])
+            features = sparse(starts, indices, list_parts(table["values"])[1], self.width)
+        return Rows(features, np.array(table["class"]), np.array(table["weight"]))
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """Bands of draws. A class's anchor row is never held out, so every class is learned."""
+
+    gate: int = 0  # draws below this are left out altogether, to judge new versions
+    validation: int = DRAWS  # draws from this one up are for validation
+
+
+@dataclass(frozen=True)
+class Piles:
+    training: list[Shard]
+    validation: list[Shard]
+
+
+def write_shards(work: Work, pieces: Sequence[Rows]) -> list[Shard]:
+    files = work.write_pieces([pack_table(rows.table()) for rows in pieces], ".parquet" if len(pieces) == 1 else "")
+    return [Shard(file, *rows.features.shape) for file, rows in zip(files, pieces)]
+
+
+def _featurised(table: pa.Table, classes: Classes, featuriser: Part, mean_weight: float) -> Rows:
+    weights = (table["weight"].to_numpy().astype(float) / mean_weight).astype(np.float32)
+    return Rows(apply_parts([featuriser], Batch(table)).features, classes.numbers(table["label"]), weights)
+
+
+def _deal(work: Work, rows: Rows, chosen: Array, piles: int, rng: np.random.Generator) -> list[Shard]:
+    places = np.flatnonzero(chosen)
+    pile_of = rng.integers(piles, size=len(places))
+    return write_shards(work, [rows.take(places[pile_of == pile]) for pile in range(piles)])
+
+
+@stage("featurise")
+def featurise_part(
+    work: Work,
+    part: RowFile,
+    table: ClassTable,
+    featuriser_file: File,
+    held: HoldOut,
+    piles: tuple[int, int],
+    seed: int,
+) -> Piles:
+    """`piles` counts those of training rows and those of validation rows."""
+    parsed, classes, featuriser = weighted_rows(part), load_part(table.part), load_part(featuriser_file)
+    rows = _featurised(parsed, classes, featuriser, table.mean_weight)
+    draws, rng = parsed["draw"].to_numpy().astype(np.int64), np.random.default_rng([seed, int(part.file.checksum, 16)])
+    anchored = draws == classes.anchors[rows.classes]
+    # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
+    # and the blend would learn that an exact match is wrong. So each takes its own chance.
+    chances = rng.integers(held.gate, DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
+    validation = (draws >= held.gate) & (chances >= held.validation)
+    validation[np.flatnonzero(anchored)[np.unique(rows.classes[anchored], return_index=True)[1]]] = False  # one copy
+    training = ~validation & (anchored | (draws >= held.gate))
+    return Piles(_deal(work, rows, training, piles[0], rng), _deal(work, rows, validation, piles[1], rng))
+
+
+@stage("featurise")
+def featurise_validation(
+    work: Work, part: RowFile, table: ClassTable, featuriser_file: File, share: float, piles: int
+) -> list[Shard]:
+    """About `share` of the rows of a user's own validation input, less those of classes that training lacks."""
+    parsed = weighted_rows(part)
+    rows = _featurised(parsed, load_part(table.part), load_part(featuriser_file), table.mean_weight)
+    chosen = (rows.classes != UNKNOWN) & (parsed["draw"].to_numpy() < share * DRAWS)
+    return _deal(work, rows, chosen, piles, np.random.default_rng(int(part.file.checksum, 16)))
+
+
+@stage("shard")
+def gather_pile(work: Work, pieces: list[Shard], seed: int) -> Shard:
+    rows = Rows.join([piece.read() for piece in pieces])
+    order = np.random.default_rng([seed, len(rows.classes)]).permutation(len(rows.classes))
+    return write_shards(work, [rows.take(order)])[0]
+
+
+@stage("shard")
+def as_unseen(work: Work, shard: Shard, featuriser_file: File) -> Shard:
+    """Held-out rows as a model would meet them, had they not been counted when its featuriser was made."""
+    rows, featuriser = shard.read(), load_part(featuriser_file)
+    if not isinstance(featuriser, SparseFeaturiser):
+        return shard
+    return write_shards(work, [rows._replace(features=featuriser.as_unseen(rows.features))])[0]

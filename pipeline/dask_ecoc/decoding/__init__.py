@@ -1,1 +1,0 @@
-"""From the columns' outputs to a shortlist of classes."""

@@ -1,1 +1,0 @@
-"""Which tasks run, and where. The only layer that imports Dask."""

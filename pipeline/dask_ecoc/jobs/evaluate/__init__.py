@@ -1,0 +1,1 @@
+"""Measure a saved model on labelled rows: accuracy, calibration, mistakes and bounds."""

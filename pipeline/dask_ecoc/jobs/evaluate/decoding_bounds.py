@@ -1,0 +1,117 @@
+"""The decoding bound that applies to a model, from labelled rows that it has not seen.
+
+The bounds hold for every model of a class at once, on any independent sample. On held-out rows the code, features and
+weights were all fixed without that sample, so they can define the class. The exact interval is always far tighter.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self, cast
+
+import numpy as np
+import pyarrow as pa
+from sklearn.utils.extmath import row_norms
+
+from dask_ecoc import bounds
+from dask_ecoc.bounds import Bound
+from dask_ecoc.codes.hadamard import signs
+from dask_ecoc.codes.matrix_decoder import MatrixDecoder
+from dask_ecoc.codes.word_decoder import WordDecoder
+from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.kernels.arrays import Array, spans
+from dask_ecoc.kernels.heaps import hardened
+from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.scorer import LinearScorer
+from dask_ecoc.parts import Batch, Part, apply_parts, batch_rows
+from dask_ecoc.recipes.whole_data.scorers import AffineScorer
+
+DELTA = 0.05
+
+_LEVELS = 16  # fixed in advance; the best is taken, and the choice is paid for
+_ENTRIES_AT_ONCE = 1 << 24
+_MOST_WORDS_TO_COMPARE = 8192
+
+
+@dataclass(frozen=True)
+class DecodedColumns:
+    """A model that decodes linear columns by a code without zeros."""
+
+    before: Sequence[Part]  # from the classes to the scorer
+    scorer: LinearScorer | AffineScorer
+    decoder: WordDecoder | MatrixDecoder
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> Self | None:
+        for place, (scorer, decoder) in enumerate(pairwise(parts)):
+            if isinstance(scorer, LinearScorer | AffineScorer) and (
+                isinstance(decoder, WordDecoder) or (isinstance(decoder, MatrixDecoder) and decoder.words.all())
+            ):
+                return cls(parts[: place + 1], scorer, decoder)
+        return None
+
+    def measure(self, rows: pa.Table) -> tuple[Array, float]:
+        """Each row's agreement if decoding is hard, or else its margin; and the longest row that the columns met."""
+        parts, truth = [*self.before, self.decoder], cast(Classes, self.before[0]).numbers(rows["label"])
+        values, radius, step = np.zeros(len(rows)), 0.0, batch_rows(parts)
+        for first in range(0, len(rows), step):
+            batch, own = apply_parts(parts, Batch(rows.slice(first, step), shortlist=2)), truth[first : first + step]
+            outputs = hardened(batch.outputs) if self.decoder.hard else batch.outputs
+            values[first : first + step] = np.einsum("ij,ij->i", outputs, self.decoder.words_of(own))
+            if not self.decoder.hard:
+                values[first : first + step] -= np.where(batch.classes[:, 0] == own, *batch.scores.T[::-1])
+            radius = max(radius, float(row_norms(batch.features).max()))
+        return np.where(truth == UNKNOWN, -self.decoder.columns, values), radius
+
+    def bound(self, values: Array, longest: float) -> Bound:
+        """From the results of `measure` on all rows."""
+        columns, (least, most), (norms, features) = self.decoder.columns, self.distances(), self._norms()
+        rows, delta = len(values), DELTA / _LEVELS
+        if self.decoder.hard:
+            complexity = bounds.sign_complexity(vc_dimension=features + 1, rows=rows).value
+            return _best(
+                bounds.hard_decoding_error(
+                    values, columns=columns, min_distance=least, level=level, complexity=complexity, delta=delta
+                )
+                for level in columns - least * np.arange(_LEVELS) / _LEVELS
+            )
+        unit_rows = isinstance(self.before[-2], SparseFeaturiser) and not len(self.before[-2].mean)
+        radius, norm, bias = 1.0 if unit_rows else longest, float(norms.max()), float(np.abs(self.scorer.biases).max())
+        complexity = bounds.affine_complexity(weight_norm=norm, bias=bias, radius=radius, rows=rows).value
+        best = _best(
+            bounds.soft_decoding_error(
+                values, columns=columns, max_distance=most, level=level, complexity=complexity, delta=delta
+            )
+            for level in 2 * most * (norm * radius + bias or 1) / 2.0 ** np.arange(_LEVELS)
+        )
+        return best if unit_rows else best.as_estimate("that no row can be longer than the longest of these")
+
+    def distances(self) -> tuple[int, int]:
+        """Limits below and above the Hamming distance between two classes' words."""
+        columns = self.decoder.columns
+        if isinstance(self.decoder, WordDecoder):  # two words of a linear code differ by a third
+            masks, count = self.decoder.masks.astype(np.uint32), 1 << self.decoder.bits
+            found = [
+                (signs(np.arange(span.start, span.stop, dtype=np.uint32), masks) < 0).sum(axis=1)
+                for span in spans(count, 1 + count * columns // _ENTRIES_AT_ONCE)
+            ]
+        elif len(self.decoder.words) <= _MOST_WORDS_TO_COMPARE:
+            words = self.decoder.words.astype(np.float32)
+            pieces = np.array_split(words, 1 + len(words) ** 2 // _ENTRIES_AT_ONCE)
+            found = [np.unique(columns - some @ words.T) // 2 for some in pieces]
+        else:
+            return 1, columns
+        distances = np.concatenate(found)
+        return int(distances[distances > 0].min()), int(distances.max())
+
+    def _norms(self) -> tuple[Array, int]:
+        """The length of each column's weights, and the number of features that have any."""
+        if isinstance(self.scorer, AffineScorer):
+            return np.linalg.norm(self.scorer.weights, axis=0), len(self.scorer.weights)
+        blocks = zip(self.scorer.weights, self.scorer.scales)
+        norms = [np.linalg.norm(weights * scales[:, None], axis=0) for weights, scales in blocks]
+        return np.concatenate(norms), self.scorer.weights.shape[1]
+
+
+def _best(candidates: Iterable[Bound]) -> Bound:
+    return replace(min(candidates, key=lambda each: each.value), confidence=1 - DELTA)

@@ -1,0 +1,85 @@
+"""Accuracy and calibration, from tallies that add up across parts of an input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.classes import UNKNOWN
+
+TOP = 10
+_STEPS = 300  # of probability; a multiple of both the bins and the thresholds
+_BINS = 15
+_THRESHOLDS = 20
+
+
+@dataclass
+class Tally:
+    ranks: Array  # rows whose true class came first, second, ... and not at all
+    by_class: Array  # 3 by (classes and one for unknown labels): rows, right first answers, right within the top
+    by_probability: Array  # 3 by steps of the first answer's probability: rows, right ones, sum of probabilities
+    unseen_features: int
+
+    @classmethod
+    def of(cls, truth: Array, classes: Array, probabilities: Array, class_count: int, unseen_features: int) -> Self:
+        hits = classes[:, :TOP] == truth[:, None]
+        ranks, owners = (
+            np.where(hits.any(axis=1), hits.argmax(axis=1), TOP),
+            np.where(truth == UNKNOWN, class_count, truth),
+        )
+        by_class = np.array(
+            [np.bincount(owners[rows], minlength=class_count + 1) for rows in (..., ranks == 0, ranks < TOP)], np.int32
+        )
+        steps = np.minimum(probabilities[:, 0] * _STEPS, _STEPS - 1).astype(int)
+        by_probability = np.array(
+            [np.bincount(steps, each, _STEPS) for each in (None, ranks == 0, probabilities[:, 0])]
+        )
+        return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, unseen_features)
+
+    @classmethod
+    def merge(cls, tallies: Sequence[Self]) -> Self:
+        sums: dict[str, Any] = {name: sum(getattr(each, name) for each in tallies) for name in vars(tallies[0])}
+        return cls(**sums)
+
+    def metrics(self, training_rows: Array) -> dict[str, Any]:
+        """Shares are fractions of rows. `training_rows` counts each class's."""
+        rows = int(self.ranks.sum())
+        top, (tested, right, _) = np.cumsum(self.ranks[:TOP]) / rows, self.by_class[:, :-1]
+        bins = self.by_probability.reshape(3, _BINS, -1).sum(axis=2)
+        above = np.cumsum(self.by_probability[:2, ::-1], axis=1)[:, ::-1][:, :: _STEPS // _THRESHOLDS]
+        return {
+            "rows": rows,
+            **{f"top{k}": float(top[k - 1]) for k in (1, 5, 10)},
+            "macro_top1": float(np.mean(right[tested > 0] / tested[tested > 0])) if tested.any() else 0.0,
+            "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / rows),
+            "unseen_label_rows": int(self.by_class[0, -1]),
+            "unseen_features": self.unseen_features,
+            "top_k": top.tolist(),
+            "calibration": [
+                {"rows": int(n), "probability": p / n, "accuracy": hit / n} for n, hit, p in bins.T.tolist() if n
+            ],
+            "coverage": [
+                {"min_probability": step / _THRESHOLDS, "coverage": n / rows, "accuracy": hit / n}
+                for step, (n, hit) in enumerate(above.T.tolist())
+                if n
+            ],
+            "by_frequency": self._by_frequency(training_rows),
+        }
+
+    def _by_frequency(self, training_rows: Array) -> list[dict[str, Any]]:
+        """Classes are banded by powers of two."""
+        bands = np.log2(training_rows).astype(int)
+        sums = np.array([np.bincount(bands, each) for each in self.by_class[:, :-1]])
+        return [
+            {
+                "least_rows": 2**band,
+                "most_rows": 2 ** (band + 1) - 1,
+                "rows": int(n),
+                "top1": first / n,
+                "top10": listed / n,
+            }
+            for band, (n, first, listed) in enumerate(sums.T.tolist())
+            if n
+        ]

@@ -1,0 +1,95 @@
+"""Evaluate: tally a model's answers on each part of an input, and add the tallies up."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.jobs.evaluate import diagnosis
+from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
+from dask_ecoc.jobs.predict.stages import SavedModel, model_parts
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.model import Ranking, rank
+from dask_ecoc.parts import Batch, Part, batch_rows
+from dask_ecoc.recipes.shared.calibration import shortlists
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields, read_table
+from dask_ecoc.storage.work import Work, stage
+
+_COLUMN_ROWS = 1000  # of each part, on which columns are checked
+
+
+@dataclass(frozen=True)
+class Tallied:
+    tally: File
+    columns: File
+    confusions: File
+
+
+@stage("evaluate")
+def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -> Tallied:
+    parts, rows = model_parts(model), read_table(part.file)
+    classes = cast(Classes, parts[0])
+    truth, sample = classes.numbers(rows["label"]), _sample(parts, len(rows))
+    columns = diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample])
+    return _write(work, truth, rank(parts, rows, TOP), len(classes), columns, _examples(rows, rows_before))
+
+
+@stage("evaluate")
+def tally_shard(work: Work, part_files: list[File], shard: Shard, most_rows: int, class_count: int) -> Tallied:
+    """The first rows of a validation shard, through the parts that follow the featuriser."""
+    parts, rows = [load_part(file) for file in part_files], shard.read().take(slice(most_rows))
+    listed = [(each.classes[:, :TOP], each.probabilities[:, :TOP]) for each in shortlists(parts, rows, class_count)]
+    classes, probabilities = map(np.concatenate, zip(*listed))
+    sample = rows.take(_sample(parts, len(classes)))
+    columns = diagnosis.column_tally(parts, Batch(features=sample.features), sample.classes)
+    no_examples = pa.nulls(len(classes), pa.string())
+    return _write(work, rows.classes, Ranking(classes, probabilities, 0), class_count, columns, no_examples)
+
+
+@stage("evaluate")
+def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
+    return _store(work, *_merged(tallies))
+
+
+@stage("evaluate")
+def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> dict[str, Any]:
+    (tally, (rows, wrong), pairs), classes = _merged(tallies), cast(Classes, model_parts(model)[0])
+    return tally.metrics(classes.counts) | {
+        "confusions": diagnosis.commonest_confusions(pairs, classes),
+        "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
+    }
+
+
+def _sample(parts: list[Part], rows: int) -> Array:
+    return np.linspace(0, rows - 1, min(rows, _COLUMN_ROWS, batch_rows(parts))).round().astype(int)
+
+
+def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
+    """What shows a row to a reader: its text, or else its id, or else its number in the input."""
+    numbers = pa.array(rows_before + 1 + np.arange(len(rows))).cast(pa.string())
+    named = [pc.binary_join_element_wise(name, each, " ") for name, each in (("id", rows["id"]), ("row", numbers))]
+    return rows["text"] if "text" in rows.column_names else pc.coalesce(*named)
+
+
+def _write(work: Work, truth: Array, ranking: Ranking, class_count: int, columns: Array, examples: pa.Array) -> Tallied:
+    tally = Tally.of(truth, ranking.classes, ranking.probabilities, class_count, ranking.unseen_features)
+    return _store(work, tally, columns, diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples))
+
+
+def _store(work: Work, tally: Tally, columns: Array, confusions: pa.Table) -> Tallied:
+    return Tallied(work.write_fields(**vars(tally)), work.write_fields(counts=columns), work.write_table(confusions))
+
+
+def _merged(tallies: list[Tallied]) -> tuple[Tally, Array, pa.Table]:
+    return (
+        Tally.merge([Tally(**read_fields(each.tally)) for each in tallies]),
+        np.sum([read_fields(each.columns)["counts"] for each in tallies], axis=0),
+        diagnosis.merge_confusions([read_table(each.confusions) for each in tallies]),
+    )

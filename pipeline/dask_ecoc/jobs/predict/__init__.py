@@ -1,0 +1,1 @@
+"""Write a saved model's answers for an input of any size."""

@@ -1,0 +1,73 @@
+"""Decode: a saved model's predictions, one part of the input at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.errors import StorageError
+from dask_ecoc.jobs.predict.outputs import write_predictions
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model import folder
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.model import Ranking, rank
+from dask_ecoc.parts import Part
+from dask_ecoc.storage import files
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_table
+from dask_ecoc.storage.work import Work, stage
+
+_ANSWERS_A_FILE = 1 << 19  # bounds memory, whatever `top` and the labels' length
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    url: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Predicted:
+    files: list[File]  # plain Parquet: `labels`, `probabilities`, and `id`
+    rows: int
+    with_ids: bool
+    unanswered: int
+    unseen_features: int
+
+
+@lru_cache(maxsize=1)
+def model_parts(model: SavedModel) -> list[Part]:
+    description = folder.read_description(model.url)
+    if folder.fingerprint(description) != model.fingerprint:
+        raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
+    return folder.read_parts(model.url, description)
+
+
+@stage("decode")
+def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float) -> Predicted:
+    """A row whose best answer is less likely than `min_probability` gets empty lists."""
+    parts, rows, step = model_parts(model), read_table(part.file), _ANSWERS_A_FILE // top
+    written, unanswered, unseen = [], 0, 0
+    for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
+        ranking = rank(parts, piece, top)
+        answered = ranking.probabilities[:, 0] >= min_probability
+        pq.write_table(_answers(piece, ranking, answered, cast(Classes, parts[0])), sink := pa.BufferOutputStream())
+        written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
+        unanswered, unseen = unanswered + int(np.count_nonzero(~answered)), unseen + ranking.unseen_features
+    return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen)
+
+
+def _answers(rows: pa.Table, ranking: Ranking, answered: Array, classes: Classes) -> pa.Table:
+    starts = np.r_[0, np.cumsum(answered * ranking.classes.shape[1])].astype(np.int32)
+    labels = pa.ListArray.from_arrays(starts, classes.labels.take(ranking.classes[answered].ravel()))
+    probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[answered].ravel())
+    return pa.table({"id": rows["id"], "labels": labels, "probabilities": probabilities})
+
+
+@stage("save")
+def save_predictions(work: Work, parts: list[File], url: str, top: int, with_ids: bool, attempt: str) -> None:
+    write_predictions(parts, url, top, with_ids)

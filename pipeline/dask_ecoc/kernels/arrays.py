@@ -1,0 +1,99 @@
+"""The array types that every layer shares, and small operations on them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from dask_ecoc.kernels.compiling import kernel
+
+Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = sp.csr_array  # float32 values, int32 offsets and indices
+Matrix: TypeAlias = Any  # rows by features: a Sparse, or a C-ordered float32 Array
+Csr: TypeAlias = tuple[Array, Array, Array]  # a Sparse for kernels: offsets, indices, values
+Scalar: TypeAlias = Any  # a number in a kernel, where its exact machine type matters
+
+
+def csr(matrix: Sparse) -> Csr:
+    """One set of types, so that each kernel compiles once: read-only, and unsigned, so that indexing needs no check."""
+    offsets, indices = (np.require(each, np.int32, "C").view(np.uint32) for each in (matrix.indptr, matrix.indices))
+    arrays = offsets, indices, np.require(matrix.data, np.float32, "C").view()
+    for array in arrays:
+        array.flags.writeable = False
+    return arrays
+
+
+def sparse(offsets: Array, indices: Array, values: Array, width: int) -> Sparse:
+    """A Sparse that shares the arrays' memory where their types allow."""
+    offsets, indices = (
+        a.view(np.int32) if a.dtype == np.uint32 else np.asarray(a, np.int32) for a in (offsets, indices)
+    )
+    return sp.csr_array((values, indices, offsets), shape=(len(offsets) - 1, width))
+
+
+def spans(count: int, pieces: int) -> list[range]:
+    """At most `pieces` consecutive ranges of nearly equal length that cover `range(count)`."""
+    pieces = max(1, min(pieces, count))
+    return [range(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+@kernel
+def _normalise(starts: Array, values: Array) -> None:
+    for row in range(len(starts) - 1):
+        square = 1e-300
+        for p in range(starts[row], starts[row + 1]):
+            square += np.float64(values[p]) ** 2
+        for p in range(starts[row], starts[row + 1]):
+            values[p] /= np.sqrt(square)
+
+
+def unit_rows(matrix: Sparse) -> Sparse:
+    """Scale each row that is not zero to length 1, in place."""
+    _normalise(csr(matrix)[0], matrix.data)
+    return matrix
+
+
+@kernel
+def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
+    """Floats that are not negative are ordered as their bits, so the least to keep can be found a bit at a time."""
+    for row in range(len(starts) - 1):
+        own, marks = bits[starts[row] : starts[row + 1]], kept[starts[row] : starts[row + 1]]
+        if len(own) > most:
+            least, room = 0, most
+            for bit in range(30, -1, -1):
+                trial, count = np.int32(least | 1 << bit), 0
+                for p in range(len(own)):
+                    count += own[p] >= trial
+                least |= (count >= most) << bit
+            for p in range(len(own)):
+                marks[p] = own[p] > least
+                room -= marks[p]
+            for p in range(len(own)):
+                if room and own[p] == least:
+                    marks[p], room = True, room - 1
+
+
+def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Array]:
+    """Keep each row's `most` largest values, none being negative: the new offsets, and a mask of entries."""
+    kept = np.ones(len(values), bool)
+    _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]).view(np.int32), most, kept)
+    return offsets_of(np.minimum(np.diff(starts), most)), kept
+
+
+def offsets_of(lengths: Array) -> Array:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+@kernel
+def _place(keys: Array, cursors: Array, places: Array) -> None:
+    for place, key in enumerate(keys):
+        places[cursors[key]] = place
+        cursors[key] += 1
+
+
+def places_by_key(keys: Array, count: int) -> tuple[Array, Array]:
+    """A stable counting sort of keys below `count`: the places of key c are `places[bounds[c] : bounds[c + 1]]`."""
+    bounds, places = offsets_of(np.bincount(keys, minlength=count)), np.empty(len(keys), np.uint32)
+    _place(np.require(keys, np.int32, ["C", "W"]).view(np.uint32), bounds.astype(np.uint32), places)
+    return places, bounds

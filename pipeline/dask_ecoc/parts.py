@@ -1,0 +1,73 @@
+"""What every part of a model is, and the table of parts."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.kernels.arrays import Array, Matrix
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.work import Work
+
+SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
+
+
+def _nothing() -> Array:
+    return np.empty((0, 0), np.float32)
+
+
+@dataclass
+class Batch:
+    """Some rows on their way through a model. Each part fills in what the next one needs."""
+
+    rows: pa.Table = None  # in the readers' schema
+    features: Matrix = None
+    shortlist: int = SHORTLIST
+    unseen_features: int = 0
+    outputs: Array = field(default_factory=_nothing)  # rows by columns
+    classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
+    scores: Array = field(default_factory=_nothing)  # like classes
+    by_channel: Matrix = None  # the features again, with one row for each row and channel
+    signals: Array = field(default_factory=_nothing)  # rows by shortlist by signals, for the blend
+    probabilities: Array = field(default_factory=_nothing)  # like classes
+
+
+class Part:
+    """Subclasses are dataclasses whose fields are NumPy arrays or JSON values."""
+
+    kind: ClassVar[str]
+    version: ClassVar[int] = 1
+    storable: ClassVar[bool] = True  # in a model folder, which never holds a pickle
+
+    def apply(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    @property
+    def row_bytes(self) -> int:
+        """Memory that `apply` needs for each row, where that can be large. It limits the size of batches."""
+        return 0
+
+    def fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}  # type: ignore[arg-type]
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        """A part whose version has risen overrides this, to migrate the fields of earlier ones."""
+        return cls(**fields)
+
+    def save(self, work: Work) -> File:
+        return work.write_fields(part=self.kind, **self.fields())
+
+
+def apply_parts(parts: Iterable[Part], batch: Batch) -> Batch:
+    for part in parts:
+        part.apply(batch)
+    return batch
+
+
+def batch_rows(parts: Iterable[Part]) -> int:
+    """Rows to take at once: many, because refining visits each class once a batch, but within 128 MB."""
+    return int(np.clip((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1, 16384))

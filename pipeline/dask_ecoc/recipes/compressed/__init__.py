@@ -1,0 +1,1 @@
+"""Any other recipe, run on a random projection of the features."""

@@ -1,0 +1,101 @@
+"""Every column from one solve, and the directions among the columns' outputs that tell classes apart.
+
+Least squares gives all columns at once, W = (X'X + cI)^-1 S'M for class sums S and code M. Fitted decoding depends only
+on the span of W. So the work is done where the shrunk within-class covariance is the identity: there, an orthonormal
+basis of the span has whitened outputs, and the class means' principal axes within it are the directions to keep.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, eigh, qr, solve_triangular
+from scipy.linalg.blas import ssymm
+
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.recipes.dense.statistics import ClassSums, Scatter
+
+COLUMNS_A_TASK = 256  # of S'M
+
+_MOST_COLUMNS = 1024  # of the default recipe, and the most directions that any recipe keeps
+_SPARE_COLUMNS = 16  # a random code with this many more columns than classes has full rank
+_MOST_WORD_ENTRIES = 1 << 28
+_ROUNDING = 4e-6  # of the covariance's norm: a ridge that float32's errors in the scatter cannot outweigh
+
+
+class Discriminant(NamedTuple):
+    directions: Array  # features by directions, best first; outputs have unit shrunk variance within a class
+    spreads: Array  # by direction: the variance of the class means
+
+    def weights(self, rank: int) -> Array:
+        """The first `rank` directions. The spread of the next one is taken for noise, and each fades as it nears it."""
+        spreads = self.spreads[:rank]
+        noise = self.spreads[rank] if rank < len(self.spreads) else 0
+        kept = 1 - np.divide(noise, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+        return np.ascontiguousarray(self.directions[:, :rank] * np.sqrt(kept), np.float32)
+
+
+def default_columns(classes: int, width: int) -> int:
+    return min(_MOST_COLUMNS, classes + _SPARE_COLUMNS, width)
+
+
+def most_rank(classes: int) -> int:
+    return min(_MOST_COLUMNS, classes - 1, _MOST_WORD_ENTRIES // classes)
+
+
+def code_products(blocks: Iterable[ClassSums], code: Array, mean: Array) -> Array:
+    """S'M of centred rows, features by columns, for a code of classes by columns."""
+    products, column_sums = np.zeros((len(mean), code.shape[1]), np.float32), np.zeros(code.shape[1])
+    for block in blocks:
+        words = code[block.classes].astype(np.float32)
+        products += block.sums.T @ words
+        column_sums += block.totals @ words
+    return products - np.outer(mean, column_sums.astype(np.float32))
+
+
+def solve(
+    scatter: Scatter, shrinkage: float, most: int, products: Array | None = None, refits: int = 0
+) -> Discriminant:
+    """At most `most` directions within the span of the columns whose S'M is `products`; without it, of all features.
+
+    `shrinkage` is the ridge, in units of the mean variance within a class. A refit replaces each codeword by its
+    class's mean output and solves again, which turns the span towards the best directions of all.
+    """
+    factor = _factor(scatter, shrinkage)
+
+    def unwhitened(basis: Array) -> Array:
+        return np.asarray(solve_triangular(factor, basis, check_finite=False))
+
+    def whitened(right_sides: Array) -> Array:
+        return np.asarray(solve_triangular(factor, right_sides, trans="T", check_finite=False))
+
+    def spread(columns: Array) -> Array:
+        return np.asarray(ssymm(1.0, scatter.between.T, columns))
+
+    if products is None:
+        columns = unwhitened(np.eye(len(factor), dtype=np.float32))
+    else:
+        columns = unwhitened(_basis(whitened(products)))
+        for _ in range(refits):
+            columns = unwhitened(_basis(whitened(spread(columns))))
+    spreads, axes = eigh(columns.T @ spread(columns), driver="evd", check_finite=False)
+    best = slice(-1, -1 - most, -1)
+    return Discriminant(columns @ np.ascontiguousarray(axes[:, best]), np.maximum(spreads[best], 0))
+
+
+def output_variance(scatter: Scatter, weights: Array) -> float:
+    """The variance within a class along a typical output, where outputs count by their variance."""
+    variances = np.maximum(np.einsum("ij,ij->j", weights, ssymm(1.0, scatter.within.T, weights), dtype=float), 1e-6)
+    return float(variances @ variances / variances.sum())
+
+
+def _factor(scatter: Scatter, shrinkage: float) -> Array:
+    """The upper Cholesky factor of the shrunk within-class covariance."""
+    norm = float(np.linalg.norm(scatter.within)) + float(np.linalg.norm(scatter.between))
+    shrunk = scatter.within.copy()
+    shrunk[np.diag_indices_from(shrunk)] += max(shrinkage * shrunk.diagonal().mean(), _ROUNDING * norm) or 1.0
+    return np.asarray(cholesky(shrunk.T, overwrite_a=True, check_finite=False))
+
+
+def _basis(columns: Array) -> Array:
+    return np.asarray(qr(columns, mode="economic", overwrite_a=True, check_finite=False)[0])

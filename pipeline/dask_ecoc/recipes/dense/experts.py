@@ -1,0 +1,141 @@
+"""One expert a class: the few axes along which its own rows vary most.
+
+Fitted decoding gives every class the same covariance. An expert forgives a row the part of its distance that lies along
+the class's axes, as a Gaussian of that shape would. Only shortlists are rescored, so a row costs the same whatever
+the number of classes.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dask_ecoc.kernels.arrays import Array, places_by_key
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.heaps import best_first
+from dask_ecoc.parts import Batch, Part
+from dask_ecoc.recipes.dense.selection import sure_gain
+
+MOST_ROWS = 128  # of a class, on average, that its expert learns from
+
+_MOST_AXES = 16
+_MOST_ENTRIES = 1 << 28  # of all experts together
+_CLASSES_AT_ONCE = 64
+
+
+def axes_count(classes: int, rank: int, rows: int) -> int:
+    """Axes for each expert, where a large class has `rows` rows."""
+    return min(_MOST_AXES, rank, rows - 1, _MOST_ENTRIES // (classes * rank))
+
+
+class Shapes(NamedTuple):
+    """What the experts of consecutive classes have learned."""
+
+    axes: Array  # classes by axes by outputs; int8 or float32
+    scales: Array  # classes by axes
+    centres: Array  # classes by axes: where the class's word lies on the axis, before scaling
+    volumes: Array  # by class: half the log determinant that its axes add
+
+    @classmethod
+    def fit(
+        cls, outputs: Array, places: Array, weights: Array, words: Array, most: int, noise: float, quantise: bool
+    ) -> Self:
+        """From rows' outputs and their classes' places in `words`. An axis of variance `noise` is half forgiven."""
+        shape = len(words), most
+        axes = np.zeros((*shape, words.shape[1]), np.int8 if quantise else np.float32)
+        scales, volumes = np.ones(shape, np.float32), np.zeros(shape[0], np.float32)
+        order, starts = places_by_key(places, len(words))
+        counts = np.diff(starts)
+        for count in np.unique(counts[counts > 1]):
+            alike = np.flatnonzero(counts == count)  # classes of one size share a call to LAPACK
+            for some in np.array_split(alike, -(-len(alike) // _CLASSES_AT_ONCE)):
+                members = order[starts[some, None] + np.arange(count)]
+                shares = (weights[members] + 1e-30) / (weights[members] + 1e-30).sum(axis=1, keepdims=True)
+                residuals = (outputs[members] - words[some, None]) * np.sqrt(shares)[..., None]
+                variances, found = _principal_axes(residuals, most)
+                found /= np.sqrt(variances + noise)[..., None]
+                filled = some, slice(variances.shape[1])
+                if quantise:
+                    scales[filled] = np.maximum(np.abs(found).max(axis=2) / 127, 1e-20)
+                    found = np.rint(found / scales[filled][..., None])
+                axes[filled], volumes[some] = found, np.log1p(variances / noise).sum(axis=1) / 2
+        return cls(axes, scales, np.einsum("ijk,ik->ij", axes, words), volumes)
+
+
+def _principal_axes(stacks: Array, most: int) -> tuple[Array, Array]:
+    """For each stack of rows, the largest eigenvalues of X'X, and its eigenvectors times their roots."""
+    wide = stacks.shape[1] < stacks.shape[2]
+    values, vectors = np.linalg.eigh(stacks @ stacks.mT if wide else stacks.mT @ stacks)
+    values, vectors = np.maximum(values[:, -most:], 0), np.ascontiguousarray(vectors.mT[:, -most:])
+    return values, vectors @ stacks if wide else vectors * np.sqrt(values)[..., None]
+
+
+@kernel
+def opinions_of(outputs: Array, listed: Array, axes: Array, scales: Array, centres: Array, volumes: Array) -> Array:
+    """For each listed class, how much likelier the row is under the class's own shape than under the shared one."""
+    opinions = np.empty(listed.shape, np.float32)
+    for row in range(len(listed)):
+        output = outputs[row]
+        for place, each in enumerate(listed[row]):
+            forgiven = np.float32(0)
+            for axis in range(axes.shape[1]):
+                entries, along = axes[each, axis], np.float32(0)
+                for i in range(len(output)):
+                    along += output[i] * np.float32(entries[i])
+                forgiven += ((along - centres[each, axis]) * scales[each, axis]) ** 2
+            opinions[row, place] = forgiven / 2 - volumes[each]
+    return opinions
+
+
+def fit_blend(scores: Array, opinions: Array, priors: Array, hits: Array, weights: Array) -> tuple[float, float]:
+    """The factors of scores and of opinions, by a softmax over validation rows' shortlists.
+
+    The second is 0 unless the experts clearly help. `priors` are added as they are.
+    """
+    from scipy.optimize import minimize  # not at the top: prediction starts half a second sooner
+
+    listed = hits.any(axis=1)
+    signals = np.stack([scores[listed], opinions[listed]], axis=2).astype(float)
+    signals -= signals[hits[listed]][:, None]
+    priors, weights = priors[listed] - priors[hits][:, None], weights[listed]
+
+    def losses(sharpness: float, trust: float) -> tuple[Array, Array]:
+        logits = signals @ [sharpness, sharpness * trust] + priors
+        each = np.logaddexp.reduce(logits, axis=1)
+        return each, np.einsum("i,ij,ijk->k", weights, np.exp(logits - each[:, None]), signals)
+
+    def objective(values: Array) -> tuple[float, Array]:
+        sharpness, trust = np.exp(values[0]), values[1]
+        each, (by_score, by_opinion) = losses(sharpness, trust)
+        gradient = sharpness * np.array([by_score + trust * by_opinion, by_opinion])
+        return weights @ each + values @ values / 2, gradient + values  # a pull to the Gaussian's own odds, (1, 0)
+
+    def fit(most_trust: float) -> tuple[float, float]:
+        values = minimize(objective, [0, 0], jac=True, bounds=[(-20, 5), (0, most_trust)], tol=1e-6).x
+        return float(np.exp(values[0])), float(values[1])
+
+    without, with_experts = fit(0), fit(1)
+    gains = losses(*without)[0] - losses(*with_experts)[0]
+    sharpness, trust = with_experts if sure_gain(gains, weights, 2) > 0 else without
+    return sharpness, sharpness * trust
+
+
+@dataclass(eq=False)
+class DenseExperts(Part):
+    """Rescores a fitted decoder's shortlists. Without axes, it adds the classes' priors alone."""
+
+    kind = "dense-experts"
+    axes: Array  # these four as in Shapes
+    scales: Array
+    centres: Array
+    volumes: Array
+    priors: Array  # by class
+    sharpness: float
+    trust: float
+
+    def apply(self, batch: Batch) -> None:
+        scores = self.sharpness * batch.scores + self.priors[batch.classes]
+        if self.trust:
+            shapes = self.axes, self.scales, self.centres, self.volumes
+            scores += self.trust * opinions_of(batch.outputs, batch.classes, *shapes)
+        batch.classes, batch.scores = best_first(batch.classes, scores)

@@ -1,0 +1,55 @@
+"""Pick the shrinkage and the rank on validation rows.
+
+A setting's merit on a row is the reciprocal of the true class's place. Settings are compared row by row, and the
+default yields only to one that beats it by more than chance would, so that a few rows cannot lead far astray.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from dask_ecoc.kernels.arrays import Array
+
+SHRINKAGES = (0.01, 0.1, 1.0, 10.0)
+PLACES = 10  # a true class further down earns nothing
+
+_LEAST_RANK = 32
+_AMPLE_ROWS_A_FEATURE = 10
+
+
+def merits(listed: Array, classes: Array) -> Array:
+    """From each row's shortlist, best first, and its true class."""
+    return np.asarray((listed == classes[:, None]) @ (1 / np.arange(1, listed.shape[1] + 1)), np.float32)
+
+
+def try_ranks(merits_at: Callable[[int], Array], full: int, weights: Array) -> dict[int, Array]:
+    """Double the rank up to the full one, or until that hurts by more than chance would."""
+    tried: dict[int, Array] = {}
+    rank = 0
+    while rank < full:
+        rank = min(max(2 * rank, _LEAST_RANK), full)
+        tried[rank] = merits_at(rank)
+        if any(sure_gain(each - tried[rank], weights, 1) > 0 for each in tried.values()):
+            break
+    return tried
+
+
+def default_shrinkage(rows: int, classes: int, width: int) -> float:
+    return 0.1 if rows - classes >= _AMPLE_ROWS_A_FEATURE * width else 1.0
+
+
+def choose(tried: Mapping[float, Mapping[int, Array]], default: float, weights: Array) -> tuple[float, int]:
+    """The shrinkage and rank, from the merits of each rank at each shrinkage."""
+    best, best_gain = (default, max(tried[default])), 0.0
+    usual = tried[default][best[1]]
+    for shrinkage, ranks in tried.items():
+        for rank, each in ranks.items():
+            if (gain := sure_gain(each - usual, weights, 1)) > best_gain:
+                best, best_gain = (shrinkage, rank), gain
+    return best
+
+
+def sure_gain(gains: Array, weights: Array, errors: float) -> float:
+    """The weighted sum of the rows' gains, less some standard errors of it, were they due to chance."""
+    weighted = gains * weights.astype(float)
+    return float(weighted.sum() - errors * np.linalg.norm(weighted))

@@ -1,0 +1,1 @@
+"""The dense recipe's tasks. The algorithms that they run are in the folder above."""

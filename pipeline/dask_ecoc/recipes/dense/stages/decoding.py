@@ -1,0 +1,107 @@
+"""Solve for the columns at each shrinkage, try ranks on validation rows, and fit the decoder of the best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_ecoc.dataset.shards import Rows, Shard
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense import selection
+from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.discriminant import Discriminant, code_products, output_variance, solve
+from dask_ecoc.recipes.dense.stages.statistics import read_scatter, read_sums
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+_TRIAL_ROWS = 3000
+_FEWEST_TRIAL_ROWS = 500
+_TRIAL_SCORES = 1 << 27  # rows by classes, which sets the time of a trial
+
+
+@dataclass(frozen=True)
+class Choice:
+    shrinkage: float
+    rank: int
+
+
+@dataclass(frozen=True)
+class Decoder:
+    part: File
+    rank: int
+    variance: float  # of an output, within a class
+
+
+def first_rows(shards: Sequence[Shard], count: int) -> Iterator[Rows]:
+    """Validation shards are shuffled, so their first rows are a fair sample."""
+    for shard in shards:
+        if count > 0:
+            yield shard.read().take(slice(count))
+        count -= shard.rows
+
+
+def read_weights(solution: File, rank: int) -> Array:
+    return Discriminant(**read_fields(solution)).weights(rank)
+
+
+@stage("solve")
+def multiply_code(work: Work, blocks: list[File], scatter: File, code: File, columns: range) -> File:
+    """S'M for some columns of a decoder's code."""
+    words = load_part(code).targets(columns)
+    return work.write_fields(products=code_products(read_sums(blocks), words, read_scatter(scatter).mean))
+
+
+@stage("solve")
+def multiply_random_code(
+    work: Work, blocks: list[File], scatter: File, classes: int, columns: range, seed: int
+) -> File:
+    words = np.random.default_rng([seed, columns.start]).integers(2, size=(classes, len(columns)), dtype=np.int8)
+    words *= 2
+    words -= 1
+    return work.write_fields(products=code_products(read_sums(blocks), words, read_scatter(scatter).mean))
+
+
+@stage("solve")
+def solve_columns(work: Work, scatter: File, products: list[File], refits: int, shrinkage: float, most: int) -> File:
+    right_sides = np.hstack([read_fields(file)["products"] for file in products]) if products else None
+    return work.write_fields(**solve(read_scatter(scatter), shrinkage, most, right_sides, refits)._asdict())
+
+
+@stage("select")
+def try_ranks(work: Work, solution: File, blocks: list[File], classes: int, validation: list[Shard]) -> File:
+    """The merits of each rank that is worth trying, on a sample of the validation rows."""
+    discriminant = Discriminant(**read_fields(solution))
+    count = int(np.clip(_TRIAL_SCORES // classes, _FEWEST_TRIAL_ROWS, _TRIAL_ROWS))
+    weights = _joined([rows.weights for rows in first_rows(validation, count)])
+
+    def merits_at(rank: int) -> Array:
+        decoder = FittedDecoder.fit(discriminant.weights(rank), read_sums(blocks), classes)
+        merits = []
+        for rows in first_rows(validation, count):
+            listed = apply_parts([decoder], Batch(features=rows.features, shortlist=selection.PLACES)).classes
+            merits.append(selection.merits(listed, rows.classes))
+        return _joined(merits)
+
+    tried = selection.try_ranks(merits_at, len(discriminant.spreads), weights)
+    return work.write_fields(ranks=list(tried), merits=np.stack(list(tried.values())), weights=weights)
+
+
+@stage("select")
+def choose(work: Work, trials: dict[float, File], default: float) -> Choice:
+    fields = {shrinkage: read_fields(file) for shrinkage, file in trials.items()}
+    tried = {shrinkage: dict(zip(each["ranks"], each["merits"])) for shrinkage, each in fields.items()}
+    return Choice(*selection.choose(tried, default, fields[default]["weights"]))
+
+
+@stage("solve")
+def fit_decoder(work: Work, solution: File, rank: int, scatter: File, blocks: list[File], classes: int) -> Decoder:
+    weights = read_weights(solution, rank)
+    variance = output_variance(read_scatter(scatter), weights)
+    return Decoder(FittedDecoder.fit(weights, read_sums(blocks), classes).save(work), rank, variance)
+
+
+def _joined(pieces: list[Array]) -> Array:
+    return np.concatenate([np.empty(0, np.float32), *pieces])

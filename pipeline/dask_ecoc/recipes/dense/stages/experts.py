@@ -1,0 +1,107 @@
+"""Refine: deal a sample of each class's outputs to its block, fit the block's experts, and blend them in."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.shards import Rows, Shard, write_shards
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, fit_blend, opinions_of
+from dask_ecoc.recipes.dense.stages.decoding import Decoder, first_rows, read_weights
+from dask_ecoc.recipes.dense.stages.statistics import read_sums
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+BLOCK_VALUES = 8 << 20  # outputs that one task deals or learns from
+
+_BLEND_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class ExpertPlan:
+    axes: int
+    bounds: list[int]  # block i has the classes from bounds[i] to bounds[i + 1]
+
+
+@dataclass(frozen=True)
+class Factors:
+    sharpness: float
+    trust: float  # 0 if the experts do not help
+
+
+@stage("experts")
+def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
+    counts = np.minimum(load_part(table.part).counts, MOST_ROWS)
+    axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
+    blocks = np.cumsum(counts + axes) * rank // BLOCK_VALUES
+    return ExpertPlan(axes, [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), table.count])
+
+
+@stage("experts")
+def deal_outputs(
+    work: Work, shards: list[Shard], solution: File, rank: int, table: ClassTable, plan: ExpertPlan, seed: int
+) -> list[Shard]:
+    """For each block of classes, the outputs of a sample of its rows."""
+    weights, counts, pieces = read_weights(solution, rank), load_part(table.part).counts, []
+    for shard in shards:
+        rows = shard.read()
+        draws = np.random.default_rng([seed, int(shard.file.checksum, 16)]).random(shard.rows)
+        if not (kept := draws * counts[rows.classes] < MOST_ROWS).all():
+            rows = rows.take(kept)
+        pieces.append(rows._replace(features=rows.features @ weights))
+        del rows
+    rows = Rows.join(pieces)
+    del pieces
+    blocks = [rows.take((rows.classes >= first) & (rows.classes < stop)) for first, stop in pairwise(plan.bounds)]
+    return write_shards(work, blocks)
+
+
+@stage("experts")
+def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, quantise: bool) -> File:
+    outputs, numbers, weights = Rows.join([piece.read() for piece in pieces])
+    words = load_part(decoder.part).words[classes.start : classes.stop].copy()  # so that the others are let go
+    shapes = Shapes.fit(outputs, numbers - classes.start, weights, words, axes, decoder.variance, quantise)
+    return work.write_fields(**shapes._asdict())
+
+
+@stage("blend")
+def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File, validation: list[Shard]) -> Factors:
+    parts, odds, columns = [load_part(decoder.part)], read_fields(priors)["priors"], []
+    joined = _joined(shapes, len(odds))
+    for rows in first_rows(validation, _BLEND_ROWS):
+        batch = apply_parts(parts, Batch(features=rows.features))
+        opinions = opinions_of(batch.outputs, batch.classes, *joined) if shapes else np.zeros_like(batch.scores)
+        hits = batch.classes == rows.classes[:, None]
+        columns.append((batch.scores, opinions, odds[batch.classes], hits, rows.weights))
+    return Factors(*fit_blend(*map(np.concatenate, zip(*columns)))) if columns else Factors(1.0, 0.0)
+
+
+@stage("blend")
+def find_priors(work: Work, blocks: list[File], balance: float) -> File:
+    """Log odds by the weight of each class's rows, less the share that `balance` evens out."""
+    totals = np.concatenate([block.totals.copy() for block in read_sums(blocks)])
+    return work.write_fields(priors=((1 - balance) * np.log(np.maximum(totals, 1e-30))).astype(np.float32))
+
+
+@stage("blend")
+def gather_experts(work: Work, shapes: list[File], priors: File, factors: Factors) -> File:
+    odds = read_fields(priors)["priors"]
+    joined = _joined(shapes if factors.trust else [], len(odds))
+    return DenseExperts(*joined, odds, factors.sharpness, factors.trust).save(work)
+
+
+def _joined(files: list[File], classes: int) -> Shapes:
+    """A block at a time, so that the experts are never held twice."""
+    joined, first = [np.empty(0, np.float32)] * len(Shapes._fields), 0
+    for file in files:
+        block = Shapes(**read_fields(file))
+        if not first:
+            joined = [np.empty((classes, *each.shape[1:]), each.dtype) for each in block]
+        for whole, piece in zip(joined, block):
+            whole[first : first + len(piece)] = piece
+        first += len(block.volumes)
+    return Shapes(*joined)

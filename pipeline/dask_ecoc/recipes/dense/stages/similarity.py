@@ -1,0 +1,41 @@
+"""Similarity of dense classes: the cosine of their centred means, after a random projection if they are wide."""
+
+import numpy as np
+
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.projection import Projection
+from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.stages.statistics import read_sums
+from dask_ecoc.recipes.shared.profiles import Edges
+from dask_ecoc.similarity.neighbours import NEIGHBOURS
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+SKETCH_WIDTH = 256
+_MOST_SEARCHED = 1 << 16  # classes; with more, each searches those nearest to it in number
+
+
+@stage("similarity")
+def sketch_means(work: Work, blocks: list[File], classes: int, width: int, seed: int) -> File:
+    weights = np.eye(min(width, SKETCH_WIDTH), dtype=np.float32)
+    if width > SKETCH_WIDTH:
+        weights = Projection(kind="gaussian", features=width, dimension=SKETCH_WIDTH, seed=seed).lift(weights)
+    means = FittedDecoder.fit(weights, read_sums(blocks), classes).words
+    means -= means.mean(axis=0, dtype=float)
+    means /= np.sqrt(np.einsum("ij,ij->i", means, means) + np.float32(1e-30))[:, None]
+    return work.write_fields(means=means)
+
+
+@stage("similarity")
+def similar_means(work: Work, sketch: File, span: range, seed: int) -> Edges:
+    """Each class of `span` with its nearest neighbours, and with a class drawn at random if that is dissimilar."""
+    means, own = read_fields(sketch)["means"], np.arange(span.start, span.stop)
+    first = max(min((span.start + span.stop - _MOST_SEARCHED) // 2, len(means) - _MOST_SEARCHED), 0)
+    search = FittedDecoder(np.eye(means.shape[1], dtype=np.float32), means[first : first + _MOST_SEARCHED])
+    nearest = apply_parts([search], Batch(features=means[own], shortlist=NEIGHBOURS + 1)).classes + first
+    others = np.c_[nearest, np.random.default_rng([seed, span.start]).integers(len(means), size=len(own))]
+    cosines = np.einsum("ik,ijk->ij", means[own], means[others])
+    kept = np.c_[cosines[:, :-1] > 0, cosines[:, -1] < 0]
+    pairs = np.stack([np.broadcast_to(own[:, None], kept.shape)[kept], others[kept]], axis=1)
+    return Edges(work.write_fields(pairs=pairs.astype(np.int32), values=cosines[kept]))

@@ -1,0 +1,125 @@
+"""Soft decoding of a code made of segments, in each of which a group of classes shares a word.
+
+A class's score is the mean, over the segments, of its group's log probability. Only the members of each segment's best
+groups are scored, besides the classes that an earlier part has listed.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_ecoc.codes.hadamard import Plan, score_words, signs
+from dask_ecoc.kernels.arrays import Array, Scalar, places_by_key
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
+from dask_ecoc.parts import Batch, Part
+from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
+
+_BEAM = 6  # groups of each segment whose members are scored
+
+
+class _Groups(NamedTuple):
+    """Groups are numbered across the segments: segment * words + message."""
+
+    of_class: Array  # classes by segments
+    starts: Array  # by group: where its members begin
+    members: Array
+    of_member: Array  # `of_class[members]`, so that a group's are read in one sweep
+    offsets: Array  # segments by words
+
+
+@leaf_kernel
+def _total(z: Array, groups: Array, place: int) -> Scalar:
+    total = np.float32(0)
+    for segment in range(groups.shape[1]):
+        total += z[groups[place, segment]]
+    return total
+
+
+@leaf_kernel
+def _best_groups(z: Array, offsets: Array, first: int, groups: Array, scores: Array) -> None:
+    scores[:] = NO_SCORE
+    for word in range(len(z)):
+        if z[word] + offsets[word] > scores[0]:
+            replace_worst(groups, scores, first + word, z[word] + offsets[word])
+
+
+@leaf_kernel
+def _offer_members(z: Array, groups: _Groups, group: int, seen: Array, row: int, classes: Array, scores: Array) -> None:
+    for place in range(groups.starts[group], groups.starts[group + 1]):
+        score = _total(z, groups.of_member, place)
+        if score > scores[0] and seen[groups.members[place]] != row:
+            seen[groups.members[place]] = row
+            replace_worst(classes, scores, groups.members[place], score)
+
+
+@kernel
+def _decode(
+    plan: Plan, groups: _Groups, beam: int, outputs: Array, listed: Array, classes: Array, scores: Array
+) -> None:
+    segments, words = groups.offsets.shape
+    z, scratch = np.empty(segments * words, np.float32), np.empty(words, np.float32)
+    best, best_scores = np.empty((segments, beam), np.int32), np.empty(beam, np.float32)
+    seen = np.full(len(groups.of_class), -1, np.int32)
+    for row in range(len(outputs)):
+        normaliser, count = 0.0, 0
+        for segment in range(segments):
+            own = z[segment * words : (segment + 1) * words]
+            score_words(plan, outputs[row, segment], own)
+            _best_groups(own, groups.offsets[segment], segment * words, best[segment], best_scores)
+            for word in range(words):
+                scratch[word] = own[word]
+            mass, peak = exponentiate(scratch, groups.offsets[segment])
+            normaliser += np.log(mass) + peak
+        for known in listed[row]:
+            if known != NO_CLASS:
+                classes[row, count], scores[row, count], seen[known] = known, _total(z, groups.of_class, known), row
+                count += 1
+        more_classes, more_scores = classes[row, count:], scores[row, count:]
+        more_scores[:] = NO_SCORE
+        for rank in range(beam - 1 if len(more_scores) else -1, -1, -1):  # a heap's last entries are among its best
+            for segment in range(segments):
+                _offer_members(z, groups, best[segment, rank], seen, row, more_classes, more_scores)
+        for place in range(scores.shape[1]):
+            scores[row, place] = (scores[row, place] - normaliser) / segments
+
+
+def word_offsets(messages: Array, bits: int) -> Array:
+    """What to add to each word's score so that only those with members can win."""
+    return np.where(np.bincount(messages, minlength=1 << bits) > 0, 0, UNUSED).astype(np.float32)
+
+
+@dataclass(eq=False)
+class GroupDecoder(Part):
+    kind = "group-decoder"
+    bits: int
+    masks: Array  # by column of one segment; all segments have the same code
+    messages: Array  # classes by segments
+
+    @property
+    def plan(self) -> Plan:
+        return Plan.of(self.masks, 1 << self.bits)
+
+    def words_of(self, classes: Array) -> Array:
+        return np.hstack([signs(segment, self.masks) for segment in self.messages[classes].T])
+
+    @cached_property
+    def _groups(self) -> _Groups:
+        segments = self.messages.shape[1]
+        of_class = (self.messages + (np.arange(segments) << self.bits)).astype(np.uint32)
+        places, starts = places_by_key(of_class.ravel(), segments << self.bits)
+        members = places // np.uint32(segments)
+        offsets = np.stack([word_offsets(each, self.bits) for each in self.messages.T])
+        return _Groups(of_class, starts.astype(np.uint32), members, of_class[members], offsets)
+
+    def apply(self, batch: Batch) -> None:
+        count, (class_count, segments) = len(batch.outputs), self.messages.shape
+        listed = batch.classes if len(batch.classes) else np.empty((count, 0), np.int32)
+        size = min(listed.shape[1] + batch.shortlist, class_count)
+        sizes = np.diff(self._groups.starts)
+        beam = min(max(_BEAM, -(-size // int(sizes[sizes > 0].min()))), 1 << self.bits)  # enough to fill the list
+        batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
+        outputs = np.require(batch.outputs, np.float32, ["C", "W"]).reshape(count, segments, -1)
+        _decode(self.plan, self._groups, beam, outputs, listed, batch.classes, batch.scores)

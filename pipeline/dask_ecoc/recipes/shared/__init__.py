@@ -1,0 +1,1 @@
+"""The stages and estimates that more than one recipe uses."""

@@ -1,0 +1,47 @@
+"""What a recipe gives back, and what a warm start needs of it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.recipes.shared.examples import Rivals
+from dask_ecoc.storage.files import File
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Work files from which training can go on, besides the model's own parts."""
+
+    data: Data  # `shards` are all that were learned from
+    weights: list[File]  # by segment or block of columns
+    rivals: list[Rivals] = field(default_factory=list)
+    largest_group: int = 0  # the size that no group may outgrow
+
+    def widened(self, width: int) -> "Checkpoint":
+        """The same rows, read as having `width` features."""
+        data = replace(self.data, shards=[replace(shard, width=width) for shard in self.data.shards])
+        rivals = [replace(each, shard=replace(each.shard, width=width)) for each in self.rivals]
+        return replace(self, data=data, rivals=rivals)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Validation shards, and the parts that they can go through without having been learned from."""
+
+    parts: list[File] = field(default_factory=list)
+    shards: list[Shard] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A recipe's parts are those after the featuriser; `graph.train.fit` puts the classes and featuriser first."""
+
+    parts: list[File]
+    facts: dict[str, Any]  # saved with the model; the same whenever the model is
+    checkpoint: Checkpoint | None = None
+    trial: Trial = field(default_factory=Trial)
+
+
+class ColdStart(Exception):
+    """A warm start is not possible. The message says why."""

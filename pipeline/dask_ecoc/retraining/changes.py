@@ -1,0 +1,96 @@
+"""What a run is given, and how that differs from what an earlier version was given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import Field
+
+from dask_ecoc.readers.listing import Source, list_sources
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.manifest import Manifest, StoreSettings
+from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage.documents import Document
+from dask_ecoc.storage.secrets import redacted
+
+Sources = dict[str, list[Source]]  # by role: train, validation, test, similarity
+
+
+class Fingerprint(Document):
+    path: str
+    size: int
+    stamp: str  # ETag or modification time
+
+
+class Given(Document):
+    """All that decides what is learned and how it is judged."""
+
+    inputs: dict[str, list[Fingerprint]]  # by role
+    settings: dict[str, Any]  # by their names in a manifest, such as "model.seed"
+    parts: dict[str, list[str]] = Field(default_factory=dict)  # checksums of each role's rows, once they are parsed
+
+    @classmethod
+    def of(cls, manifest: Manifest, sources: Sources) -> Self:
+        inputs = {
+            role: [Fingerprint(path=redacted(each.name), size=each.size, stamp=each.stamp) for each in listed]
+            for role, listed in sources.items()
+        }
+        return cls(inputs=inputs, settings=_flat(manifest.input, manifest.model, manifest.store or StoreSettings()))
+
+    def repeats(self, old: "Given") -> bool:
+        """Whether the settings are the same, and either the files or, though they were rewritten, their rows."""
+        same_rows = self.parts == old.parts and not self._changed_files(old, "similarity")
+        return not self._changed_settings(old) and (self.inputs == old.inputs or same_rows)
+
+    def obstacle(self, old: "Given") -> str | None:
+        """Why this is more than `old` with training rows added, if it is."""
+        if names := self._changed_settings(old):
+            return f"settings changed: {', '.join(names)}"
+        if self._changed_files(old, "similarity"):
+            return "the similarity file changed"
+        if Counter(old.parts["train"]) - Counter(self.parts["train"]):
+            gone = [each.path for each in old.inputs["train"] if each not in self.inputs["train"]]
+            return f"rows were changed or removed: {_some(gone)}"
+        if len(self.parts["train"]) == len(old.parts["train"]):
+            return "no rows were added, but the order of the files, or the validation or test rows, changed"
+        return None
+
+    def added_parts(self, old: "Given") -> list[int]:
+        """The places of the training parts that `old` lacks."""
+        known, added = Counter(old.parts["train"]), []
+        for place, checksum in enumerate(self.parts["train"]):
+            known[checksum] -= 1
+            if known[checksum] < 0:
+                added.append(place)
+        return added
+
+    def _changed_files(self, old: "Given", role: str) -> bool:
+        return self.inputs.get(role) != old.inputs.get(role)
+
+    def _changed_settings(self, old: "Given") -> list[str]:
+        before = _flat(ReadOptions(), Settings(), StoreSettings()) | old.settings  # a later release has more of them
+        return [name for name, value in self.settings.items() if value != before[name]]
+
+
+def list_inputs(manifest: Manifest, run: str) -> Sources:
+    """A file whose server gives no ETag or time is stamped with the run, so that it is always read again."""
+    roles = {"train": manifest.train, "validation": manifest.validation, "test": manifest.test}
+    roles["similarity"] = (manifest.model.similarity,) if manifest.model.similarity else ()
+    return {
+        role: [Source(each.path, each.size, each.stamp or run) for each in list_sources(inputs)]
+        for role, inputs in roles.items()
+        if inputs
+    }
+
+
+def _flat(reading: ReadOptions, model: Settings, store: StoreSettings) -> dict[str, Any]:
+    tables = {
+        "input": reading.model_dump(mode="json"),
+        "model": model.model_dump(mode="json", exclude={"similarity"}),
+        "store": store.model_dump(mode="json", include={"gate_share"}),
+    }
+    return {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(paths[:3]) + f" and {len(paths) - 3:,} more files" * (len(paths) > 3)

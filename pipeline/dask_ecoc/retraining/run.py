@@ -1,0 +1,138 @@
+"""One run on a model store: take the lease, see what changed, add a version, clear up, and leave a summary.
+
+The pipeline is imported only when there is something to learn, so that an idle run answers quickly.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from dask_ecoc.errors import DamagedFileError, EcocError, NotPromotedError, RunInProgressError, StorageError
+from dask_ecoc.model.store_state import State, Version, create_store, read_state
+from dask_ecoc.retraining.changes import Given, Sources, list_inputs
+from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.retraining.retention import WORK, remove_old
+from dask_ecoc.retraining.summary import RUNS, Summary
+from dask_ecoc.retraining.versions import Record, add_version, draft_version, read_record, verify_model, work_of
+from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.settings.manifest import Manifest, StoreSettings
+from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.storage.files import absolute
+from dask_ecoc.storage.secrets import redacted
+
+if TYPE_CHECKING:
+    from dask_ecoc.runtime.runner import Runner
+
+Watch = Callable[["Runner"], AbstractContextManager[None]]
+
+INTERRUPTED = 130
+
+
+def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: Watch) -> None:
+    """Fill in `summary` and store it, whatever happens. Raises NotPromotedError if the newest model does not serve."""
+    files, is_ours = StoreFiles(absolute(manifest.out)), False
+    try:
+        create_store(files)
+        is_ours = True
+        with Lease(files, summary.run, policy.lease_seconds) as lease:
+            _Run(manifest, policy, files, lease, summary, read_state(files)).go(watch)
+    except KeyboardInterrupt:
+        summary.end("interrupted", INTERRUPTED, "interrupted")
+        raise
+    except Exception as error:
+        code = error.exit_code if isinstance(error, EcocError) else 1
+        summary.end("busy" if isinstance(error, RunInProgressError) else "failed", code, redacted(str(error)))
+        raise
+    finally:
+        summary.seconds["total"] = (datetime.now(UTC) - summary.started).total_seconds()
+        if is_ours:
+            with suppress(StorageError):  # the outcome matters more than its copy
+                files.write(f"{RUNS}/{summary.run}.json", summary)
+    if summary.exit_code:
+        raise NotPromotedError(summary.message)
+
+
+@dataclass
+class _Run:
+    manifest: Manifest
+    policy: StoreSettings
+    files: StoreFiles
+    lease: Lease
+    summary: Summary
+    state: State
+
+    def go(self, watch: Watch) -> None:
+        self.summary.current = self.state.current
+        sources = list_inputs(self.manifest, self.summary.run)
+        given = Given.of(self.manifest, sources)
+        if not self._is_known(given):
+            self._learn(sources, given, watch)
+        try:
+            keep, grace = self.policy.keep, timedelta(hours=self.policy.grace_hours)
+            remove_old(self.files, self.lease, keep=keep, grace=grace, work_of=lambda each: work_of(self.files, each))
+        except (StorageError, RunInProgressError) as error:
+            self.summary.notes.append(f"old files are left for the next run to remove: {error}")
+
+    def _is_known(self, given: Given) -> bool:
+        """Whether the current or the newest version was made from the same. If so, the summary has the answer."""
+        current = self.state.version(self.state.current)
+        for version in filter(None, [current, *self.state.versions[-1:]]):
+            record = read_record(self.files, version)
+            if not (record and given.repeats(record.given)):
+                continue
+            try:
+                if current:
+                    verify_model(self.files.url(current.model))
+            except DamagedFileError:
+                if version == current:
+                    return False
+                raise  # to train would be to undo a rollback or a rejection
+            self._answer(version, record, "nothing changed since")
+            if not self.summary.exit_code:
+                self.summary.result = "unchanged"
+            return True
+        return False
+
+    def _learn(self, sources: Sources, given: Given, watch: Watch) -> None:
+        prepare_workers(self.manifest.cluster)
+        from dask_ecoc.retraining.candidate import Candidate
+        from dask_ecoc.runtime.cluster import cluster_runner
+
+        version, draft = self.state.version(self.state.current), draft_version(self.files, self.summary.run)
+        before = read_record(self.files, version) if version else None
+        firsts = [listed[0].path for listed in sources.values()]
+        with cluster_runner(self.manifest.cluster, self.files.url(WORK), firsts) as runner, watch(runner):
+            runner.guards.append(self.lease.check)
+            candidate = Candidate(runner, self.manifest, self.policy, self.files, draft, version, before)
+
+            def pipeline() -> Record | None:
+                parsed = candidate.read(sources, given)
+                return None if self._is_known(parsed) else candidate.train(self.summary.run, parsed)
+
+            try:
+                record = runner.repairing(pipeline)
+            except StorageError:
+                with suppress(StorageError):  # on a full disk, half a model takes the room that the next attempt needs
+                    self.files.remove(self.files.names(draft.folder))
+                raise
+            finally:
+                self.summary.stages, self.summary.notes = runner.stages(), list(runner.notes)
+                self.summary.seconds = dict(candidate.seconds)
+        if record:
+            self.state = add_version(self.files, self.lease, draft, record, promote=not record.objection)
+            self.summary.start, self.summary.reason = record.start, record.reason
+            self._answer(self.state.versions[-1], record, "made")
+
+    def _answer(self, version: Version, record: Record, lead: str) -> None:
+        summary, lead = self.summary, f"{lead} version {version.number}"
+        summary.version, summary.current, summary.metrics = version.number, self.state.current, record.metrics
+        if version.number == self.state.current:
+            summary.end("promoted", 0, f"{lead}, which is current")
+        elif version.verdict == "promoted":
+            summary.end("promoted", 0, f"{lead}; version {self.state.current} is current since a rollback")
+        else:
+            why = record.objection or "the current version was changed by hand during its run"
+            message = f"{lead}, which was not promoted: {why}. Version {self.state.current} is still current"
+            summary.end("rejected", NotPromotedError.exit_code, message)

@@ -1,0 +1,39 @@
+"""The summary that every run leaves, however it ends."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from dask_ecoc.model.store_state import FORMAT
+
+RUNS = "runs"
+
+Result = Literal["promoted", "rejected", "unchanged", "busy", "failed", "interrupted"]
+
+
+def _new_run() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+
+
+class Summary(BaseModel):
+    """Filled in as the run goes."""
+
+    format: int = FORMAT
+    run: str = Field(default_factory=_new_run)
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    result: Result = "failed"
+    exit_code: int = 1
+    message: str = ""
+    version: int | None = None  # the one that this run made, or that had these inputs already
+    current: int | None = None
+    start: Literal["full", "warm"] | None = None
+    reason: str | None = None  # why that kind of start
+    metrics: dict[str, Any] = {}
+    seconds: dict[str, float] = {}
+    stages: dict[str, dict[str, float]] = {}
+    notes: list[str] = []
+
+    def end(self, result: Result, exit_code: int, message: str) -> None:
+        self.result, self.exit_code, self.message = result, exit_code, message

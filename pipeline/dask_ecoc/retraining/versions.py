@@ -1,0 +1,133 @@
+"""Adding a version to a store, and moving the pointer between versions."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from dask_ecoc.errors import DamagedFileError, InputError
+from dask_ecoc.model.store_state import State, Version, change_state, is_store, read_state
+from dask_ecoc.retraining.changes import Given
+from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.storage.documents import Document, StoreFiles
+from dask_ecoc.storage.files import absolute, read_if_present, shown
+
+
+class Record(Document):
+    """How a version came about."""
+
+    run: str
+    given: Given
+    layout: str  # of the rows' features
+    rows: int
+    classes: int
+    libraries: dict[str, str]
+    parent: int | None  # the version that was current when the run began
+    start: Literal["full", "warm"]
+    reason: str  # why that kind of start
+    warm_starts: int  # in a row, up to and including this version
+    seconds: dict[str, float]
+    gate_share: float  # of the rows, which it was not trained or calibrated on
+    metrics: dict[str, Any]
+    objection: str | None = None  # why the gate rejected it
+
+
+class StoredCheckpoint(Document):
+    """Only the release that wrote `fitted` reads it; another one makes a full run."""
+
+    written_by: str
+    work: list[str]  # the files, and folders of parsed rows, that retention spares
+    fitted: dict[str, Any] | None
+
+
+def open_store(url: str) -> StoreFiles:
+    files = StoreFiles(absolute(url))
+    if not is_store(files):
+        raise InputError(f"{url} is not a model store; `ecoc run` makes one from a manifest with a [store] table")
+    return files
+
+
+def draft_version(files: StoreFiles, run: str) -> Version:
+    """Name the next version. Its folder is this run's alone, and is rubbish until `add_version` lists it."""
+    number = max((version.number for version in read_state(files).versions), default=0) + 1
+    return Version(number=number, folder=f"versions/{number:04d}-{run}", created=datetime.now(UTC), verdict="rejected")
+
+
+def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record, *, promote: bool) -> State:
+    """List a version whose model is written. It is promoted only if the pointer still is where the run found it."""
+    files.write(draft.record, record)
+    files.flush(draft.folder)
+
+    def add(state: State) -> State:
+        promoted = promote and state.current == record.parent
+        verdict = "promoted" if promoted else "rejected"
+        version = draft.model_copy(update={"created": datetime.now(UTC), "verdict": verdict})
+        state = state.model_copy(update={"versions": (*state.versions, version)})
+        return _point_at(state, version) if promoted else state
+
+    return lease.change_state(add)
+
+
+def read_record(files: StoreFiles, version: Version) -> Record | None:
+    """None if it is missing or damaged, which must not stop every later run."""
+    with suppress(DamagedFileError):
+        return files.read(version.record, Record)
+    return None
+
+
+def work_of(files: StoreFiles, version: Version) -> list[str]:
+    """A damaged checkpoint is of no use, so it has no claim on work files."""
+    with suppress(DamagedFileError):
+        if stored := files.read(version.checkpoint, StoredCheckpoint):
+            return stored.work
+    return []
+
+
+def require_description(url: str) -> None:
+    """In a listed version, a missing description is damage, and not a wrong path."""
+    from dask_ecoc.model.folder import DESCRIPTION
+
+    if read_if_present(f"{url}/{DESCRIPTION}") is None:
+        raise DamagedFileError(f"{url}/{DESCRIPTION}")
+
+
+def verify_model(url: str) -> None:
+    """Raise DamagedFileError unless the version's model would load."""
+    from dask_ecoc.model import folder  # slow to import, and needless for a listing
+
+    require_description(url)
+    folder.read_parts(url, folder.read_description(url))
+
+
+def describe_versions(files: StoreFiles) -> list[dict[str, Any]]:
+    state, described = read_state(files), []
+    for version in state.versions:
+        line = version.model_dump(mode="json", include={"number", "created", "verdict"})
+        place = {"current": version.number == state.current, "model": shown(files.url(version.model))}
+        if record := read_record(files, version):
+            place |= record.model_dump(mode="json", exclude={"given"})
+            place |= record.given.model_dump(mode="json", exclude={"parts"})
+        described.append(line | place)
+    return described
+
+
+def rollback_target(state: State, number: int | None) -> Version:
+    """Return version `number`, or by default the last one that was promoted before the current one."""
+    if number is None:
+        earlier = [each for each in state.versions if each.verdict == "promoted" and each.number < (state.current or 0)]
+        if not earlier:
+            raise InputError("there is no earlier version to roll back to")
+        return earlier[-1]
+    if version := state.version(number):
+        return version
+    raise InputError(f"there is no version {number}; the store has {[each.number for each in state.versions]}")
+
+
+def make_current(files: StoreFiles, number: int) -> None:
+    """Move the pointer by hand. This takes no lease, so that a long run cannot delay an urgent rollback."""
+    change_state(files, lambda state: _point_at(state, rollback_target(state, number)))
+
+
+def _point_at(state: State, target: Version) -> State:
+    retired = {"retired": datetime.now(UTC)}
+    versions = [each.model_copy(update=retired) if each.number == state.current else each for each in state.versions]
+    return state.model_copy(update={"current": target.number, "versions": tuple(versions)})

@@ -1,0 +1,51 @@
+"""Have local workers ready sooner: one process imports the pipeline while the client does, and workers fork from it.
+
+This module must stay quick to import.
+"""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import signal
+from contextlib import ExitStack, suppress
+
+import psutil
+
+from dask_ecoc.settings.job import ClusterSettings
+
+_THREAD_COUNTS = {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}  # read once, when a library loads
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many, and no garbage
+
+start_method = "spawn"
+
+
+def prepare_workers(cluster: ClusterSettings) -> None:
+    """For the command line only, since the fork server is the whole process's and keeps its first environment."""
+    global start_method
+    if cluster.scheduler or start_method == "forkserver" or "forkserver" not in multiprocessing.get_all_start_methods():
+        return
+    from multiprocessing import forkserver, resource_tracker
+
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or the exit would search every imported module for garbage
+    resource_tracker.ensure_running()
+    forkserver.set_forkserver_preload(["dask_ecoc.runtime.preload"])
+    others = set(psutil.Process().children())
+    with ExitStack() as stack:
+        for name in _THREAD_COUNTS - os.environ.keys():
+            os.environ[name] = "1"
+            stack.callback(os.environ.pop, name)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited: Ctrl-C is the client's to handle
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        forkserver.ensure_running()
+        for server in set(psutil.Process().children()) - others:
+            atexit.register(_end, server)
+    start_method = "forkserver"
+
+
+def _end(server: psutil.Process) -> None:
+    """Left alone, it would outlive this process by the time it takes to finish importing, or to unload."""
+    with suppress(psutil.NoSuchProcess):
+        server.kill()
+        server.wait()

@@ -1,0 +1,107 @@
+"""The settings that decide what is learned."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from dask_ecoc.settings.checking import Frozen
+from dask_ecoc.settings.limits import MAX_COLUMNS
+
+_RECIPE_ONLY = {
+    "bch": ("code", "columns", "similarity", "learner", "loss", "decoding", "estimator"),
+    "grouped": ("segments", "partitions", "class_balance"),
+}
+
+_STREAMING = ("sgd", "vw")
+_LEARNER_ONLY = {
+    ("passes", "rate", "loss"): _STREAMING,
+    ("members", "voting"): ("fisher-ensemble",),
+    ("dimension",): ("fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"),
+}
+
+
+class Settings(Frozen):
+    """What is learned. A default of None is chosen from the data."""
+
+    recipe: Literal["grouped", "bch"] = Field(
+        default="grouped", description="'bch' is the published method, with one code."
+    )
+    seed: int = Field(default=0, ge=0, description="The same seed and input give the same model.")
+    passes: PositiveInt | None = Field(default=None, description="Passes over the rows when training columns.")
+    rate: float | None = Field(default=None, gt=0, le=1000, description="Step size when training columns.")
+    assignment: Literal["greedy", "random", "tree"] | None = Field(
+        default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
+    )
+    quantise: bool = Field(default=True, description="Store weights in 8 bits.")
+    compress: PositiveInt | Literal["auto"] | None = Field(
+        default=None, description="Project features at random to this many dimensions, or 'auto'."
+    )
+    projection: Literal["gaussian", "sign", "achlioptas", "very-sparse"] = Field(
+        default="gaussian", description="Entries of the random projection."
+    )
+    segments: int | None = Field(
+        default=None, ge=1, le=64, description="grouped: number of groupings, each with its columns."
+    )
+    partitions: int | None = Field(
+        default=None,
+        ge=1,
+        le=1024,
+        description="grouped: pieces that each step is cut into; more keep more workers busy.",
+    )
+    class_balance: float = Field(
+        default=0.5,
+        ge=0,
+        le=1,
+        description="grouped: from 0, every row matters alike, to 1, every class matters alike.",
+    )
+    code: Literal["bch", "random", "simplex", "one-vs-all", "all-pairs"] = Field(
+        default="bch", description="bch: the code."
+    )
+    columns: int | None = Field(
+        default=None, ge=1, le=MAX_COLUMNS, description="bch: greatest length of a BCH or random code."
+    )
+    similarity: str | None = Field(default=None, description="bch: CSV of class pairs (label, label, optional weight).")
+    learner: Literal["sgd", "vw", "hard-svm", "fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"] = Field(
+        default="sgd", description="bch: what learns each column."
+    )
+    loss: Literal["squared", "logistic", "hinge"] = Field(default="squared", description="bch: loss of sgd and vw.")
+    decoding: Literal["soft", "hard"] = Field(
+        default="soft", description="bch: decode the outputs, or only their signs."
+    )
+    members: int = Field(default=100, ge=1, le=100_000, description="fisher-ensemble: number of projections.")
+    voting: bool = Field(default=False, description="fisher-ensemble: count the members' signs, and do not average.")
+    dimension: int | None = Field(
+        default=None, ge=2, description="Fisher learners: that of each projection. bound-minimiser: that of its loss."
+    )
+    estimator: Any = Field(default=None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the columns' learner needs all rows at once."""
+        return self.estimator is not None or self.learner not in _STREAMING
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether the columns are asked for in a way that the dense path's one solve cannot give."""
+        return not self.in_memory and (self.learner, self.loss, self.decoding) != ("sgd", "squared", "soft")
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        for recipe, names in _RECIPE_ONLY.items():
+            for name in names:
+                if self.recipe != recipe and getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{name} applies to the {recipe} recipe only")
+        if self.estimator is not None and self.learner != "sgd":
+            raise ValueError("estimator takes the place of learner, so give only one of them")
+        for names, learners in _LEARNER_ONLY.items():
+            for name in names:
+                applies = self.learner in learners and self.estimator is None
+                if not applies and getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{name} applies only when the learner is {' or '.join(learners)}")
+        if self.assignment == "tree" and self.recipe != "grouped":
+            raise ValueError("assignment 'tree' applies to the grouped recipe only")
+        if self.columns and self.code not in ("bch", "random"):
+            raise ValueError(f"columns cannot be set: the class count fixes the length of the {self.code} code")
+        if (self.assignment or self.similarity) and self.code not in ("bch", "simplex"):
+            raise ValueError(f"assignment and similarity do not apply to the {self.code} code")
+        return self

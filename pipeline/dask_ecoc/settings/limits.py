@@ -1,0 +1,7 @@
+"""Limits and defaults that more than one setting or command refers to."""
+
+MAX_CLASSES = 1 << 24
+MAX_COLUMNS = 1 << 15
+MAX_TOP = 10_000
+DEFAULT_TOP = 10
+DEFAULT_TOLERANCE = 1.0  # points of top-1 that compression may cost

@@ -1,9 +1,0 @@
-"""The model store: immutable versions, the pointer to the current one, and the lease that lets one run at a time in.
-
-store.json            the format version; marks the folder as a store
-current/N.json        the store's state; the highest N counts
-heartbeats/RUN.json   rewritten by the run that holds the lease
-versions/NAME/        model/, record.json and checkpoint.json
-work/                 task outputs
-runs/RUN.json         a summary of each run
-"""
