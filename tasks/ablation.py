@@ -1,11 +1,11 @@
 """What each part of the grouped recipe adds: `python -m tasks.ablation [SET...]`.
 
-Each line changes one thing in the draft model, the one that has not yet learned the held-out rows, and fits the blend
+Each line changes one thing in the draft model, the one that has not yet learned the held-out rows, and fits the ranker
 again on those rows. At most 20,000 test rows are scored, evenly spaced.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,54 +15,63 @@ import click
 import numpy as np
 
 from dask_ecoc.codes.hadamard import signs
-from dask_ecoc.dataset.data import Data, prepare
-from dask_ecoc.dataset.inputs import parse
+from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Rows
-from dask_ecoc.jobs.train import fit_shards
-from dask_ecoc.kernels.arrays import csr
+from dask_ecoc.kernels.arrays import Array, Sparse, csr
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.learners.sgd import RATES, ColumnBlock
-from dask_ecoc.model.kinds import load_part
-from dask_ecoc.model.ranker import Blend, held_out_offsets
-from dask_ecoc.parts import SHORTLIST, Batch, apply_parts
-from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
+from dask_ecoc.parts import SHORTLIST, Batch, Signals, apply_parts
 from dask_ecoc.recipes.grouped.decoder import word_offsets
-from dask_ecoc.recipes.grouped.signals import CHANNELS
+from dask_ecoc.recipes.grouped.recipe import GroupedRecipe
 from dask_ecoc.recipes.grouped.softmax import softmax_pass
+from dask_ecoc.recipes.shared.fitted import PartFiles
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
-from dask_ecoc.settings.reading import ReadOptions
-from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, SIGNALS
 from tasks.compare import SETS
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
-from tasks.runs import WORKERS, accuracy, featurised, read_rows
+from tasks.runs import WORKERS, accuracy, prepared, read_rows
 
 _TEST_ROWS = 20_000
-_CODE = SIGNALS - 3
-_SUMS = _CODE // CHANNELS
+
+
 _SQUARED_LOGITS = 1 / 16  # brings a sum of 256 regressed signs to the size of logits
 
 
 class Trial:
+    """Scores variants of a model, whose parts are given by name, on some test rows."""
+
     def __init__(self, data: Data, test: Path) -> None:
-        rows, first = read_rows(test), [load_part(data.classes.part), load_part(data.features.part)]
-        self.test, self.truth = featurised(first, rows.take(np.arange(0, len(rows), -(-len(rows) // _TEST_ROWS))))
+        rows = read_rows(test)
+        rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _TEST_ROWS)))
+        classes = load_as(Classes, data.classes.part)
+        self.test = apply_parts([load_part(data.features.part)], Batch(rows)).features
+        self.truth = classes.numbers(rows["label"])
         self.validation = Rows.join([shard.read() for shard in data.validation])
-        self.sizes = first[0].counts
+        self.sizes = classes.counts
 
-    def whole(self, parts: list[Any]) -> str:
-        return accuracy(apply_parts(parts, Batch(features=self.test)).classes, self.truth)
+    def whole(self, files: PartFiles) -> str:
+        return accuracy(apply_parts(map(load_part, files.values()), Batch(features=self.test)).classes, self.truth)
 
-    def refitted(self, parts: list[Any], dropped: Sequence[int] = (), shortlist: int = SHORTLIST) -> str:
-        fitting, testing = (
-            apply_parts(parts, Batch(features=x, shortlist=shortlist)) for x in (self.validation.features, self.test)
-        )
-        fitting.signals[:, :, dropped] = testing.signals[:, :, dropped] = 0
+    def refitted(self, parts: dict[str, Any], dropped: tuple[str, ...] = (), shortlist: int = SHORTLIST) -> str:
+        """With a ranker fitted afresh, without the signals whose names end in one of `dropped`."""
+
+        def listed(features: Sparse) -> tuple[Array, Signals]:
+            batch = apply_parts(parts.values(), Batch(features=features, shortlist=shortlist))
+            signals = joined_signals(batch.signals)
+            signals.values[:, :, [name.endswith(dropped) for name in signals.names]] = 0
+            return batch.classes, signals
+
         truth = self.validation.classes
-        offsets, hits = held_out_offsets(fitting.classes, truth, self.sizes), fitting.classes == truth[:, None]
-        blend = Blend.fit(fitting.signals, offsets, hits, self.sizes[truth] ** -Settings().class_balance, 0)
-        return accuracy(best_first(testing.classes, blend.scores(testing.signals))[0], self.truth)
+        classes, signals = listed(self.validation.features)
+        offsets = held_out_offsets(classes, truth, self.sizes)
+        importance = self.sizes[truth] ** -Settings().class_balance
+        ranker = Ranker.fit(signals, offsets, classes == truth[:, None], importance, 0)
+        classes, signals = listed(self.test)
+        return accuracy(best_first(classes, ranker.scores([signals]))[0], self.truth)
 
 
 def retrained(data: Data, scorer: Any, decoder: Any, softmax: bool) -> Any:
@@ -82,30 +91,31 @@ def retrained(data: Data, scorer: Any, decoder: Any, softmax: bool) -> Any:
 
 
 def lines(runner: Runner, train: Path, test: Path) -> Iterator[tuple[str, str]]:
-    data = prepare(runner, parse(runner, list_sources([str(train)]), ReadOptions()), None, Settings())
-    trial, fitted = Trial(data, test), fit_shards(runner, data, Settings())
-    scorer, index, decoder, channels, profiles = draft = list(map(load_part, fitted.trial.parts[:-2]))
-    yield "the saved model", trial.whole(list(map(load_part, fitted.parts)))
+    data = prepared(runner, train)
+    trial = Trial(data, test)
+    fitted = GroupedRecipe(Settings()).fit(runner, data)
+    draft: dict[str, Any] = {name: load_part(file) for name, file in fitted.trial.parts.items()}
+    del draft["ranker"], draft["calibrator"]
+    scorer, decoder, channels = draft["scorer"], draft["decoder"], draft["channels"]
+
+    yield "the saved model", trial.whole(fitted.parts)
     yield "the draft", trial.refitted(draft)
-    for name, settings in (
-        ("not quantised", Settings(quantise=False)),
-        ("greedy assignment", Settings(assignment="greedy")),
-    ):
-        yield name, trial.whole(list(map(load_part, fit_shards(runner, data, settings).trial.parts)))
-    yield "squared loss for softmax", trial.refitted([retrained(data, scorer, decoder, False), *draft[1:]])
+    variants = {"not quantised": Settings(quantise=False), "greedy assignment": Settings(assignment="greedy")}
+    for name, settings in variants.items():
+        yield name, trial.whole(GroupedRecipe(settings).fit(runner, data).trial.parts)
+    yield "squared loss for softmax", trial.refitted(draft | {"scorer": retrained(data, scorer, decoder, False)})
     shuffled = replace(decoder, messages=np.random.default_rng(0).permuted(decoder.messages, axis=0))
     yield (
         "random groups",
-        trial.refitted([retrained(data, scorer, shuffled, True), index, shuffled, channels, profiles]),
+        trial.refitted(draft | {"scorer": retrained(data, scorer, shuffled, True), "decoder": shuffled}),
     )
-    yield "no code", trial.refitted([replace(scorer, scales=0 * scorer.scales), *draft[1:]], [_CODE])
-    yield "no index", trial.refitted([scorer, *draft[2:]], shortlist=2 * SHORTLIST)
-    for name, sums in (("experts", [EXPERT]), ("centroids", [CENTROID]), ("peaks or coverage", [PEAK, 3, 4])):
-        yield (
-            f"no {name}",
-            trial.refitted(draft, [_SUMS * channel + each for channel in range(CHANNELS) for each in sums]),
-        )
-    yield "one channel", trial.refitted([*draft[:3], replace(channels, of_feature=0 * channels.of_feature), profiles])
+    yield "no code", trial.refitted(draft | {"scorer": replace(scorer, scales=0 * scorer.scales)}, ("code.score",))
+    without_index = {name: part for name, part in draft.items() if name != "index"}
+    yield "no index", trial.refitted(without_index, shortlist=2 * SHORTLIST)
+    yield "no experts", trial.refitted(draft, ("expert",))
+    yield "no centroids", trial.refitted(draft, ("centroid",))
+    yield "no peaks or coverage", trial.refitted(draft, ("peak", "covered", "matched"))
+    yield "one channel", trial.refitted(draft | {"channels": replace(channels, of_feature=0 * channels.of_feature)})
 
 
 @click.command(help=__doc__)

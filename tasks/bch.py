@@ -13,12 +13,15 @@ from threadpoolctl import threadpool_limits
 from vowpalwabbit import Workspace
 
 from dask_ecoc.codes.bch import bch_code
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.codes.greedy import Similarity, greedy_messages
 from dask_ecoc.codes.matrix_decoder import offer_block
 from dask_ecoc.kernels.arrays import Array, Sparse
 from dask_ecoc.kernels.heaps import best_first, empty_heaps
 from dask_ecoc.learners import vw
 from dask_ecoc.learners.sgd import RATES, ColumnBlock
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.similarity import neighbours as similarity
 from dask_ecoc.similarity.index import Index
@@ -44,11 +47,12 @@ def best_seconds(*actions: Callable[[], Any]) -> list[float]:
     return np.min([[seconds(action) for action in actions] for _ in range(_REPEATS)], axis=0).tolist()
 
 
-def training(parts: list[Any], features: Sparse, classes: Array, scratch: Path) -> str:
+def training(parts: ModelParts, features: Sparse, classes: Array, scratch: Path) -> str:
     """One pass over the same shuffled rows and features: a block of our columns, and one of Vowpal Wabbit's."""
-    (_, width, columns), order = parts[2].weights.shape, np.random.default_rng(0).permutation(len(classes))
+    _, width, columns = parts.find(LinearScorer).weights.shape
+    order = np.random.default_rng(0).permutation(len(classes))
     rows, classes, ones = features[order][:, :width], classes[order], np.ones(len(classes), np.float32)
-    targets = parts[3].targets(range(columns))
+    targets = parts.find(ClassCode).targets(range(columns))
     with (scratch / "rows.vw").open("w") as file:
         for first in range(0, len(classes), 50_000):
             some = slice(first, first + 50_000)
@@ -63,8 +67,11 @@ def training(parts: list[Any], features: Sparse, classes: Array, scratch: Path) 
     return f"{theirs * columns / ours:.0f}x: {1e3 * ours / columns:.1f} ms against {1e3 * theirs:.0f} ms"
 
 
-def decoding(parts: list[Any], features: Sparse) -> str:
-    decoder, outputs = parts[3], apply_parts(parts[2:3], Batch(features=features[:_DECODED_ROWS])).outputs
+def decoding(parts: ModelParts, features: Sparse) -> str:
+    decoder, outputs = (
+        parts.find(ClassCode),
+        apply_parts([parts.find(LinearScorer)], Batch(features=features[:_DECODED_ROWS])).outputs,
+    )
     words = decoder.targets(range(decoder.columns)).astype(np.float32)
     batch, (classes, scores) = Batch(outputs=outputs, shortlist=10), empty_heaps(len(outputs), 10)
 
@@ -79,10 +86,10 @@ def decoding(parts: list[Any], features: Sparse) -> str:
     return f"{theirs / ours:.0f}x: {ours:.0f} µs against {theirs:.0f} µs; {np.mean(batch.classes == classes):.2%} alike"
 
 
-def neighbour_recall(parts: list[Any], features: Sparse, classes: Array) -> float:
+def neighbour_recall(parts: ModelParts, features: Sparse, classes: Array) -> float:
     """Against centred cosines of float centroids, for a sample of classes."""
-    count, rng, ones = len(parts[0]), np.random.default_rng(0), np.ones(len(classes), np.float32)
-    arguments = features, classes, ones, np.arange(count, dtype=np.int32), parts[0].counts
+    count, rng, ones = len(parts.classes), np.random.default_rng(0), np.ones(len(classes), np.float32)
+    arguments = features, classes, ones, np.arange(count, dtype=np.int32), parts.classes.counts
     exact, profiles = (
         Profiles.of(*arguments, features.shape[1], False).column(CENTROID),
         Profiles.of(*arguments, 2048, True),

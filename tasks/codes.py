@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.model.model import rank
+from dask_ecoc.model.scorer import LinearScorer
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.runs import WORKERS, accuracy, ecoc, model_parts, percent, read_rows
@@ -24,11 +26,14 @@ def compare_codes(name: str, data: Path, model: Path) -> None:
     rows, table = read_rows(test), []
     for code, flags in _CODES.items():
         ecoc("train", train, "--recipe", "bch", *flags, "--workers", WORKERS, "--out", model)
-        (*first, decoder, calibrator), facts = model_parts(model), ecoc("inspect", model)[0]
+        facts, _ = ecoc("inspect", model)
+        parts = model_parts(model)
+        scorer, decoder = parts.find(LinearScorer), parts.find(ClassCode)
         rankings = [
-            rank([*first, replace(decoder, hard=hard), calibrator], rows, 10, WORKERS) for hard in (False, True)
+            rank(replace(parts, scorers=(scorer, replace(decoder, hard=hard))), rows, 10, WORKERS)
+            for hard in (False, True)
         ]
-        shares = [accuracy(each.classes, first[0].numbers(rows["label"])) for each in rankings]
+        shares = [accuracy(each.classes, parts.classes.numbers(rows["label"])) for each in rankings]
         z = f"{facts['assignment']['z']:.1f}" if facts["assignment"] else ""
         table.append([name, code, facts["columns"], z, *shares])
     print_table(["set", "code", "columns", "z", "soft", "hard"], table)

@@ -18,7 +18,8 @@ import scipy.sparse as sp
 
 from dask_ecoc import load
 from dask_ecoc.kernels.arrays import Sparse, spans
-from dask_ecoc.parts import Batch, Part, apply_parts, batch_rows
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import Batch, apply_parts, batch_rows
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.peers import PEERS, PeerResult, run_peer
@@ -39,11 +40,11 @@ print(f"import, load and answer one row: {first - start:.2f} s; the next row: {1
 """
 
 
-def microseconds_a_row(parts: list[Part], features: Sparse) -> float:
+def microseconds_a_row(parts: ModelParts, features: Sparse) -> float:
     """From the feature matrix to probabilities, as the peers are timed."""
 
     def answer(span: range) -> None:
-        apply_parts(parts[2:], Batch(features=features[span.start : span.stop]))
+        apply_parts(parts.after_featuriser, Batch(features=features[span.start : span.stop]))
 
     answer(range(1))
     rows, start = features.shape[0], time.perf_counter()

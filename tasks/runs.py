@@ -9,13 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from dask_ecoc.dataset.data import Data, take_census
+from dask_ecoc.dataset.inputs import parse
 from dask_ecoc.jobs.demo import write_rows
 from dask_ecoc.kernels.arrays import Array, Sparse
 from dask_ecoc.model import folder
-from dask_ecoc.parts import Batch, Part, apply_parts
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.blocks import plan_blocks, read_block
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.recipes.choose import choose
+from dask_ecoc.recipes.preparing import prepare
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import absolute
 from tasks.measure import Usage, measure
@@ -46,13 +53,13 @@ def write_tsv(path: Path, rows: pa.Table) -> Path:
     return write_rows(path, zip(rows["label"].to_pylist(), rows["text"].to_pylist()))
 
 
-def model_parts(model: Path) -> list[Part]:
+def model_parts(model: Path) -> ModelParts:
     return folder.read_parts(absolute(model), folder.read_description(absolute(model)))
 
 
-def featurised(parts: list[Any], rows: pa.Table) -> tuple[Sparse, Array]:
+def featurised(parts: ModelParts, rows: pa.Table) -> tuple[Sparse, Array]:
     """The feature matrix that a model makes of some rows, and their class numbers."""
-    return apply_parts(parts[1:2], Batch(rows)).features, parts[0].numbers(rows["label"])
+    return apply_parts([parts.featuriser], Batch(rows)).features, parts.classes.numbers(rows["label"])
 
 
 def percent(metrics: dict[str, Any]) -> list[str]:
@@ -62,3 +69,9 @@ def percent(metrics: dict[str, Any]) -> list[str]:
 def accuracy(ranked: Array, truth: Array) -> str:
     """Top-1, top-5 and top-10, in percent."""
     return " / ".join(f"{100 * (ranked[:, :k] == truth[:, None]).any(axis=1).mean():.1f}" for k in (1, 5, 10))
+
+
+def prepared(runner: Runner, training: Path) -> Data:
+    """The shards that the default settings make of a training input."""
+    census = take_census(runner, parse(runner, list_sources([str(training)]), ReadOptions()))
+    return prepare(runner, choose(Settings(), census.dense_width), census, None)

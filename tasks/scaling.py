@@ -20,17 +20,14 @@ import numpy as np
 from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
-from dask_ecoc.dataset.data import Data, prepare
-from dask_ecoc.dataset.inputs import parse
-from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.recipes.dense.recipe import gather_statistics
+from dask_ecoc.dataset.data import Data
+from dask_ecoc.recipes.dense.gathering import gather_statistics
 from dask_ecoc.recipes.dense.stages.statistics import find_scatter
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.settings.learning import Settings
-from dask_ecoc.settings.reading import ReadOptions
 from tasks.datasets import data_option
 from tasks.generated import write_dense, write_sparse
 from tasks.measure import print_table
+from tasks.runs import prepared
 from tasks.watched import WORKERS, print_stages, scratch_runner, watch
 
 _TEST_ROWS = 5000
@@ -40,11 +37,7 @@ _BLAS_SHARDS = 8  # whose rows go to BLAS in one call
 def statistics(scratch: Path, scale: float) -> None:
     training = write_dense(scratch / "train", *(round(scale * each) for each in (200_000, 6144, 21_841)))
     with scratch_runner(scratch) as runner:
-        time_statistics(runner, shard(runner, training))
-
-
-def shard(runner: Runner, training: Path) -> Data:
-    return prepare(runner, parse(runner, list_sources([str(training)]), ReadOptions()), None, Settings())
+        time_statistics(runner, prepared(runner, training))
 
 
 def time_statistics(runner: Runner, data: Data) -> None:

@@ -12,10 +12,12 @@ from typing import Any
 
 from distributed import WorkerPlugin
 
+from dask_ecoc.dataset.data import Shape, featurising_need
 from dask_ecoc.jobs.train import train
 from dask_ecoc.model import folder
-from dask_ecoc.recipes.shared.sizing import WORKER_BYTES, Shape, needs
+from dask_ecoc.recipes.choose import choose
 from dask_ecoc.runtime.cluster import cluster_runner
+from dask_ecoc.runtime.room import WORKER_BYTES
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.settings.learning import Settings
@@ -85,7 +87,9 @@ def watch(data: Path, training: Path, test: Path, memory_limit: str | None = Non
 def estimates(result: Watched) -> dict[str, int]:
     facts = result.facts
     shape = Shape(*(facts[name] for name in ("rows", "features", "classes", "values", "dense")))
-    return {stage: WORKER_BYTES + need for stage, need in needs(shape, Settings(**facts["settings"])).items()}
+    recipe = choose(Settings(**facts["settings"]), shape.features if shape.dense else 0)
+    needs = {"featurise": featurising_need(shape)} | recipe.memory(shape)
+    return {stage: WORKER_BYTES + need.size for stage, need in needs.items()}
 
 
 def print_stages(result: Watched) -> None:

@@ -1,9 +1,12 @@
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
 
+import dask_ecoc
 from dask_ecoc.cli import main
 from dask_ecoc.runtime.runner import Runner
 from tests.s3_server import s3_server, s3_url  # noqa: F401
@@ -40,3 +43,10 @@ def ecoc():
         return result
 
     return run
+
+
+@pytest.fixture
+def package_copy(tmp_path):
+    """A copy of the package, without caches or git, that a Python process started in its parent folder imports."""
+    source = Path(dask_ecoc.__file__).parent
+    return Path(shutil.copytree(source, tmp_path / "dask_ecoc", ignore=shutil.ignore_patterns("__pycache__")))

@@ -1,19 +1,13 @@
 """`.ci/check-install` tries real installs; this is the part of it that is quick."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
-
-import dask_ecoc
 
 
-def test_kernels_run_where_neither_the_install_nor_the_home_folder_can_be_written(tmp_path):
+def test_kernels_run_where_neither_the_install_nor_the_home_folder_can_be_written(tmp_path, package_copy):
     """A file in the place of a cache folder stops root too."""
-    package = tmp_path / "dask_ecoc"
-    shutil.copytree(Path(dask_ecoc.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for module in package.rglob("__init__.py"):
+    for module in package_copy.rglob("__init__.py"):
         (module.parent / "__pycache__").touch()
     (tmp_path / "home").touch()
     (tmp_path / "temporary").mkdir()
@@ -21,5 +15,5 @@ def test_kernels_run_where_neither_the_install_nor_the_home_folder_can_be_writte
     environment |= {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "temporary")}
     script = "from dask_ecoc.readers import hashing as h; print(h.__file__, h.named_index(h.FNV_START) > 0)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == [str(package / "readers" / "hashing.py"), "True"], done.stderr
+    assert done.stdout.split() == [str(package_copy / "readers" / "hashing.py"), "True"], done.stderr
     assert not list((tmp_path / "temporary").iterdir())

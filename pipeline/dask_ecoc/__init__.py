@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dask_ecoc.errors import EcocError, InputError
+from dask_ecoc.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dask_ecoc.estimator import ECOCClassifier
     from dask_ecoc.model.model import Model, load
 
-__version__ = "0.1.0"
 __all__ = ["ECOCClassifier", "EcocError", "InputError", "Model", "load"]
 
 _HOMES = {"ECOCClassifier": "estimator", "Model": "model.model", "load": "model.model"}

@@ -1,9 +1,9 @@
-"""What every part of a model is, and the table of parts."""
+"""What every part of a model is: a step that a batch of rows goes through, and that is saved as arrays."""
 
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,17 @@ from dask_ecoc.storage.files import File
 from dask_ecoc.storage.work import Work
 
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
+
+
+Role = Literal["classes", "featuriser", "scorer", "ranker", "calibrator"]
+
+
+class Signals(NamedTuple):
+    """Named numbers that say how well each listed class fits a row. Any part may offer some to the ranker."""
+
+    names: tuple[str, ...]  # saved rankers hold these, so a name never changes its meaning
+    start: tuple[float, ...]  # by name: a weight that is sensible for any data, from which the ranker starts
+    values: Array  # float32, rows by shortlist by names
 
 
 def _nothing() -> Array:
@@ -31,18 +42,20 @@ class Batch:
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes
     by_channel: Matrix = None  # the features again, with one row for each row and channel
-    signals: Array = field(default_factory=_nothing)  # rows by shortlist by signals, for the blend
+    signals: list[Signals] = field(default_factory=list)  # about `classes`, once that list is final
     probabilities: Array = field(default_factory=_nothing)  # like classes
 
 
 class Part:
-    """Subclasses are dataclasses whose fields are NumPy arrays or JSON values."""
+    """One step of a model. Subclasses are dataclasses whose fields are NumPy arrays or JSON values."""
 
     kind: ClassVar[str]
+    role: ClassVar[Role] = "scorer"
     version: ClassVar[int] = 1
     storable: ClassVar[bool] = True  # in a model folder, which never holds a pickle
 
     def apply(self, batch: Batch) -> None:
+        """Read what earlier parts left in the batch, and add this part's result to it."""
         raise NotImplementedError
 
     @property
@@ -55,7 +68,7 @@ class Part:
 
     @classmethod
     def restore(cls, fields: dict[str, Any], version: int) -> Self:
-        """A part whose version has risen overrides this, to migrate the fields of earlier ones."""
+        """Make a part from its saved fields. One whose version has risen overrides this, to migrate older fields."""
         return cls(**fields)
 
     def save(self, work: Work) -> File:
@@ -69,5 +82,5 @@ def apply_parts(parts: Iterable[Part], batch: Batch) -> Batch:
 
 
 def batch_rows(parts: Iterable[Part]) -> int:
-    """Rows to take at once: many, because refining visits each class once a batch, but within 128 MB."""
+    """Choose how many rows to take at once: many, since profiles visit each class once a batch, but within 128 MB."""
     return int(np.clip((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1, 16384))

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from dask_ecoc import load
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.jobs.train import train
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
@@ -43,7 +44,7 @@ def test_a_taxonomy_gives_its_pairs_the_closest_words(ecoc, scheduler, tmp_path)
     (tmp_path / "pairs.csv").write_text("c00003,c00020\nc00007,c00011,-1\nc00001,gone\n")
     flags = ["--recipe", "bch", "--columns", 15, "--similarity", tmp_path / "pairs.csv", "--scheduler", scheduler]
     result = ecoc("train", write_tsv(tmp_path / "rows.tsv", catalogue(32, 3)), "--out", tmp_path / "model", *flags)
-    words = load(tmp_path / "model")._parts[3].targets(range(15))
+    words = load(tmp_path / "model")._parts.find(ClassCode).targets(range(15))
     assert [(words[i] != words[j]).sum() for i, j in ((3, 20), (7, 11))] == [7, 15]
     assert "ignored 1 lines" in result.stderr
 

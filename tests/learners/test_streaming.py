@@ -9,8 +9,8 @@ from dask_ecoc.learners import vw
 from dask_ecoc.learners.sgd import LOSSES, ColumnBlock
 from dask_ecoc.model.scorer import LinearScorer, stored_weights
 from dask_ecoc.parts import Batch, apply_parts
-from dask_ecoc.recipes.bch.code import segment_masks
 from dask_ecoc.recipes.grouped.decoder import word_offsets
+from dask_ecoc.recipes.grouped.groups import segment_masks
 from dask_ecoc.recipes.grouped.softmax import softmax_pass
 from tests.matrices import random_rows
 

@@ -10,6 +10,7 @@ import pytest
 
 from dask_ecoc import EcocError, InputError, load
 from dask_ecoc.model import folder
+from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.storage import files
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -29,7 +30,7 @@ def test_models_of_every_released_format_predict_as_they_did(name):
 
 
 def test_arrays_are_mapped(model):
-    base = load(model)._parts[2].weights
+    base = load(model)._parts.find(LinearScorer).weights
     while isinstance(base, np.ndarray):
         base = base.base
     assert isinstance(base.obj, mmap.mmap)

@@ -13,7 +13,7 @@ from tasks.generated import write_dense
 from tasks.glyphs import FIRST_CHARACTER
 from tasks.measure import measure
 from tasks.watched import estimates, watch
-from tests.dense.clouds import clouds
+from tests.recipes.dense.clouds import clouds
 
 
 def test_the_baselines_agree_with_scikit_learn(tmp_path, monkeypatch):

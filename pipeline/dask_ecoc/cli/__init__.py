@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from dask_ecoc import __version__
 from dask_ecoc.cli import advise, demo, inspect, predict, report, run, train
 from dask_ecoc.errors import EcocError
 from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.secrets import redacted
+from dask_ecoc.version import __version__
 
 _INTERRUPTED = 130
 

@@ -38,17 +38,22 @@ def advise(
     **values: Any,
 ) -> None:
     """Say how far the features can be compressed. Give it the settings that you will train with."""
+    from dask_ecoc.dataset.data import take_census
+    from dask_ecoc.dataset.inputs import parse_like
     from dask_ecoc.jobs.advise.job import Adviser
-    from dask_ecoc.jobs.train import fit_shards, parse_like
+    from dask_ecoc.readers.listing import list_sources
+    from dask_ecoc.recipes.unused import refuse_unused
 
-    settings, options = checked(Settings, given(Settings, values)), checked(ReadOptions, given(ReadOptions, values))
+    settings = checked(Settings, given(Settings, values))
+    options = checked(ReadOptions, given(ReadOptions, values))
     if settings.compress:
         raise InputError("advise chooses --compress; name the dimensions to try with --try")
     if not tolerance >= 0:
         raise InputError(f"--tolerance must be a number of points, not {tolerance}")
+    refuse_unused(settings)
     with reading(inputs, options, values) as (runner, rows):
-        options = rows.with_columns(options)
-        adviser = Adviser(runner, fit_shards, rows, parse_like(runner, validation, options, rows), settings)
+        others = parse_like(runner, list_sources(validation), rows.with_columns(options), rows) if validation else None
+        adviser = Adviser(runner, take_census(runner, rows), others, settings)
         advice = adviser.report(dimensions, tolerance)
     if as_json:
         show_json(advice)

@@ -18,9 +18,11 @@ from dask_ecoc.settings.reading import ReadOptions
 def inspect(paths: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Show what is understood of an input, or what a model holds."""
     from dask_ecoc.jobs.inspect import describe_input, describe_model, is_model
-    from dask_ecoc.jobs.predict.job import open_model
+    from dask_ecoc.jobs.saved_model import open_model
 
     if len(paths) == 1 and is_model(paths[0]):
+        if unused := [name.replace("_", "-") for name, value in values.items() if value not in (None, ())]:
+            click.echo(f"note: these options are for an input, and not a model: --{', --'.join(unused)}", err=True)
         model, description = open_model(paths[0])
         facts = describe_model(model.url, description)
     else:

@@ -18,7 +18,7 @@ from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
     from dask_ecoc.dataset.inputs import Parsed
-    from dask_ecoc.jobs.predict.stages import SavedModel
+    from dask_ecoc.jobs.saved_model import SavedModel
     from dask_ecoc.runtime.runner import Runner
 
 
@@ -40,7 +40,7 @@ def reading(
     """Parse an input, in this process unless `--workers` or `--scheduler` is given."""
     from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.readers.listing import list_sources
-    from dask_ecoc.runtime.work_folders import passing_runner
+    from dask_ecoc.runtime.commands import passing_runner
 
     cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
     with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
@@ -50,10 +50,11 @@ def reading(
 def measure(
     model: "SavedModel", description: dict[str, Any], inputs: tuple[str, ...], values: dict[str, Any]
 ) -> dict[str, Any]:
-    from dask_ecoc.jobs.predict import job as graph
+    from dask_ecoc.jobs.evaluate.job import evaluate
+    from dask_ecoc.jobs.saved_model import reading_options
 
-    with reading(inputs, graph.reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
-        metrics = graph.evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
+    with reading(inputs, reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
+        metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
             from dask_ecoc.jobs.evaluate.error_bounds import error_bounds
 
@@ -74,22 +75,23 @@ def measure(
 @reads_input
 def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, **values: Any) -> None:
     """Write the likeliest labels of each row, in input order."""
-    from dask_ecoc.jobs.predict import job as graph
+    from dask_ecoc.jobs.predict import job
+    from dask_ecoc.jobs.saved_model import open_model, reading_options
     from dask_ecoc.readers.listing import list_sources
     from dask_ecoc.storage.files import absolute
 
     if isnan(min_probability):
         raise InputError("--min-probability must be a number from 0 to 1")
-    saved, description = graph.open_model(model)
-    place = absolute(out) if graph.is_folder(out) else absolute(out).rpartition("/")[0]
+    saved, description = open_model(model)
+    place = absolute(out) if job.is_folder(out) else absolute(out).rpartition("/")[0]
     if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):
         raise InputError(f"--out {out} would overwrite the input")
-    options = graph.reading_options(description, given(ReadOptions, values))
+    options = reading_options(description, given(ReadOptions, values))
     top = min(top, description["facts"]["classes"])
     with reading(inputs, options, values, labelled=False, writes=(place,)) as (runner, rows):
         if not rows.parts:
             raise InputError(f"{', '.join(inputs)}: no rows")
-        counts = graph.predict(runner, saved, rows, out, top, min_probability)
+        counts = job.predict(runner, saved, rows, out, top, min_probability)
     remarks = {"unanswered": "left unanswered"}
     if not rows.layout.text:  # in which new n-grams are the rule
         remarks["unseen_features"] = "values of unseen features ignored"
@@ -105,7 +107,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
 @reads_input
 def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Measure accuracy and calibration on labelled rows."""
-    from dask_ecoc.jobs.predict.job import open_model
+    from dask_ecoc.jobs.saved_model import open_model
 
     metrics = measure(*open_model(model), inputs, values)
     if as_json:

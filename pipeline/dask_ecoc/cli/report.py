@@ -21,8 +21,8 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
 
     Accuracy and mistakes are measured on the labelled rows of INPUT, or else on training's test or validation rows.
     """
-    from dask_ecoc.jobs.predict.job import open_model
     from dask_ecoc.jobs.report.page import render
+    from dask_ecoc.jobs.saved_model import open_model
     from dask_ecoc.model.folder import read_run
     from dask_ecoc.storage import files
 
@@ -31,6 +31,8 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
         raise InputError(f"--out {out}: the page's name must end in .html")
     if not inputs and (given(ReadOptions, values) or given(ClusterSettings, values)):
         raise InputError("options for reading and for workers need an INPUT")
+    if not inputs and values["work"]:
+        click.echo("note: --work has no effect without an INPUT", err=True)
     saved, description = open_model(model)
     run = read_run(saved.url)
     source = "input" if inputs else "test" if "test" in run else "validation"

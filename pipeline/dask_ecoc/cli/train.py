@@ -39,8 +39,10 @@ def train(as_json: bool, **values: Any) -> None:
 def train_job(job: Job, as_json: bool = False) -> None:
     prepare_workers(job.cluster)
     from dask_ecoc.jobs.train import train
-    from dask_ecoc.runtime.work_folders import training_runner
+    from dask_ecoc.recipes.unused import refuse_unused
+    from dask_ecoc.runtime.commands import training_runner
 
+    refuse_unused(job.model)
     with training_runner(job) as runner, progress(runner):
         run = runner.repairing(lambda: train(runner, job))
     if as_json:

@@ -1,4 +1,4 @@
-"""Shortened BCH codes, as one integer mask for each column (see `decoding.hadamard`)."""
+"""Shortened BCH codes, as one integer mask for each column (see `hadamard`)."""
 
 import json
 from functools import cache
@@ -11,11 +11,17 @@ from dask_ecoc.kernels.arrays import Array
 
 PARENT_LENGTHS = [2**m - 1 for m in range(3, 13)]
 DEFAULT_LENGTH = 1023
+_LEAST_DEFAULT_LENGTH = 15
 _NEAR_ENOUGH = 0.9  # a whole code of this share of the wanted length is preferred to a piece of a longer one
 
 
 def message_bits(count: int) -> int:
     return max((count - 1).bit_length(), 1)
+
+
+def default_length(count: int) -> int:
+    """The length of a BCH or random code for `count` classes, before shortening: a column for each word, in limits."""
+    return min(max(2 ** message_bits(count) - 1, _LEAST_DEFAULT_LENGTH), DEFAULT_LENGTH)
 
 
 def parent(length: int, bits: int) -> tuple[int, int]:
@@ -55,7 +61,7 @@ def bch_code(count: int, columns: int | None = None) -> tuple[int, Array]:
     """Message bits and masks of a code with `count` words or more, and at most `columns` columns."""
     bits = message_bits(count)
     if columns is None:
-        return bits, shortened(min(max(2**bits - 1, 15), DEFAULT_LENGTH), bits)
+        return bits, shortened(default_length(count), bits)
     if not bits <= columns <= PARENT_LENGTHS[-1] + 1:
         raise InputError(
             f"a BCH code for {count:,} classes has {bits} to {PARENT_LENGTHS[-1] + 1} columns, not {columns}"
@@ -70,7 +76,10 @@ def bch_code(count: int, columns: int | None = None) -> tuple[int, Array]:
     return bits, shortened(length, bits)[:columns]  # the first `bits` columns are independent, so words stay distinct
 
 
+def simplex_length(count: int) -> int:
+    return 2 ** message_bits(count) - 1
+
+
 def simplex_code(count: int) -> tuple[int, Array]:
     """Every possible column once. All its words are equally far apart."""
-    bits = message_bits(count)
-    return bits, np.arange(1, 2**bits)
+    return message_bits(count), 1 + np.arange(simplex_length(count))

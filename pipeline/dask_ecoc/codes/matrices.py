@@ -1,8 +1,10 @@
 """The comparison codes that have no generator, as int8 matrices of classes by columns."""
 
+from math import comb
+
 import numpy as np
 
-from dask_ecoc.codes.bch import DEFAULT_LENGTH, message_bits
+from dask_ecoc.codes.bch import default_length, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.settings.limits import MAX_COLUMNS
@@ -18,7 +20,7 @@ def check_size(code: str, count: int, columns: int) -> None:
 def random_code(count: int, columns: int | None, rng: np.random.Generator) -> Array:
     """Independent fair signs, except that distinct numbers are written in the first columns, so no word repeats."""
     bits = message_bits(count)
-    columns = columns or min(max(2**bits - 1, 15), DEFAULT_LENGTH)
+    columns = columns or default_length(count)
     if columns < bits:
         raise InputError(f"a code for {count:,} classes needs at least {bits} columns, not {columns}")
     check_size("random", count, columns)
@@ -33,7 +35,7 @@ def one_vs_all(count: int) -> Array:
 
 
 def all_pairs(count: int) -> Array:
-    check_size("all-pairs", count, count * (count - 1) // 2)
+    check_size("all-pairs", count, comb(count, 2))
     first, second = np.triu_indices(count, 1)
     words, columns = np.zeros((count, len(first)), np.int8), np.arange(len(first))
     words[first, columns], words[second, columns] = 1, -1

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import best_first, empty_heaps, hardened, replace_worst
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch
 
 _BLOCK = 512  # classes
 
@@ -23,7 +24,7 @@ def offer_block(block: Array, first_class: int, classes: Array, scores: Array) -
 
 
 @dataclass(eq=False)
-class MatrixDecoder(Part):
+class MatrixDecoder(ClassCode):
     kind = "matrix-decoder"
     words: Array  # int8, classes by columns
     hard: bool
@@ -37,7 +38,6 @@ class MatrixDecoder(Part):
         return 8 * (self.columns + _BLOCK)
 
     def targets(self, span: range) -> Array:
-        """Some columns of the code: int8, classes by columns."""
         return self.words[:, span.start : span.stop]
 
     def words_of(self, classes: Array) -> Array:

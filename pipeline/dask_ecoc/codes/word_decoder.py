@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.codes.hadamard import Plan, score_block, signs
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import NO_CLASS, best_first, empty_heaps, hardened, replace_worst
 from dask_ecoc.kernels.simd import LANES, largest, load, maximum
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch
 
 _RUN = 8 * LANES  # scores that are passed over together when none can enter the shortlist
 
@@ -33,7 +34,7 @@ def _decode(plan: Plan, owners: Array, outputs: Array, classes: Array, scores: A
 
 
 @dataclass(eq=False)
-class WordDecoder(Part):
+class WordDecoder(ClassCode):
     kind = "word-decoder"
     bits: int
     masks: Array  # by column
@@ -49,7 +50,6 @@ class WordDecoder(Part):
         return 8 * self.columns
 
     def targets(self, span: range) -> Array:
-        """Some columns of the code: int8, classes by columns."""
         masks = self.masks[span.start : span.stop].astype(np.uint32)
         return signs(self.messages.astype(np.uint32), masks)
 

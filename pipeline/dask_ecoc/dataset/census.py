@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from dask_ecoc.dataset.parse import DRAWS, RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Census, Layout
-from dask_ecoc.features.dense import DenseFeaturiser, is_dense
+from dask_ecoc.features.dense import DenseFeaturiser, dense_width
 from dask_ecoc.features.keys import KIND_BITS
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.model.classes import UNKNOWN, Classes
-from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.readers.labels import lookalike_warning
 from dask_ecoc.settings.limits import MAX_CLASSES
 from dask_ecoc.storage.files import File
@@ -78,7 +78,7 @@ def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, ol
     distance, below = np.divmod(table["anchor"].to_numpy(), 2)
     labels, anchors = table["label"].combine_chunks(), (DRAWS // 2 + distance * (1 - 2 * below)).astype(np.uint32)
     if old:
-        before: Classes = load_part(old.part)
+        before = load_as(Classes, old.part)
         numbers = before.numbers(labels)
         new = numbers == UNKNOWN
         labels, anchors = pa.concat_arrays([before.strings, labels.filter(new)]), np.r_[before.anchors, anchors[new]]
@@ -97,13 +97,17 @@ def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, ol
 
 
 @stage("census")
-def make_featuriser(
-    work: Work, counts: list[Counts], layout: Layout, may_be_dense: bool = True, scaled: bool = True
-) -> Features:
+def find_dense_width(work: Work, counts: list[Counts], layout: Layout) -> int:
+    """The number of features if the rows are dense, and otherwise 0."""
+    return dense_width(_census(counts), layout)
+
+
+@stage("census")
+def make_featuriser(work: Work, counts: list[Counts], layout: Layout, dense: bool, scaled: bool) -> Features:
+    """Make the part that turns rows into features. Dense ones are standardised only if `scaled`."""
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
-    dense = may_be_dense and bool(is_dense(census, layout))
     featuriser = DenseFeaturiser.of(census, layout) if dense else SparseFeaturiser.of(census, layout)
     if isinstance(featuriser, DenseFeaturiser) and not scaled:
         featuriser = featuriser.unscaled()
@@ -116,7 +120,7 @@ def make_featuriser(
 @stage("census")
 def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows: int) -> Features:
     census = _census(counts)
-    featuriser = load_part(old.part).extended(census, old_rows + census.rows)
+    featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
     values = old.values + census.values + census.rows * len(featuriser.mean)
     return Features(featuriser.save(work), featuriser.width, False, values)
 
@@ -132,7 +136,7 @@ def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[st
     return {
         "classes": len(table),
         "features": len(census.keys if layout.text else np.unique(census.keys >> KIND_BITS)) + layout.numbers,
-        "dense": census.rows > 0 and bool(is_dense(census, layout)),
+        "dense": dense_width(census, layout) > 0,
         "rows_a_class": sizes,
         "largest_classes": dict(zip(table["label"][:5].to_pylist(), table["rows"][:5].to_pylist())),
     }

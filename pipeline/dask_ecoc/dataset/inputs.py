@@ -1,6 +1,6 @@
 """Parse an input, and check that its files agree with each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dask_ecoc.dataset.parse import ParsedBlock, RowFile, parse_block, plan_source
@@ -35,10 +35,10 @@ class Parsed:
 
 
 def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True) -> Parsed:
-    """Labelled input must have rows. Warnings and skipped rows go to the runner's notes."""
+    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes."""
     plans = runner.result([runner.submit(plan_source, source, options) for source in sources])
     blocks = [block for plan in plans for block in plan]
-    results: list[ParsedBlock] = runner.result([runner.submit(parse_block, each, options, labelled) for each in blocks])
+    results = runner.result([runner.submit(parse_block, each, options, labelled) for each in blocks])
     reports = [result.report for result in results]
     for warning in [warning for report in reports for warning in report.warnings][:10]:
         runner.note(warning)
@@ -71,3 +71,32 @@ def _check_alike(name: str, result: ParsedBlock, first: str, layout: Layout, col
 
 def column_names(columns: dict[str, list[str]]) -> list[list[str]]:
     return [[name.casefold() for name in names] for _, names in sorted(columns.items())]
+
+
+def parse_like(runner: Runner, sources: Sequence[Source], options: ReadOptions, training: Parsed) -> Parsed:
+    """Parse further labelled rows, such as validation or test rows, which must have the training rows' layout."""
+    rows = parse(runner, sources, options)
+    if rows.layout != training.layout:
+        raise InputError(f"{sources[0].name} has rows with {rows.layout}, but the training rows have {training.layout}")
+    return rows
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All the labelled rows of one training run."""
+
+    train: Parsed
+    validation: Parsed | None
+    test: Parsed | None
+    options: ReadOptions  # with the feature columns that were found
+
+
+def parse_inputs(runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions) -> Inputs:
+    """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
+    train = parse(runner, sources["train"], options)
+    options = train.with_columns(options)
+
+    def further(role: str, how: ReadOptions) -> Parsed | None:
+        return parse_like(runner, sources[role], how, train) if role in sources else None
+
+    return Inputs(train, further("validation", options), further("test", options.after_training()), options)

@@ -1,6 +1,6 @@
 """Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled Parquet shard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -10,12 +10,13 @@ import scipy.sparse as sp
 
 from dask_ecoc.dataset.census import ClassTable, weighted_rows
 from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, Matrix, sparse
 from dask_ecoc.model.classes import UNKNOWN, Classes
-from dask_ecoc.model.kinds import load_part
-from dask_ecoc.parts import Batch, Part, apply_parts
+from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import list_parts, pack_table, read_table
 from dask_ecoc.storage.work import Work, stage
@@ -84,7 +85,7 @@ def write_shards(work: Work, pieces: Sequence[Rows]) -> list[Shard]:
     return [Shard(file, *rows.features.shape) for file, rows in zip(files, pieces)]
 
 
-def _featurised(table: pa.Table, classes: Classes, featuriser: Part, mean_weight: float) -> Rows:
+def _featurised(table: pa.Table, classes: Classes, featuriser: Featuriser, mean_weight: float) -> Rows:
     weights = (table["weight"].to_numpy().astype(float) / mean_weight).astype(np.float32)
     return Rows(apply_parts([featuriser], Batch(table)).features, classes.numbers(table["label"]), weights)
 
@@ -106,12 +107,14 @@ def featurise_part(
     seed: int,
 ) -> Piles:
     """`piles` counts those of training rows and those of validation rows."""
-    parsed, classes, featuriser = weighted_rows(part), load_part(table.part), load_part(featuriser_file)
-    rows = _featurised(parsed, classes, featuriser, table.mean_weight)
-    draws, rng = parsed["draw"].to_numpy().astype(np.int64), np.random.default_rng([seed, int(part.file.checksum, 16)])
+    parsed = weighted_rows(part)
+    classes = load_as(Classes, table.part)
+    rows = _featurised(parsed, classes, load_as(Featuriser, featuriser_file), table.mean_weight)
+    draws = parsed["draw"].to_numpy().astype(np.int64)
+    rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
     anchored = draws == classes.anchors[rows.classes]
     # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
-    # and the blend would learn that an exact match is wrong. So each takes its own chance.
+    # and the ranker would learn that an exact match is wrong. So each takes its own chance.
     chances = rng.integers(held.gate, DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
     validation = (draws >= held.gate) & (chances >= held.validation)
     validation[np.flatnonzero(anchored)[np.unique(rows.classes[anchored], return_index=True)[1]]] = False  # one copy
@@ -125,7 +128,7 @@ def featurise_validation(
 ) -> list[Shard]:
     """About `share` of the rows of a user's own validation input, less those of classes that training lacks."""
     parsed = weighted_rows(part)
-    rows = _featurised(parsed, load_part(table.part), load_part(featuriser_file), table.mean_weight)
+    rows = _featurised(parsed, load_as(Classes, table.part), load_as(Featuriser, featuriser_file), table.mean_weight)
     chosen = (rows.classes != UNKNOWN) & (parsed["draw"].to_numpy() < share * DRAWS)
     return _deal(work, rows, chosen, piles, np.random.default_rng(int(part.file.checksum, 16)))
 
@@ -140,7 +143,15 @@ def gather_pile(work: Work, pieces: list[Shard], seed: int) -> Shard:
 @stage("shard")
 def as_unseen(work: Work, shard: Shard, featuriser_file: File) -> Shard:
     """Held-out rows as a model would meet them, had they not been counted when its featuriser was made."""
-    rows, featuriser = shard.read(), load_part(featuriser_file)
+    featuriser = load_part(featuriser_file)
     if not isinstance(featuriser, SparseFeaturiser):
         return shard
+    rows = shard.read()
     return write_shards(work, [rows._replace(features=featuriser.as_unseen(rows.features))])[0]
+
+
+def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batch]:
+    """Take featurised rows, in batches, through the parts that follow the featuriser."""
+    step, size = batch_rows(parts), min(SHORTLIST, class_count)
+    for first in range(0, len(rows.classes), step):
+        yield apply_parts(parts, Batch(features=rows.features[first : first + step], shortlist=size))

@@ -1,39 +1,39 @@
 """The pipeline as a scikit-learn classifier."""
 
 import os
-import pickle
 import warnings
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow.compute as pc
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator import collections
+from dask_ecoc.estimator.parameters import (
+    classifier_facts,
+    saved_attributes,
+    saved_parameters,
+    settings_of,
+    with_code_size,
+)
 from dask_ecoc.jobs import train
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import part_type
-from dask_ecoc.model.model import Predictions, check_top, feature_columns, load, model_rows, rank
-from dask_ecoc.parts import SHORTLIST, Part
+from dask_ecoc.model.model import Predictions, check_top, load, model_rows, rank
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.readers.python_rows import as_table, frame_columns, is_frame, is_text
 from dask_ecoc.readers.rows import label_texts
-from dask_ecoc.settings.checking import checked
-from dask_ecoc.settings.learning import Settings
+from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.storage.files import absolute
-
-_NOT_SETTINGS = ("code_size", "random_state", "n_jobs", "work")
 
 
 class ECOCClassifier(ClassifierMixin, BaseEstimator):
@@ -55,13 +55,16 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         Threads for prediction, and for training without a client. None is one a core.
     work : path or URL, optional
         Where work files go during `fit`. A client's workers must all reach it. By default, the temporary folder.
-    recipe, passes, rate, compress, segments, class_balance, code, learner, loss, decoding : optional
+    recipe, passes, rate, compress, segments, class_balance, code, learner, loss, decoding, assignment, quantise, \
+    projection, partitions, columns, similarity, members, voting, dimension : optional
         As the options of `ecoc train` with these names. None leaves each at its default.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
         The labels, sorted.
+    n_features_in_, feature_names_in_
+        The number of columns of `X`, unless it was text, and their names if it was a frame.
     """
 
     def __init__(
@@ -82,6 +85,15 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         learner: str | None = None,
         loss: str | None = None,
         decoding: str | None = None,
+        assignment: str | None = None,
+        quantise: bool | None = None,
+        projection: str | None = None,
+        partitions: int | None = None,
+        columns: int | None = None,
+        similarity: str | os.PathLike[str] | None = None,
+        members: int | None = None,
+        voting: bool | None = None,
+        dimension: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.code_size = code_size
@@ -98,10 +110,19 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.learner = learner
         self.loss = loss
         self.decoding = decoding
+        self.assignment = assignment
+        self.quantise = quantise
+        self.projection = projection
+        self.partitions = partitions
+        self.columns = columns
+        self.similarity = similarity
+        self.members = members
+        self.voting = voting
+        self.dimension = dimension
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` with labels `y`. A row of weight 0 is left out."""
-        settings = self._settings()
+        settings = settings_of(self.get_params(deep=False))
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         X = self._checked_rows(X, reset=True)
@@ -112,13 +133,13 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         ):
             sample_weight = _checked_weights(sample_weight)
         columns = frame_columns(collections.blank(X) if collections.is_collection(X) else X) if is_frame(X) else {}
-        with collections.current_runner(self.work, self._threads) as runner:
+        with current_runner(self.work, self._threads) as runner:
             rows, labels = collections.store(runner, partial(as_table, columns=columns), X, y, sample_weight)
             if self.code_size is not None:
-                length = int(np.clip(self.code_size * len(labels), message_bits(len(labels)), PARENT_LENGTHS[-1]))
-                settings = checked(Settings, dict(settings) | {"columns": length})
+                settings = with_code_size(settings, self.code_size, len(labels))
             fitted = train.fit(runner, rows, None, settings)
-            self._adopt(collections.parts_in_memory(fitted), fitted.facts | {"input": columns}, labels)
+            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self)}
+            self._adopt(collections.parts_in_memory(fitted), facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)
         return self
@@ -148,11 +169,10 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """A fitted classifier from a model folder or store, with the settings that it was trained with."""
         model = load(path)
-        saved, defaults = model._facts["settings"], Settings()
-        names = saved.keys() & cls().get_params().keys()
-        chosen = {name: saved[name] for name in names if saved[name] != getattr(defaults, name)}
-        classifier = cls(random_state=saved["seed"], **chosen)
-        classifier._adopt(model._parts, model._facts, np.sort(model.classes))
+        classifier = cls(**saved_parameters(model._facts))
+        for name, value in saved_attributes(model._facts, model._parts.featuriser.layout).items():
+            setattr(classifier, name, value)
+        classifier._adopt(model._parts, model._facts, np.sort(model.classes), loaded=True)
         return classifier
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -164,38 +184,28 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Parts go by kind and version, as in a model folder, so that later releases can restore them."""
         state = dict(super().__getstate__())
         if "_parts" in state:
-            state["_parts"] = pickle.dumps([(part.kind, part.version, part.fields()) for part in self._parts])
+            state["_parts"] = self._parts.to_bytes()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        """Restore a pickle of this or an earlier release, in which some parameters did not exist yet."""
+        super().__setstate__(ECOCClassifier().get_params(deep=False) | state)
         if "_parts" in state:
-            saved = pickle.loads(state["_parts"])
-            self._parts = [part_type(kind, version).restore(fields, version) for kind, version, fields in saved]
+            self._parts = ModelParts.from_bytes(state["_parts"])
+            self._loaded = state.get("_loaded", "n_features_in_" not in state)
 
     @property
     def _threads(self) -> int:
         return int(effective_n_jobs(-1 if self.n_jobs is None else self.n_jobs))
 
-    def _settings(self) -> Settings:
-        if self.code_size is not None and not (isinstance(self.code_size, Real) and self.code_size > 0):
-            raise InputError(f"code_size must be a number above 0, not {self.code_size!r}")
-        given = self.get_params(deep=False).items()
-        values = {name: value for name, value in given if value is not None and name not in _NOT_SETTINGS}
-        if self.estimator is not None or self.code_size is not None:
-            values.setdefault("recipe", "bch")
-        if isinstance(self.random_state, Integral):
-            values["seed"] = int(self.random_state)
-        elif self.random_state is not None:
-            values["seed"] = int(check_random_state(self.random_state).randint(2**31 - 1))
-        return checked(Settings, values)
-
-    def _adopt(self, parts: list[Part], facts: dict[str, Any], labels: Array) -> None:
-        self._parts, self._facts, self.classes_ = parts, facts, labels
-        self._places = pc.index_in(cast(Classes, parts[0]).strings, label_texts(labels)).to_numpy()  # by class number
+    def _adopt(self, parts: ModelParts, facts: dict[str, Any], labels: Array, *, loaded: bool) -> None:
+        self._parts = parts
+        self._facts = facts
+        self._loaded = loaded
+        self.classes_ = labels
+        self._places = pc.index_in(parts.classes.strings, label_texts(labels)).to_numpy()  # by class number
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         if isinstance(X, str):
@@ -204,18 +214,15 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)
             return X
+        as_loaded = not reset and self._loaded  # as `dask_ecoc.load` does, it picks columns by name and checks the rest
         if collections.is_collection(X):
             if X.ndim != 2:
                 raise InputError(f"X must be text, or rows by features, not of shape {X.shape}")
-            validate_data(self, collections.blank(X), reset=reset, skip_check_array=True)
+            if not as_loaded:
+                validate_data(self, collections.blank(X), reset=reset, skip_check_array=True)
             return X
-        if (
-            is_frame(X)
-            and not reset
-            and not hasattr(self, "feature_names_in_")
-            and any(feature_columns(self._facts).values())
-        ):
-            return X  # a loaded model picks its columns by name
+        if as_loaded:
+            return X if is_frame(X) else check_array(X, accept_sparse="csr", input_name="X", estimator=self)
         return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=is_frame(X))
 
     def _map(self, answer: Callable[..., tuple[Array, ...]], X: Any, top: int) -> Any:

@@ -1,52 +1,26 @@
 """Train on, and predict for, rows that a Python program holds: in its own memory, or in Dask arrays and frames."""
 
 import copy
-import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 import pyarrow as pa
-from distributed import Client, get_worker
 
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import RowFile, store_rows
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
-from dask_ecoc.parts import Part
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.rows import with_labels
 from dask_ecoc.recipes.shared.fitted import Fitted
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.runtime.work_folders import passing_folder
-from dask_ecoc.runtime.worker_checks import WorkerChecks
 from dask_ecoc.storage.work import Work
 
 is_collection = dask.is_dask_collection
-
-
-@contextmanager
-def current_runner(work: str | os.PathLike[str] | None, threads: int) -> Iterator[Runner]:
-    """A runner on the current Dask client, or else on threads of this process. Its files are removed afterwards."""
-    client = _current_client()
-    with passing_folder(work) as url, closing(Runner(url, client, threads=threads)) as runner:
-        if client:
-            checks = WorkerChecks(client, [], [url], runner.note)
-            checks()
-            runner.guards.append(checks)
-        yield runner
-
-
-def _current_client() -> Client | None:
-    with suppress(ValueError):
-        get_worker()
-        return None  # as in a parallel grid search: tasks that waited for tasks could fill every worker
-    with suppress(ValueError):
-        return Client.current()
-    return None
 
 
 def store(
@@ -103,9 +77,9 @@ def _blocks_like(column: Any, features: Any, count: int) -> list[Any]:
     return _blocks(column.rechunk({0: lengths}))
 
 
-def parts_in_memory(fitted: Fitted) -> list[Part]:
-    """Copied, since the files that they map are about to be removed."""
-    return [copy.deepcopy(load_part(file)) for file in fitted.parts]
+def parts_in_memory(fitted: Fitted) -> ModelParts:
+    """Copy a model's parts out of the work folder, which is about to be removed."""
+    return ModelParts.of(copy.deepcopy(load_part(file)) for file in fitted.parts.values())
 
 
 def map_rows(function: Callable[[Any], tuple[Array, ...]], features: Any, like: tuple[Array, ...]) -> list[Any]:

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
+from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, numeric_rows
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch
 
 _LEAST_DENSITY = 0.1
 
@@ -25,15 +26,16 @@ def _standardise(raw: Array, mean: Array, scale: Array, limit: float, features: 
             target[i] = min(max(value, -limit), limit)
 
 
-def is_dense(census: Census, layout: Layout) -> bool:
-    if layout.text:
-        return False
+def dense_width(census: Census, layout: Layout) -> int:
+    """The number of features, if the rows are full enough to be learned as dense. Otherwise 0."""
+    if layout.text or not census.rows:
+        return 0
     width = layout.numbers + len(np.unique(census.keys >> KIND_BITS))
-    return width > 0 and census.values / census.rows + layout.numbers >= _LEAST_DENSITY * width
+    return width if census.values / census.rows + layout.numbers >= _LEAST_DENSITY * width else 0
 
 
 @dataclass(eq=False)
-class DenseFeaturiser(Part):
+class DenseFeaturiser(Featuriser):
     """The numeric columns come first, then one column for each sparse index."""
 
     kind = "dense-featuriser"
@@ -58,6 +60,10 @@ class DenseFeaturiser(Part):
         return replace(self, mean=np.zeros_like(self.mean), scale=np.ones_like(self.scale), limit=limit)
 
     @property
+    def layout(self) -> Layout:
+        return Layout(text=False, given=self.given, numbers=self.width - len(self.indices))
+
+    @property
     def width(self) -> int:
         return len(self.mean)
 
@@ -70,10 +76,9 @@ class DenseFeaturiser(Part):
         return Vocabulary(self.indices)
 
     def apply(self, batch: Batch) -> None:
-        numbers = self.width - len(self.indices)
-        Layout(False, self.given, numbers).require(batch.rows)
+        self.layout.require(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
-        raw = self._filled(batch, numbers) if self.given else numeric_rows(batch.rows)
+        raw = self._filled(batch, self.layout.numbers) if self.given else numeric_rows(batch.rows)
         _standardise(raw, self.mean, self.scale, self.limit, batch.features)
 
     def _filled(self, batch: Batch, numbers: int) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest, mean_and_deviation
+from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import (
     ABSENT,
     KIND_BITS,
@@ -28,7 +29,7 @@ from dask_ecoc.features.keys import (
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.kernels.arrays import Array, Sparse, sparse, unit_rows
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch
 
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
 _MOST_DEVIATIONS = 5
@@ -53,7 +54,7 @@ def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
 
 
 @dataclass(eq=False)
-class SparseFeaturiser(Part):
+class SparseFeaturiser(Featuriser):
     kind = "sparse-featuriser"
     text: bool
     given: bool
@@ -83,6 +84,10 @@ class SparseFeaturiser(Part):
         return dataclasses.replace(self, keys=np.r_[self.keys, census.keys[new]], idf=np.r_[self.idf, idf])
 
     @property
+    def layout(self) -> Layout:
+        return Layout(text=self.text, given=self.given, numbers=len(self.mean))
+
+    @property
     def width(self) -> int:
         return len(self.keys)
 
@@ -91,7 +96,7 @@ class SparseFeaturiser(Part):
         return Vocabulary(self.keys)
 
     def apply(self, batch: Batch) -> None:
-        Layout(self.text, self.given, len(self.mean)).require(batch.rows)
+        self.layout.require(batch.rows)
         blocks = []
         if self.text:
             blocks.append(unit_rows(self._columns(text_entries(batch.rows["text"]), batch)))

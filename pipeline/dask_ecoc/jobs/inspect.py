@@ -17,7 +17,7 @@ def is_model(path: str) -> bool:
 
 
 def describe_model(url: str, description: dict[str, Any]) -> dict[str, Any]:
-    """The arrays are read, so that a damaged one is noticed."""
+    """Describe a saved model. Its arrays are read, so that a damaged one is noticed."""
     folder.read_parts(url, description)
     parts = [entry["kind"] for entry in description["parts"]]
     stored = {

@@ -1,90 +1,59 @@
-"""The whole pipeline: parse, shard, fit a recipe, save, evaluate."""
+"""The whole pipeline: parse, census, choose a recipe, shard, fit, save, evaluate."""
 
 import time
 import uuid
 from dataclasses import replace
 from typing import Any
 
-from dask_ecoc import __version__
-from dask_ecoc.dataset.data import Data, extend, prepare
-from dask_ecoc.dataset.inputs import Parsed, parse
-from dask_ecoc.errors import InputError
-from dask_ecoc.jobs.predict.job import evaluate, summarise, tally_trial
-from dask_ecoc.jobs.predict.stages import SavedModel
+from dask_ecoc.dataset.data import Counted, Data, extend, take_census
+from dask_ecoc.dataset.inputs import Parsed, parse_inputs
+from dask_ecoc.jobs.evaluate.job import evaluate, summarise, tally_shards
+from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
-from dask_ecoc.model.folder import write_part
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.recipes.bch import recipe as bch
-from dask_ecoc.recipes.compressed.recipe import compressed
-from dask_ecoc.recipes.dense import recipe as dense
-from dask_ecoc.recipes.grouped import recipe as grouped
+from dask_ecoc.recipes.choose import choose
+from dask_ecoc.recipes.preparing import prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
+from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import File, absolute
+from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import Work, stage
-
-_SPARSE_RECIPES = {"grouped": grouped, "bch": bch}
+from dask_ecoc.version import __version__
 
 
 def train(runner: Runner, job: Job) -> dict[str, Any]:
     """Write the model, and return the record of the run that is saved beside it."""
-    start, out = time.perf_counter(), absolute(job.out)
-    rows = parse(runner, list_sources(job.train), job.input)
-    options = rows.with_columns(job.input)
-    validation = parse_like(runner, job.validation, options, rows)
-    test = parse_like(runner, job.test, options.after_training(), rows)
-    fitted = fit(runner, rows, validation, job.model)
-    tallies = [] if test else tally_trial(runner, fitted)
-    model = save(runner, fitted, out, options)
-    run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": rows.skipped}
-    if test:
-        run["test"] = evaluate(runner, model, test)
+    start = time.perf_counter()
+    inputs = parse_inputs(runner, {role: list_sources(paths) for role, paths in job.inputs.items()}, job.input)
+    fitted = fit(runner, inputs.train, inputs.validation, job.model)
+    trial = fitted.trial
+    tallies = (
+        [] if inputs.test else tally_shards(runner, [*trial.parts.values()], trial.shards, fitted.facts["classes"])
+    )
+    model = save(runner, fitted, absolute(job.out), inputs.options)
+
+    run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": inputs.train.skipped}
+    if inputs.test:
+        run["test"] = evaluate(runner, model, inputs.test)
     elif tallies:
         run["validation"] = summarise(runner, model, tallies)
     run |= {"stages": runner.stages(), "notes": runner.notes}
-    folder.write_run(out, run)
+    folder.write_run(model.url, run)
     return run
 
 
-def parse_like(runner: Runner, inputs: tuple[str, ...], options: ReadOptions, training: Parsed) -> Parsed | None:
-    """Further labelled rows, read before training, so that a fault in them does not cost a whole run."""
-    if not inputs:
-        return None
-    rows = parse(runner, list_sources(inputs), options)
-    if rows.layout != training.layout:
-        raise InputError(f"{inputs[0]} has rows with {rows.layout}, but the training rows have {training.layout}")
-    return rows
-
-
 def fit(runner: Runner, rows: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0) -> Fitted:
-    """A whole model's parts, in the work folder."""
-    chosen = settings
-    if settings.compress == "auto":
-        from dask_ecoc.jobs.advise.job import Adviser  # not at the top: only this needs scikit-learn
-
-        dimension = Adviser(runner, fit_shards, rows, validation, settings, gate).dimension()
-        runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost too much")
-        chosen = settings.model_copy(update={"compress": dimension})
-    data = prepare(runner, rows, validation, chosen, gate)
-    return _complete(fit_shards(runner, data, chosen), data, settings)
-
-
-def fit_shards(runner: Runner, data: Data, settings: Settings) -> Fitted:
-    """The parts that follow the featuriser."""
-    if isinstance(settings.compress, int):
-        narrow, compressor = compressed(runner, data, settings.compress, settings)
-        rest = fit_shards(runner, narrow, settings.model_copy(update={"compress": None}))
-        return Fitted([compressor, *rest.parts], rest.facts | {"compressed": settings.compress}, trial=rest.trial)
-    if settings.in_memory:
-        return bch.fit_in_memory(runner, data, settings, dense.centroid_edges if data.features.dense else None)
-    if data.features.dense:
-        return dense.fit(runner, data, settings)
-    fitted: Fitted = _SPARSE_RECIPES[settings.recipe].fit(runner, data, settings)
-    return fitted
+    """Learn a whole model, and leave its parts in the work folder. A share `gate` of the rows is left out."""
+    census = take_census(runner, rows, gate)
+    recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
+    note_unused(runner, recipe)
+    data = prepare(runner, recipe, census, validation)
+    return _whole_model(recipe.fit(runner, data), data, settings)
 
 
 def warm_fit(
@@ -93,34 +62,20 @@ def warm_fit(
     """Go on from `old`, which had the same settings, with added rows. Raises ColdStart where that cannot be."""
     if old.checkpoint is None:
         raise ColdStart("this kind of model is always trained afresh")
+    features = old.checkpoint.data.features
+    recipe = choose(settings, features.width if features.dense else 0)
+    note_unused(runner, recipe)
     data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
     if not data.shards:
         raise ColdStart("none of the added rows is for training")
-    checkpoint = old.checkpoint.widened(data.features.width)
-    fitted = _SPARSE_RECIPES[settings.recipe].warm(
-        runner, replace(old, parts=old.parts[2:]), checkpoint, data, settings
-    )
-    return _complete(fitted, data, settings)
-
-
-def _complete(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
-    facts = {
-        "rows": data.classes.rows,
-        "classes": data.classes.count,
-        "features": data.features.width,
-        "dense": data.features.dense,
-        "values": data.features.values,
-        "settings": settings.model_dump(exclude={"similarity"}),  # a URL can hold credentials
-        "trained_by": __version__,
-    }
-    return replace(fitted, parts=[data.classes.part, data.features.part, *fitted.parts], facts=fitted.facts | facts)
+    return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 
 
 def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions) -> SavedModel:
-    """Workers write the arrays; the description that completes the model comes last."""
+    """Write a model folder. Workers write the arrays, and the description that completes the model comes last."""
     folder.check_destination(url)
     attempt = uuid.uuid4().hex
-    entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts])
+    entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts.values()])
     columns = {
         name: value
         for name, value in options.model_dump(mode="json").items()
@@ -131,4 +86,32 @@ def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions) -> Save
 
 @stage("save")
 def save_part(work: Work, part: File, url: str, attempt: str) -> dict[str, Any]:
-    return write_part(url, load_part(part))
+    """Copy a part out of the work folder. `attempt` is new in each run, since the destination may be gone."""
+    return folder.write_part(url, load_part(part))
+
+
+def _with_compression_settled(
+    runner: Runner, census: Counted, validation: Parsed | None, settings: Settings
+) -> Settings:
+    if settings.compress != "auto":
+        return settings
+    from dask_ecoc.jobs.advise.job import Adviser  # not at the top: it needs scikit-learn
+
+    dimension = Adviser(runner, census, validation, settings).dimension()
+    runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost too much")
+    return settings.model_copy(update={"compress": dimension})
+
+
+def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
+    similarity = settings.similarity and redacted(settings.similarity)  # a URL can hold credentials
+    facts = {
+        "rows": data.classes.rows,
+        "classes": data.classes.count,
+        "features": data.features.width,
+        "dense": data.features.dense,
+        "values": data.features.values,
+        "settings": settings.model_dump() | {"similarity": similarity},
+        "trained_by": __version__,
+    }
+    parts = {"classes": data.classes.part, "featuriser": data.features.part} | fitted.parts
+    return replace(fitted, parts=parts, facts=fitted.facts | facts)

@@ -38,6 +38,11 @@ def spans(count: int, pieces: int) -> list[range]:
     return [range(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
 
 
+def runs_of(count: int, length: int) -> list[range]:
+    """Consecutive ranges that cover `range(count)`, all of one length but the last."""
+    return [range(first, min(first + length, count)) for first in range(0, count, length)]
+
+
 @kernel
 def _normalise(starts: Array, values: Array) -> None:
     for row in range(len(starts) - 1):

@@ -1,36 +1,90 @@
-"""The one way in which kernels are compiled and cached."""
+"""The one way in which kernels are compiled, and cached on disk."""
 
 import atexit
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numba
+import xxhash
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "cache": True, "error_model": "numpy"}
 
-
-def _ensure_cache_folder() -> None:
-    """numba caches beside the source or under the home folder. With both read-only, it and galois fail on import."""
-    try:
-        numba.njit(cache=True)(_ensure_cache_folder)
-    except RuntimeError:
-        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="ecoc-kernels-")  # type: ignore[attr-defined]
-        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)  # type: ignore[attr-defined]
-
-
-_ensure_cache_folder()
+_OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "error_model": "numpy"}
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from dask_ecoc([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile on first use and cache on disk. A kernel releases the GIL, and assumes clean, finite arrays."""
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+    """Compile a function on first use. A kernel releases the GIL, and assumes clean, finite arrays."""
+    return _compiled(function, _OPTIONS)
 
 
 def leaf_kernel(function: _Function) -> _Function:
-    """A kernel that runs once a row or more and allocates nothing, so it can do without atomic reference counts."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
-    return cast(_Function, numba.njit(**options)(function))
+    """Compile a kernel that runs once a row or more. It may allocate nothing, and so needs no reference counts."""
+    return _compiled(function, _OPTIONS | {"_nrt": False})
+
+
+def _compiled(function: _Function, options: dict[str, Any]) -> _Function:
+    dispatcher: Any = numba.njit(**options)(function)
+    dispatcher._cache = _KernelCache(function)  # as numba's own `cache=True` does
+    return dispatcher
+
+
+class _KernelCache(FunctionCache):
+    """A cache that is stale as soon as the kernel's module, or any module that it imports, has been edited.
+
+    numba looks at the kernel's own file alone, although it compiles in the kernels and constants of other files.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_stamp(Path(function.__code__.co_filename))
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+
+@cache
+def _source_stamp(module: Path) -> str:
+    """A checksum of a module and of all the package's modules that it imports, directly or not."""
+    reached = [module]
+    for each in reached:
+        reached += [imported for imported in _imports(each) if imported not in reached]
+    return xxhash.xxh3_64_hexdigest("".join(map(_source, reached)).encode())
+
+
+@cache
+def _source(module: Path) -> str:
+    return module.read_text("utf-8")
+
+
+@cache
+def _imports(module: Path) -> list[Path]:
+    """The package's files that a module's top-level imports name."""
+    paths = set()
+    for origin, names in _IMPORT.findall(_source(module)):
+        place = _PACKAGE.joinpath(*origin.split("."))
+        if place.is_dir():
+            paths |= {place / f"{name}.py" for name in ["__init__", *re.findall(r"\w+", names)]}
+        else:
+            paths.add(place.with_suffix(".py"))
+    return sorted(filter(Path.is_file, paths))
+
+
+def _ensure_cache_folder() -> None:
+    """Cache in a temporary folder if both the source and the home folder are read-only, where numba would fail."""
+    try:
+        numba.njit(cache=True)(_ensure_cache_folder)
+    except RuntimeError:
+        folder = tempfile.mkdtemp(prefix="ecoc-kernels-")
+        os.environ["NUMBA_CACHE_DIR"] = folder
+        numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
+_ensure_cache_folder()

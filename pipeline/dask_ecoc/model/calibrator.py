@@ -34,6 +34,7 @@ def _factors(gaps: Array, cues: Array, sharpness: Array, presence: Array) -> tup
 @dataclass(eq=False)
 class Calibrator(Part):
     kind = "calibrator"
+    role = "calibrator"
     scale: float  # brings scores to about the size of logits
     sharpness: Array  # by cue: logarithm of the softmax's inverse temperature
     presence: Array  # by cue: log odds that the true class is listed

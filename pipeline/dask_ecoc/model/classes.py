@@ -20,6 +20,7 @@ class Classes(Part):
     """Class c's label is the UTF-8 text from `starts[c]` to `starts[c + 1]`."""
 
     kind = "classes"
+    role = "classes"
     text: Array
     starts: Array
     integers: bool  # labels are given back as integers

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from dask_ecoc.errors import DamagedFileError, InputError
+from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import part_type
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import Part
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import UNFINISHED, File, shown
@@ -72,7 +74,7 @@ def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, 
     return fingerprint(description)
 
 
-def write_model(url: str, parts: list[Part], facts: dict[str, Any]) -> None:
+def write_model(url: str, parts: ModelParts, facts: dict[str, Any]) -> None:
     check_destination(url)
     for part in parts:
         _require_storable(part)
@@ -102,16 +104,26 @@ def read_description(url: str) -> dict[str, Any]:
     return description
 
 
-def read_parts(url: str, description: dict[str, Any]) -> list[Part]:
-    parts = []
-    for entry in description["parts"]:
-        kind = part_type(entry["kind"], entry["version"])
-        if not kind.storable:
-            raise InputError(f"{shown(url)} holds a pickle ({kind.kind!r}), which a model is never loaded from")
-        stored = {name: File(f"{url}/{a['file']}", a["size"], a["xxh3"]) for name, a in entry["arrays"].items()}
-        arrays = {name: npy_view(file.read()) for name, file in stored.items()}
-        parts.append(kind.restore(entry["values"] | arrays, entry["version"]))
-    return parts
+def read_parts(url: str, description: dict[str, Any]) -> ModelParts:
+    """Read and verify every part of a model."""
+    return ModelParts.of(_read_part(url, entry) for entry in description["parts"])
+
+
+def read_classes(url: str) -> Classes:
+    """Read a model's table of classes alone."""
+    entries = {entry["kind"]: entry for entry in read_description(url)["parts"]}
+    classes = _read_part(url, entries[Classes.kind])
+    assert isinstance(classes, Classes)
+    return classes
+
+
+def _read_part(url: str, entry: dict[str, Any]) -> Part:
+    kind = part_type(entry["kind"], entry["version"])
+    if not kind.storable:
+        raise InputError(f"{shown(url)} holds a pickle ({kind.kind!r}), which a model is never loaded from")
+    stored = {name: File(f"{url}/{a['file']}", a["size"], a["xxh3"]) for name, a in entry["arrays"].items()}
+    arrays = {name: npy_view(file.read()) for name, file in stored.items()}
+    return kind.restore(entry["values"] | arrays, entry["version"])
 
 
 def size_in_bytes(description: dict[str, Any]) -> int:

@@ -1,12 +1,18 @@
-"""The table of every kind of part that a model can hold."""
+"""The table of every kind of part that a model can hold.
+
+A part that only one recipe uses lives in that recipe's folder. Its module is named here, and is imported when a model
+has such a part, so it must not import the runtime.
+"""
 
 from importlib import import_module
-from typing import Any
+from typing import TypeVar
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.parts import Part
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
+
+_Part = TypeVar("_Part", bound=Part)
 
 # Saved models name their parts by these kinds, so a kind is never renamed or removed.
 _PARTS = {
@@ -24,8 +30,8 @@ _PARTS = {
     "group-decoder": "recipes.grouped.decoder:GroupDecoder",
     "index": "similarity.index:Index",
     "channels": "recipes.grouped.signals:Channels",
-    "profiles": "similarity.profiles:Profiles",
-    "blend": "model.ranker:Blend",
+    "profiles": "recipes.grouped.signals:ProfileSignals",
+    "blend": "model.ranker:Ranker",
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "calibrator": "model.calibrator:Calibrator",
@@ -33,6 +39,7 @@ _PARTS = {
 
 
 def part_type(kind: str, version: int = 1) -> type[Part]:
+    """Find the class of a saved part, or ask for an upgrade if this release does not know it."""
     if kind in _PARTS:
         module, name = _PARTS[kind].split(":")
         found: type[Part] = getattr(import_module(f"dask_ecoc.{module}"), name)
@@ -41,8 +48,14 @@ def part_type(kind: str, version: int = 1) -> type[Part]:
     raise InputError(f"the model's part {kind!r}, version {version}, needs a later dask-ecoc; upgrade it")
 
 
-def load_part(file: File) -> Any:
-    """A part from the work folder."""
+def load_part(file: File) -> Part:
+    """Read a part from the work folder."""
     fields = read_fields(file)
-    kind = part_type(fields.pop("part"))
-    return kind.restore(fields, kind.version)
+    return part_type(fields.pop("part"))(**fields)
+
+
+def load_as(kind: type[_Part], file: File) -> _Part:
+    """Read a part from the work folder, where the caller knows what it must be."""
+    part = load_part(file)
+    assert isinstance(part, kind), f"expected {kind.__name__}, found {part.kind}"
+    return part

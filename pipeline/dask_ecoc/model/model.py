@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,9 @@ import pyarrow as pa
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
-from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve
-from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
+from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
 from dask_ecoc.readers.python_rows import Columns, as_table
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
@@ -44,7 +44,7 @@ def check_top(top: int) -> None:
         raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}")
 
 
-def _batches(parts: list[Part], rows: pa.Table, top: int, threads: int) -> Iterator[Batch]:
+def _batches(parts: ModelParts, rows: pa.Table, top: int, threads: int) -> Iterator[Batch]:
     by_size = _BATCH_BYTES * len(rows) // (rows.nbytes + 1) + 1
     most = min(batch_rows(parts), by_size, (1 << 20) // max(top, SHORTLIST))
     rounds = -(-len(rows) // (most * threads))
@@ -52,9 +52,9 @@ def _batches(parts: list[Part], rows: pa.Table, top: int, threads: int) -> Itera
     return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
 
 
-def rank(parts: list[Part], rows: pa.Table, top: int, threads: int = 1) -> Ranking:
+def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int = 1) -> Ranking:
     """Take rows in the readers' schema through a whole model, in batches."""
-    top = min(top, len(cast(Classes, parts[0])))
+    top = min(top, len(parts.classes))
     if not len(rows):
         return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32), 0)
 
@@ -74,13 +74,14 @@ def rank(parts: list[Part], rows: pa.Table, top: int, threads: int = 1) -> Ranki
 class Model:
     """A trained model, from `dask_ecoc.load`. It is safe to share between threads."""
 
-    def __init__(self, parts: list[Part], facts: dict[str, Any]) -> None:
-        self._parts, self._facts = parts, facts
+    def __init__(self, parts: ModelParts, facts: dict[str, Any]) -> None:
+        self._parts = parts
+        self._facts = facts
 
     @cached_property
     def classes(self) -> Array:
         """Every label that the model can give: strings, or integers if training's were."""
-        return np.asarray(cast(Classes, self._parts[0]).labels.to_numpy(zero_copy_only=False))
+        return np.asarray(self._parts.classes.labels.to_numpy(zero_copy_only=False))
 
     def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
         """The `top` likeliest labels of each row, or all of them if the model has fewer.
@@ -96,9 +97,9 @@ class Model:
         return Predictions(self.classes[ranking.classes], ranking.probabilities)
 
 
-def model_rows(parts: list[Part], facts: dict[str, Any], rows: Any) -> pa.Table:
+def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
     """Rows from memory, in the form in which training had them."""
-    return as_table(rows, feature_columns(facts), sparse=cast(Any, parts[1]).given)
+    return as_table(rows, feature_columns(facts), sparse=parts.featuriser.given)
 
 
 def feature_columns(facts: dict[str, Any]) -> Columns:

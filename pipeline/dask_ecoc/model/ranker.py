@@ -1,25 +1,26 @@
-"""One score for each listed class, from its signals: a linear term plus one small hidden layer.
+"""The ranker: one score for each listed class, from the named signals that earlier parts offer.
 
-It is fitted on validation rows as a softmax over each row's shortlist and one more outcome, "none of these", whose
-score is 0. With few rows it stays near weights that are sensible for any data.
+It is a linear term plus one small hidden layer. It is fitted on validation rows as a softmax over each row's shortlist
+and one more outcome, "none of these", whose score is 0. With few rows it stays near the signals' starting weights.
+
+`weights` has a row for each signal and then one for the bias, and a column for each unit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from dask_ecoc.errors import EcocError
 from dask_ecoc.kernels.arrays import Array, Scalar
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.kernels.simd import LANES, load, maximum, splat, store, total
-from dask_ecoc.parts import Batch, Part
-from dask_ecoc.recipes.grouped.signals import CHANNELS
-from dask_ecoc.similarity.profiles import SIGNALS
+from dask_ecoc.parts import Batch, Part, Signals
 
 _UNITS = 4 * LANES  # their sums fit in registers. Unit 0 is the linear term: it has no floor, and its output is 1
 _FLOORS = np.array([-1e30, *[0] * (_UNITS - 1)], np.float32)
-_START = np.array([3, 0, 2, 3, 0, 0] * CHANNELS + [0.6, 0, 0, 0], np.float32)  # by signal, then the bias
 _LEAST_ROWS_FOR_UNITS = 1000
 _TINY_CLASS = 4  # rows
 _STEPS = (200, 1500)
@@ -29,17 +30,33 @@ _PULL = 8.0  # towards the start, in rows
 _LEFT_OUT = -1e4
 _NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
 
+_VERSION_1_SIGNALS = [  # that version held no names, and always had these
+    *(
+        f"{channel}.{match}"
+        for channel in ("channel0", "channel1", "channel2", "channel3")
+        for match in ("centroid", "peak", "expert", "covered", "matched", "mass")
+    ),
+    "code.score",
+    "class.size",
+    "row.length",
+]
+
 
 @leaf_kernel
-def _forward(signals: Array, weights: Array, output: Array, units: Array, scores: Array) -> None:
-    """One row's shortlist: its scores, and the units behind them."""
-    for i in range(len(signals)):
-        at = SIGNALS * _UNITS
-        a, b, c, d = load(weights, at), load(weights, at + 8), load(weights, at + 16), load(weights, at + 24)
-        for s in range(SIGNALS):
-            x, at = splat(signals[i, s]), s * _UNITS
-            a, b = a + x * load(weights, at), b + x * load(weights, at + 8)
-            c, d = c + x * load(weights, at + 16), d + x * load(weights, at + 24)
+def _forward(
+    blocks: tuple[Array, ...], row: Scalar, weights: Array, output: Array, units: Array, scores: Array
+) -> None:
+    """Score one row's shortlist, and keep the units behind the scores. Each block is rows by shortlist by signals."""
+    bias = (len(weights) - 1) * _UNITS
+    for i in range(len(scores)):
+        a, b, c, d = load(weights, bias), load(weights, bias + 8), load(weights, bias + 16), load(weights, bias + 24)
+        at = 0
+        for block in blocks:
+            for s in range(block.shape[2]):
+                x = splat(block[row, i, s])
+                a, b = a + x * load(weights, at), b + x * load(weights, at + 8)
+                c, d = c + x * load(weights, at + 16), d + x * load(weights, at + 24)
+                at += _UNITS
         score = splat(0)
         for n, sums in enumerate((a, b, c, d)):
             active = maximum(sums, load(_FLOORS, n * LANES))
@@ -49,20 +66,21 @@ def _forward(signals: Array, weights: Array, output: Array, units: Array, scores
 
 
 @kernel
-def _score(signals: Array, weights: Array, output: Array, scores: Array) -> None:
-    units = np.empty((signals.shape[1], _UNITS), np.float32)
-    for row in range(len(signals)):
-        _forward(signals[row], weights, output, units, scores[row])
+def _score(blocks: tuple[Array, ...], weights: Array, output: Array, scores: Array) -> None:
+    units = np.empty((scores.shape[1], _UNITS), np.float32)
+    for row in range(len(scores)):
+        _forward(blocks, row, weights, output, units, scores[row])
 
 
 @leaf_kernel
 def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradient: Array) -> None:
     """Add one class's gradient: of the weights, and in the last row of the output. Overwrites `units`."""
+    count = len(signals)
     for h in range(_UNITS):
-        gradient[SIGNALS + 1, h] += error * units[h]
+        gradient[count + 1, h] += error * units[h]
         units[h] = error * output[h] * np.float32(units[h] > _FLOORS[h])
-    for s in range(SIGNALS + 1):
-        x = splat(signals[s] if s < SIGNALS else np.float32(1))
+    for s in range(count + 1):
+        x = splat(signals[s] if s < count else np.float32(1))
         for h in range(0, _UNITS, LANES):
             store(gradient, s * _UNITS + h, load(gradient, s * _UNITS + h) + x * load(units, h))
 
@@ -71,17 +89,20 @@ def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradie
 def _gradient(
     signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
 ) -> Array:
-    size, gradient = hits.shape[1], np.zeros((SIGNALS + 2, _UNITS), np.float32)
-    units, odds = np.empty((size, _UNITS), np.float32), np.empty(size, np.float32)
+    """The mean gradient of the softmax's loss on some rows."""
+    size = hits.shape[1]
+    gradient = np.zeros((len(weights) + 1, _UNITS), np.float32)
+    units = np.empty((size, _UNITS), np.float32)
+    odds = np.empty(size, np.float32)
     for row in rows:
-        _forward(signals[row], weights, output, units, odds)
-        peak = np.float32(0)
+        _forward((signals,), np.int64(row), weights, output, units, odds)
+        highest = np.float32(0)
         for i in range(size):
             odds[i] += offsets[row, i]
-            peak = max(peak, odds[i])
-        mass = np.exp(-peak)
+            highest = max(highest, odds[i])
+        mass = np.exp(-highest)
         for i in range(size):
-            odds[i] = np.exp(odds[i] - peak) if odds[i] > peak - 12 else 0
+            odds[i] = np.exp(odds[i] - highest) if odds[i] > highest - 12 else 0
             mass += odds[i]
         for i in range(size):
             error = odds[i] / mass - np.float32(hits[row, i])
@@ -91,63 +112,95 @@ def _gradient(
 
 
 def held_out_offsets(listed: Array, truth: Array, sizes: Array) -> Array:
-    """Offsets for rows that were taken out of training, whose classes are `truth`.
+    """Correct the scores of listed classes for the rows that were taken out of training, whose classes are `truth`.
 
-    A tiny class that has lost a row looks unlike one that has not, and the blend would learn to pick it by that. So
+    A tiny class that has lost a row looks unlike one that has not, and the ranker would learn to pick it by that. So
     tiny classes compete only if they have lost one, each standing for all of its size, as in a sampled softmax.
     """
-    bands, lost = np.minimum(sizes, _TINY_CLASS + 1), np.bincount(truth, minlength=len(sizes)) > 0
+    bands = np.minimum(sizes, _TINY_CLASS + 1)
+    lost = np.bincount(truth, minlength=len(sizes)) > 0
     shares = np.maximum(np.bincount(bands, lost), 1) / np.maximum(np.bincount(bands), 1)
     offsets = np.where(lost, -np.log(shares[bands]), _LEFT_OUT)
     return np.where((sizes > 1) & (sizes <= _TINY_CLASS), offsets, 0).astype(np.float32)[listed]
 
 
+def joined_signals(blocks: Sequence[Signals]) -> Signals:
+    """Put the signals of several parts side by side."""
+    names = tuple(name for block in blocks for name in block.names)
+    start = tuple(weight for block in blocks for weight in block.start)
+    return Signals(names, start, np.concatenate([block.values for block in blocks], axis=2))
+
+
 def _standardiser(signals: Array) -> Array:
     """The matrix that takes weights on standardised signals to weights on raw ones."""
-    sample = signals[:1000].reshape(-1, SIGNALS)
+    sample = signals[:1000].reshape(-1, signals.shape[2])
     mean, deviation = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
-    scale = np.divide(1, np.maximum(deviation, 0.02), out=np.zeros(SIGNALS), where=deviation > 1e-6)
+    scale = np.divide(1, np.maximum(deviation, 0.02), out=np.zeros_like(mean), where=deviation > 1e-6)
     matrix = np.diag([*scale, 1])
     matrix[-1, :-1] = -mean * scale
     return matrix.astype(np.float32)
 
 
 @dataclass(eq=False)
-class Blend(Part):
+class Ranker(Part):
+    """Ranks a shortlist by its signals, which it finds by name. Those that it was not fitted on are passed over."""
+
     kind = "blend"
+    role = "ranker"
+    version = 2
+    signals: list[str]
     weights: Array  # signals, then the bias, by units
     output: Array  # by unit
 
     @classmethod
-    def fit(cls, signals: Array, offsets: Array, hits: Array, importance: Array, seed: int) -> Self:
-        """By Adam. `signals` is rows by shortlist by signals, and `hits` marks the true class where it is listed.
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(signals=_VERSION_1_SIGNALS, **fields) if version == 1 else cls(**fields)
+
+    @classmethod
+    def fit(cls, signals: Signals, offsets: Array, hits: Array, importance: Array, seed: int) -> Self:
+        """Fit a ranker by Adam. `hits`, rows by shortlist, marks the true class where it is listed.
 
         `offsets`, like `hits`, are added to the scores while fitting.
         """
-        rng, start = np.random.default_rng(seed), np.zeros((SIGNALS + 2, _UNITS), np.float32)
-        start[:-1, 0], start[-1, 0] = _START, 1
+        names = list(signals.names)
+        start = np.zeros((len(names) + 2, _UNITS), np.float32)  # the weights, and in the last row the output
+        start[: len(names), 0] = signals.start
+        start[-1, 0] = 1
         if not len(hits):
-            return cls(start[:-1], start[-1])
-        raw, importance = _standardiser(signals), (importance / importance.mean()).astype(np.float32)
-        change, mean, square = np.zeros((3, *start.shape), np.float32)  # the last row is the output's
+            return cls(names, start[:-1], start[-1])
+
+        rng = np.random.default_rng(seed)
+        raw = _standardiser(signals.values)
+        importance = (importance / importance.mean()).astype(np.float32)
+        change, mean, square = np.zeros((3, *start.shape), np.float32)  # from `start`, and Adam's two moments
         if len(hits) >= _LEAST_ROWS_FOR_UNITS:
             change[:, 1:] = rng.normal(0, 0.2, (len(change), _UNITS - 1))
+
+        def current() -> tuple[Array, Array]:
+            return start[:-1] + raw @ change[:-1], start[-1] + change[-1]
+
         steps = int(np.clip(len(hits) // 8, *_STEPS))
         for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
-            gradient = _gradient(
-                signals, offsets, hits, importance, rows, start[:-1] + raw @ change[:-1], start[-1] + change[-1]
-            )
-            gradient[:-1], gradient[-1, 0] = raw.T @ gradient[:-1], 0
+            gradient = _gradient(signals.values, offsets, hits, importance, rows, *current())
+            gradient[:-1] = raw.T @ gradient[:-1]
+            gradient[-1, 0] = 0
             gradient += _PULL / len(hits) * change
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
             rate = _RATE * min(1, 2 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
             change -= rate * mean / (np.sqrt(square) + 1e-8)
-        return cls(start[:-1] + raw @ change[:-1], start[-1] + change[-1])
+        return cls(names, *current())
 
-    def scores(self, signals: Array) -> Array:
-        scores = np.empty(signals.shape[:2], np.float32)
-        _score(signals, self.weights, self.output, scores)
+    def scores(self, blocks: Sequence[Signals]) -> Array:
+        """Score shortlists from blocks of signals in any order, without copying them together."""
+        offered = [name for block in blocks for name in block.names]
+        if missing := set(self.signals).difference(offered):
+            raise EcocError(f"the model's ranker needs the signal {min(missing)!r}, which none of its parts gives")
+        weights = np.zeros((len(offered) + 1, _UNITS), np.float32)
+        weights[[*map(offered.index, self.signals), -1]] = self.weights
+        values = tuple(np.require(block.values, np.float32, ["C", "W"]) for block in blocks)
+        scores = np.empty(values[0].shape[:2], np.float32)
+        _score(values, weights, self.output, scores)
         return scores
 
     def apply(self, batch: Batch) -> None:

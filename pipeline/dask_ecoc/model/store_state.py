@@ -11,7 +11,8 @@ from datetime import datetime
 from typing import Literal
 
 from dask_ecoc.errors import InputError, StorageError
-from dask_ecoc.storage.documents import Document, StoreFiles
+from dask_ecoc.storage.documents import Document, DocumentFolder
+from dask_ecoc.storage.files import UNFINISHED
 
 FORMAT = 1
 STATES_KEPT = 100
@@ -67,17 +68,17 @@ class State(Document):
         return next((version for version in self.versions if version.number == number), None)
 
 
-def is_store(files: StoreFiles) -> bool:
+def is_store(files: DocumentFolder) -> bool:
     mark = files.read(_MARK, _Mark)
     if mark and mark.format > FORMAT:
         raise InputError(f"{files.url(_MARK)} has format {mark.format}, newer than this dask-ecoc reads: upgrade it")
     return mark is not None
 
 
-def create_store(files: StoreFiles) -> None:
+def create_store(files: DocumentFolder) -> None:
     """Make an empty folder a store. A folder with other files is refused, because retention deletes what it finds."""
     if not is_store(files):
-        found = [name for name in files.entries("") if not name.endswith(".draft")]
+        found = [name for name in files.entries("") if not name.endswith(UNFINISHED)]
         if found and not is_store(files):  # another run may have begun the store meanwhile
             raise InputError(f"{files.url('')} is neither a model store nor empty: it holds {found[0]}")
         files.create(_MARK, _Mark(format=FORMAT, token=uuid.uuid4().hex))
@@ -85,11 +86,11 @@ def create_store(files: StoreFiles) -> None:
         raise StorageError(f"the storage of {files.url('')} ignores conditional writes, which a model store needs")
 
 
-def read_state(files: StoreFiles) -> State:
+def read_state(files: DocumentFolder) -> State:
     return _latest(files)[1]
 
 
-def change_state(files: StoreFiles, change: Callable[[State], State]) -> State:
+def change_state(files: DocumentFolder, change: Callable[[State], State]) -> State:
     """Apply `change` atomically. It is called again whenever another writer came first, and raises to give up."""
     while True:
         number, state = _latest(files)
@@ -102,7 +103,7 @@ def change_state(files: StoreFiles, change: Callable[[State], State]) -> State:
                 return changed
 
 
-def _latest(files: StoreFiles) -> tuple[int, State]:
+def _latest(files: DocumentFolder) -> tuple[int, State]:
     if not (numbers := _numbers(files)):
         return 0, State()
     if not (state := files.read(_name(numbers[-1]), State)):
@@ -110,7 +111,7 @@ def _latest(files: StoreFiles) -> tuple[int, State]:
     return numbers[-1], state
 
 
-def _numbers(files: StoreFiles) -> list[int]:
+def _numbers(files: DocumentFolder) -> list[int]:
     stems = (name.removesuffix(".json") for name in files.entries("current"))
     return sorted(int(stem) for stem in stems if stem.isdecimal())
 
@@ -121,7 +122,7 @@ def _name(number: int) -> str:
 
 def resolve(url: str) -> str:
     """Return the current version's model folder if `url` is a model store, and otherwise `url` itself."""
-    files = StoreFiles(url)
+    files = DocumentFolder(url)
     if not is_store(files):
         return url
     state = read_state(files)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version as installed
 from typing import Any
 
-from dask_ecoc.dataset.inputs import Parsed, parse
-from dask_ecoc.errors import DamagedFileError, InputError
-from dask_ecoc.jobs.predict.job import open_model
-from dask_ecoc.jobs.predict.stages import SavedModel
+from dask_ecoc.dataset.inputs import Parsed, parse_inputs
+from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.jobs.saved_model import SavedModel, open_model
 from dask_ecoc.jobs.train import fit, save, warm_fit
 from dask_ecoc.model import folder
 from dask_ecoc.model.store_state import Version
@@ -21,9 +20,10 @@ from dask_ecoc.retraining.versions import Record, require_description
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.settings.reading import ReadOptions
-from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.storage.documents import DocumentFolder
+from dask_ecoc.version import __version__
 
-_LIBRARIES = ("dask-ecoc", "dask", "distributed", "numba", "numpy", "pyarrow", "scipy", "vowpalwabbit")
+_LIBRARIES = ("dask", "distributed", "numba", "numpy", "pyarrow", "scipy", "vowpalwabbit")
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Candidate:
     runner: Runner
     manifest: Manifest
     policy: StoreSettings
-    files: StoreFiles
+    files: DocumentFolder
     draft: Version
     current: Version | None
     record: Record | None  # the current version's
@@ -42,14 +42,10 @@ class Candidate:
 
     def read(self, sources: Sources, given: Given) -> Given:
         """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
-        train = parse(self.runner, sources["train"], self.manifest.input)
-        self.options = train.with_columns(self.manifest.input)
-        self.rows = {"train": train}
-        for role in filter(sources.get, ("validation", "test")):
-            options = self.options.after_training() if role == "test" else self.options
-            rows = self.rows[role] = parse(self.runner, sources[role], options)
-            if rows.layout != train.layout:
-                raise InputError(f"the {role} rows have {rows.layout}, but the training rows have {train.layout}")
+        inputs = parse_inputs(self.runner, sources, self.manifest.input)
+        self.options = inputs.options
+        roles = {"train": inputs.train, "validation": inputs.validation, "test": inputs.test}
+        self.rows = {role: rows for role, rows in roles.items() if rows}
         self._lap("parse")
         parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
         return given.model_copy(update={"parts": parts})
@@ -75,7 +71,8 @@ class Candidate:
             run=run,
             given=given,
             layout=str(self.rows["train"].layout),
-            libraries={"python": platform.python_version()} | {name: installed(name) for name in _LIBRARIES},
+            libraries={"python": platform.python_version(), "dask-ecoc": __version__}
+            | {name: installed(name) for name in _LIBRARIES},
             parent=self.current.number if self.current else None,
             rows=fitted.facts["rows"],
             classes=fitted.facts["classes"],
@@ -147,7 +144,8 @@ class Candidate:
 
     def _lap(self, name: str) -> None:
         now = time.perf_counter()
-        self.seconds[name], self._since = self.seconds.get(name, 0) + now - self._since, now
+        self.seconds[name] = self.seconds.get(name, 0) + now - self._since
+        self._since = now
 
 
 def _columns(model: SavedModel) -> dict[str, Any]:

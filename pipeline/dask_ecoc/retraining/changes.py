@@ -74,12 +74,12 @@ class Given(Document):
 
 def list_inputs(manifest: Manifest, run: str) -> Sources:
     """A file whose server gives no ETag or time is stamped with the run, so that it is always read again."""
-    roles = {"train": manifest.train, "validation": manifest.validation, "test": manifest.test}
-    roles["similarity"] = (manifest.model.similarity,) if manifest.model.similarity else ()
+    roles = manifest.inputs
+    if manifest.model.similarity:
+        roles["similarity"] = (manifest.model.similarity,)
     return {
         role: [Source(each.path, each.size, each.stamp or run) for each in list_sources(inputs)]
         for role, inputs in roles.items()
-        if inputs
     }
 
 

@@ -5,18 +5,18 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from dask_ecoc import __version__
 from dask_ecoc.errors import StorageError
 from dask_ecoc.model.store_state import Version
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.versions import StoredCheckpoint
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.storage.documents import DocumentFolder
+from dask_ecoc.version import __version__
 
 _FITTED = TypeAdapter(Fitted)
 
 
-def write_checkpoint(files: StoreFiles, version: Version, runner: Runner, fitted: Fitted) -> None:
+def write_checkpoint(files: DocumentFolder, version: Version, runner: Runner, fitted: Fitted) -> None:
     """The run's parsed rows are kept too, so that no later run parses those files again."""
     needed = {f"parse/{key}" for key, record in runner.records.items() if record.stage == "parse"}
 
@@ -29,7 +29,7 @@ def write_checkpoint(files: StoreFiles, version: Version, runner: Runner, fitted
     files.write(version.checkpoint, StoredCheckpoint(written_by=__version__, work=sorted(needed), fitted=stored))
 
 
-def read_checkpoint(files: StoreFiles, version: Version, work: str) -> tuple[Fitted, set[str]]:
+def read_checkpoint(files: DocumentFolder, version: Version, work: str) -> tuple[Fitted, set[str]]:
     """What was fitted, and the URLs of its files."""
     try:
         stored = files.read(version.checkpoint, StoredCheckpoint)

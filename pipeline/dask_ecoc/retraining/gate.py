@@ -3,8 +3,8 @@
 from typing import Any
 
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.jobs.predict.job import evaluate
-from dask_ecoc.jobs.predict.stages import SavedModel
+from dask_ecoc.jobs.evaluate.job import evaluate
+from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.retraining.gate_rows import pick_rows, used_draws
 from dask_ecoc.runtime.runner import Runner
 
@@ -22,7 +22,7 @@ def default_share(rows: int) -> float:
 def score(runner: Runner, models: dict[str, SavedModel], rows: dict[str, Parsed], share: float) -> Scores:
     """Metrics on the training input's held-back `share`, unless that has no rows, and on the test input, if any."""
     parts, validation = rows["train"].parts, rows["validation"].parts if "validation" in rows else []
-    used = runner.submit(used_draws, list(models.values()), validation, share)
+    used = runner.submit(used_draws, list(models.values()), validation, share).output
     groups = [parts[first : first + _PARTS_A_TASK] for first in range(0, len(parts), _PARTS_A_TASK)]
     picked = runner.result([runner.submit(pick_rows, group, used, share) for group in groups])
     judges = {"gate": Parsed([part for some in picked for part in some]), "test": rows.get("test", Parsed([]))}

@@ -1,14 +1,11 @@
 """Gate: pick the rows that neither of two versions was trained or calibrated on."""
 
-from typing import cast
-
 import numpy as np
 
 from dask_ecoc.dataset.census import weighted_rows
 from dask_ecoc.dataset.parse import DRAWS, RowFile, store_rows
-from dask_ecoc.jobs.predict.stages import SavedModel
+from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
@@ -18,10 +15,7 @@ from dask_ecoc.storage.work import Work, stage
 def used_draws(work: Work, models: list[SavedModel], validation: list[RowFile], share: float) -> File:
     """Draws within the gate's share that were used after all: as a class's one sure row, or for calibration."""
     used = [read_table(part.file)["draw"].to_numpy() for part in validation]
-    for model in models:
-        description = folder.read_description(model.url)
-        classes = folder.read_parts(model.url, description | {"parts": description["parts"][:1]})[0]
-        used.append(cast(Classes, classes).spared)
+    used += [folder.read_classes(model.url).spared for model in models]
     draws = np.concatenate(used)
     return work.write_fields(draws=np.unique(draws[draws < int(share * DRAWS)]))
 

@@ -18,7 +18,7 @@ import psutil
 
 from dask_ecoc.errors import RunInProgressError, StorageError
 from dask_ecoc.model.store_state import Holder, State, change_state, read_state
-from dask_ecoc.storage.documents import Document, StoreFiles
+from dask_ecoc.storage.documents import Document, DocumentFolder
 
 BEATS_PER_LEASE = 12
 
@@ -32,7 +32,7 @@ class _Heartbeat(Document):
 class Lease:
     """Held inside a `with` block. Entering raises RunInProgressError while another run lives."""
 
-    def __init__(self, files: StoreFiles, run: str, seconds: float) -> None:
+    def __init__(self, files: DocumentFolder, run: str, seconds: float) -> None:
         self._files = files
         namespace = Path("/proc/self/ns/pid")  # containers may share a host name, yet not see each other's processes
         self._holder = Holder(

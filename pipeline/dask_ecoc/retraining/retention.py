@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from dask_ecoc.model.store_state import State, Version
 from dask_ecoc.retraining.lease import Lease
 from dask_ecoc.retraining.summary import RUNS
-from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.storage.documents import DocumentFolder
 
 WORK = "work"
 SUMMARIES_KEPT = 1000
@@ -14,7 +14,7 @@ _FILES_PER_CHECK = 500
 
 
 def remove_old(
-    files: StoreFiles, lease: Lease, *, keep: int, grace: timedelta, work_of: Callable[[Version], Iterable[str]]
+    files: DocumentFolder, lease: Lease, *, keep: int, grace: timedelta, work_of: Callable[[Version], Iterable[str]]
 ) -> None:
     """Delete all but the current version, the newest `keep`, and those that a reader may have begun within `grace`.
 

@@ -18,7 +18,7 @@ from dask_ecoc.retraining.summary import RUNS, Summary
 from dask_ecoc.retraining.versions import Record, add_version, draft_version, read_record, verify_model, work_of
 from dask_ecoc.runtime.launch import prepare_workers
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
-from dask_ecoc.storage.documents import StoreFiles
+from dask_ecoc.storage.documents import DocumentFolder
 from dask_ecoc.storage.files import absolute
 from dask_ecoc.storage.secrets import redacted
 
@@ -32,7 +32,7 @@ INTERRUPTED = 130
 
 def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: Watch) -> None:
     """Fill in `summary` and store it, whatever happens. Raises NotPromotedError if the newest model does not serve."""
-    files, is_ours = StoreFiles(absolute(manifest.out)), False
+    files, is_ours = DocumentFolder(absolute(manifest.out)), False
     try:
         create_store(files)
         is_ours = True
@@ -58,7 +58,7 @@ def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: 
 class _Run:
     manifest: Manifest
     policy: StoreSettings
-    files: StoreFiles
+    files: DocumentFolder
     lease: Lease
     summary: Summary
     state: State
@@ -97,9 +97,11 @@ class _Run:
 
     def _learn(self, sources: Sources, given: Given, watch: Watch) -> None:
         prepare_workers(self.manifest.cluster)
+        from dask_ecoc.recipes.unused import refuse_unused
         from dask_ecoc.retraining.candidate import Candidate
         from dask_ecoc.runtime.cluster import cluster_runner
 
+        refuse_unused(self.manifest.model)
         version, draft = self.state.version(self.state.current), draft_version(self.files, self.summary.run)
         before = read_record(self.files, version) if version else None
         firsts = [listed[0].path for listed in sources.values()]

@@ -8,7 +8,7 @@ from dask_ecoc.errors import DamagedFileError, InputError
 from dask_ecoc.model.store_state import State, Version, change_state, is_store, read_state
 from dask_ecoc.retraining.changes import Given
 from dask_ecoc.retraining.lease import Lease
-from dask_ecoc.storage.documents import Document, StoreFiles
+from dask_ecoc.storage.documents import Document, DocumentFolder
 from dask_ecoc.storage.files import absolute, read_if_present, shown
 
 
@@ -39,20 +39,20 @@ class StoredCheckpoint(Document):
     fitted: dict[str, Any] | None
 
 
-def open_store(url: str) -> StoreFiles:
-    files = StoreFiles(absolute(url))
+def open_store(url: str) -> DocumentFolder:
+    files = DocumentFolder(absolute(url))
     if not is_store(files):
         raise InputError(f"{url} is not a model store; `ecoc run` makes one from a manifest with a [store] table")
     return files
 
 
-def draft_version(files: StoreFiles, run: str) -> Version:
+def draft_version(files: DocumentFolder, run: str) -> Version:
     """Name the next version. Its folder is this run's alone, and is rubbish until `add_version` lists it."""
     number = max((version.number for version in read_state(files).versions), default=0) + 1
     return Version(number=number, folder=f"versions/{number:04d}-{run}", created=datetime.now(UTC), verdict="rejected")
 
 
-def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record, *, promote: bool) -> State:
+def add_version(files: DocumentFolder, lease: Lease, draft: Version, record: Record, *, promote: bool) -> State:
     """List a version whose model is written. It is promoted only if the pointer still is where the run found it."""
     files.write(draft.record, record)
     files.flush(draft.folder)
@@ -67,14 +67,14 @@ def add_version(files: StoreFiles, lease: Lease, draft: Version, record: Record,
     return lease.change_state(add)
 
 
-def read_record(files: StoreFiles, version: Version) -> Record | None:
+def read_record(files: DocumentFolder, version: Version) -> Record | None:
     """None if it is missing or damaged, which must not stop every later run."""
     with suppress(DamagedFileError):
         return files.read(version.record, Record)
     return None
 
 
-def work_of(files: StoreFiles, version: Version) -> list[str]:
+def work_of(files: DocumentFolder, version: Version) -> list[str]:
     """A damaged checkpoint is of no use, so it has no claim on work files."""
     with suppress(DamagedFileError):
         if stored := files.read(version.checkpoint, StoredCheckpoint):
@@ -98,7 +98,7 @@ def verify_model(url: str) -> None:
     folder.read_parts(url, folder.read_description(url))
 
 
-def describe_versions(files: StoreFiles) -> list[dict[str, Any]]:
+def describe_versions(files: DocumentFolder) -> list[dict[str, Any]]:
     state, described = read_state(files), []
     for version in state.versions:
         line = version.model_dump(mode="json", include={"number", "created", "verdict"})
@@ -122,7 +122,7 @@ def rollback_target(state: State, number: int | None) -> Version:
     raise InputError(f"there is no version {number}; the store has {[each.number for each in state.versions]}")
 
 
-def make_current(files: StoreFiles, number: int) -> None:
+def make_current(files: DocumentFolder, number: int) -> None:
     """Move the pointer by hand. This takes no lease, so that a long run cannot delay an urgent rollback."""
     change_state(files, lambda state: _point_at(state, rollback_target(state, number)))
 

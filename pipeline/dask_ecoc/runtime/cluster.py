@@ -1,22 +1,23 @@
-"""Start a local cluster, or connect to an existing one."""
+"""Start a local cluster, or connect to an existing one, and give a runner on it."""
 
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, KilledWorker, LocalCluster, Nanny
+from distributed import Client, KilledWorker, LocalCluster, Nanny, get_worker
 from distributed.comm import CommClosedError
 from distributed.core import Status
 
 from dask_ecoc.errors import EcocError, InputError
 from dask_ecoc.runtime import launch
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.work_folders import passing_folder
 from dask_ecoc.runtime.worker_checks import WorkerChecks
 from dask_ecoc.settings.job import ClusterSettings
 
@@ -36,7 +37,7 @@ _LOCAL_CONFIG = {
 def cluster_runner(
     settings: ClusterSettings, work: str, reads: Sequence[str] = (), writes: Sequence[str] = ()
 ) -> Iterator[Runner]:
-    """An existing cluster's workers must reach `work`, the files in `reads` and the folders in `writes`."""
+    """Give a runner on a cluster. An existing one must reach `work`, the files `reads` and the folders `writes`."""
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if settings.scheduler:
@@ -48,9 +49,7 @@ def cluster_runner(
         stack.enter_context(_explaining(client))
         runner = Runner(work, client)
         if settings.scheduler:
-            checks = WorkerChecks(client, reads, [runner.work, *writes], runner.note)
-            checks()
-            runner.guards.append(checks)
+            _check_workers(runner, client, reads, writes)
         yield runner
 
 
@@ -116,3 +115,29 @@ def _local_cluster(settings: ClusterSettings) -> LocalCluster:
         scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
         silence_logs=logging.ERROR if os.environ.get("ECOC_DEBUG") else logging.CRITICAL,
     )
+
+
+@contextmanager
+def current_runner(work: str | os.PathLike[str] | None, threads: int) -> Iterator[Runner]:
+    """A runner on the current Dask client, or else on threads of this process. Its files are removed afterwards."""
+    client = _current_client()
+    with passing_folder(work) as url, closing(Runner(url, client, threads=threads)) as runner:
+        if client:
+            _check_workers(runner, client, reads=[], writes=[])
+        yield runner
+
+
+def _current_client() -> Client | None:
+    with suppress(ValueError):
+        get_worker()
+        return None  # as in a parallel grid search: tasks that waited for tasks could fill every worker
+    with suppress(ValueError):
+        return Client.current()
+    return None
+
+
+def _check_workers(runner: Runner, client: Client, reads: Sequence[str], writes: Sequence[str]) -> None:
+    """Check the workers of someone else's cluster now, and again while the runner waits."""
+    checks = WorkerChecks(client, reads, [runner.work, *writes], runner.note)
+    checks()
+    runner.guards.append(checks)

@@ -1,15 +1,23 @@
 """Hold each stage's estimated memory against what the workers have."""
 
 from math import ceil
+from typing import NamedTuple
 
 from distributed.system import MEMORY_LIMIT
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.recipes.shared.sizing import WORKER_BYTES, Shape, needs
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.settings.learning import Settings
+
+WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
 
 _USABLE = 0.95  # of its limit: a worker is restarted beyond this
+
+
+class Need(NamedTuple):
+    """The memory that one task of a stage needs, beyond WORKER_BYTES."""
+
+    size: int
+    remedy: str | None = None  # a change of settings that would lower it
 
 
 def task_room(runner: Runner) -> int:
@@ -17,21 +25,20 @@ def task_room(runner: Runner) -> int:
     return _room(*_tightest(runner))
 
 
-def require_room(runner: Runner, shape: Shape, settings: Settings) -> None:
-    """Refuse a run of which some stage would not fit."""
+def require_room(runner: Runner, needs: dict[str, Need], subject: str) -> None:
+    """Refuse a run of which some stage would not fit. `needs` is by stage, and `subject` describes the data."""
     limit, threads = _tightest(runner)
-    stage, need = max(needs(shape, settings).items(), key=lambda item: item[1])
-    if need <= _room(limit, threads):
+    stage, need = max(needs.items(), key=lambda item: item[1].size)
+    if need.size <= _room(limit, threads):
         return
-    enough = ceil((WORKER_BYTES + threads * need) / _USABLE / 1e8) / 10
-    remedies = ["use fewer workers", "raise --memory-limit", *["give each worker fewer threads"] * (threads > 1)]
-    if stage in ("statistics", "solve") or (stage in ("select", "experts", "blend") and shape.features > 256):
-        remedies.append("have fewer features (--compress)")
-    elif settings.recipe == "bch" and stage in ("train", "calibrate"):
-        remedies.append("have fewer columns (--columns)")
+    enough = ceil((WORKER_BYTES + threads * need.size) / _USABLE / 1e8) / 10
+    remedies = ["use fewer workers", "raise --memory-limit"]
+    if threads > 1:
+        remedies.append("give each worker fewer threads")
+    if need.remedy:
+        remedies.append(need.remedy)
     raise InputError(
-        f"{shape.rows:,} rows of {shape.features:,} features and {shape.classes:,} classes need workers of about "
-        f"{enough:g} GB for the {stage} stage, but a worker has {limit / 1e9:.2g} GB; "
+        f"{subject} need workers of about {enough:g} GB for the {stage} stage, but a worker has {limit / 1e9:.2g} GB; "
         f"{', '.join(remedies[:-1])} or {remedies[-1]}"
     )
 

@@ -1,43 +1,35 @@
 """Submit tasks to a Dask cluster, or to threads of this process, and account for them."""
 
 import concurrent.futures
+import inspect
 import pickle
 import socket
 import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, overload
 
-from dask_ecoc import __version__
 from dask_ecoc.errors import DamagedFileError, EcocError, StorageError
+from dask_ecoc.runtime.tasks import Pending, Task, keys_in, with_results
 from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.files import absolute
 from dask_ecoc.storage.secrets import redacted
-from dask_ecoc.storage.work import Work, forget, task_key
+from dask_ecoc.storage.work import Work, forget, stage_name, task_key
+from dask_ecoc.version import __version__
+
+if TYPE_CHECKING:  # prediction runs on threads, and should not wait for this import
+    from distributed import Client
 
 RETRY_SECONDS = (1, 3)  # pauses before a task that storage failed is tried again
 _REPAIRS_A_FILE = 2
 
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class Task:
-    """Stands for a task's result, or with `task[i]` and `task.field(name)` for a piece of it."""
-
-    key: str
-    path: tuple[int | str, ...] = ()
-
-    def __getitem__(self, index: int) -> "Task":
-        return Task(self.key, (*self.path, index))
-
-    def field(self, name: str) -> "Task":
-        return Task(self.key, (*self.path, name))
-
-    __iter__ = None  # the length is not known yet
+_Arguments = ParamSpec("_Arguments")
+_signature = cache(inspect.signature)
 
 
 @dataclass
@@ -59,32 +51,6 @@ class Record:
     outcome: Outcome | None = None
 
 
-def _replace_tasks(value: Any, replace: Callable[[Task], Any]) -> Any:
-    if isinstance(value, Task):
-        return replace(value)
-    if type(value) in (list, tuple):
-        return type(value)(_replace_tasks(item, replace) for item in value)
-    if isinstance(value, dict):
-        return {key: _replace_tasks(item, replace) for key, item in value.items()}
-    return value
-
-
-def _keys_in(value: Any) -> list[str]:
-    keys: dict[str, None] = {}
-    _replace_tasks(value, lambda task: keys.setdefault(task.key))
-    return list(keys)
-
-
-def _resolve(value: Any, results: dict[str, Any]) -> Any:
-    def piece(task: Task) -> Any:
-        result = results[task.key]
-        for step in task.path:
-            result = result[step] if isinstance(step, int) else getattr(result, step)
-        return result
-
-    return _replace_tasks(value, piece)
-
-
 def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
     """Run one task. The call comes pickled, so that Dask does not search its arguments for keys."""
     if release != __version__:  # a worker that joined after the checks
@@ -95,7 +61,7 @@ def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
         if outcome.error:
             return outcome
     url, function, args = pickle.loads(call)
-    args = _resolve(args, {key: outcome.value for key, outcome in zip(_keys_in(args), needed)})
+    args = with_results(args, {key: outcome.value for key, outcome in zip(keys_in(args), needed)})
     pauses = list(RETRY_SECONDS)
     while True:
         start = time.perf_counter()
@@ -116,10 +82,11 @@ def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
 
 
 class Runner:
-    """A task starts as soon as the tasks among its arguments have finished, and is skipped if it has a marker."""
+    """Runs tasks. One starts as soon as those among its arguments have finished, and is skipped if it has a marker."""
 
-    def __init__(self, work: str, client: Any = None, *, threads: int = 1) -> None:
-        self.work, self.client = absolute(work), client
+    def __init__(self, work: str, client: "Client | None" = None, *, threads: int = 1) -> None:
+        self.work = absolute(work)
+        self.client = client
         self.records: dict[str, Record] = {}
         self.awaited: list[str] = []
         self.notes: list[str] = []  # warnings and remarks for the user
@@ -129,40 +96,53 @@ class Runner:
         self._failure: BaseException | None = None
         self._attempt = uuid.uuid4().hex[:8]  # keeps Dask from answering with a result that it remembers
 
-    def submit(self, function: Any, *args: Any) -> Task:
-        """Schedule `function(work, *args)`, a `@stage`. Tasks in the arguments become their results."""
-        key = task_key(self.work, function, args)
+    def submit(
+        self,
+        function: Callable[Concatenate[Work, _Arguments], _Result],
+        /,
+        *args: _Arguments.args,
+        **kwargs: _Arguments.kwargs,
+    ) -> Task[_Result]:
+        """Schedule a `@stage` function. Another task's `output` among the arguments becomes that task's result."""
+        bound = _signature(function).bind(None, *args, **kwargs)  # None holds the place of `work`
+        bound.apply_defaults()
+        arguments = bound.args[1:]
+        key = task_key(self.work, function, arguments)
         if key not in self.records:
-            needs = _keys_in(args)
-            call = pickle.dumps((f"{self.work}/{function.stage}/{key}", function, args))
-            futures = [self.records[need].future for need in needs]
-            if self._threads:  # first in, first out, so a task only ever waits for one that has started
-                future = self._threads.submit(lambda: _execute(__version__, call, *(each.result() for each in futures)))
-            else:
-                name = f"{function.stage}-{key}{self._attempt}"
-                future = self.client.submit(
-                    _execute, __version__, call, *futures, key=name, priority=-len(self.records)
-                )
-            record = self.records[key] = Record(function.stage, needs, len(self.awaited), future)
+            stage, needs = stage_name(function), keys_in(arguments)
+            call = pickle.dumps((f"{self.work}/{stage}/{key}", function, arguments))
+            future = self._start(f"{stage}-{key}", call, [self.records[need].future for need in needs])
+            record = self.records[key] = Record(stage, needs, len(self.awaited), future)
             future.add_done_callback(lambda _: self._finish(key, record))
         return Task(key)
 
+    @overload
+    def result(self, value: Task[_Result]) -> _Result: ...  # type: ignore[overload-overlap]
+    @overload
+    def result(self, value: list[Task[_Result]]) -> list[_Result]: ...  # type: ignore[overload-overlap]
+    @overload
+    def result(self, value: Pending[_Result]) -> _Result: ...
     def result(self, value: Any) -> Any:
-        """Wait, and give `value` with results in place of its tasks. Fails as soon as any task at all has failed."""
-        records = {key: self.records[key] for key in _keys_in(value)}
+        """Wait for the tasks and outputs in `value`, and give it with their results in their place.
+
+        Fails as soon as any task at all has failed.
+        """
+        records = {key: self.records[key] for key in keys_in(value)}
         for record in records.values():
             while not self._await(record):
                 pass
         if self._failure:
             raise self._failure
         self.awaited += records
-        return _resolve(value, {key: record.outcome.value for key, record in records.items() if record.outcome})
+        return with_results(value, {key: record.outcome.value for key, record in records.items() if record.outcome})
 
-    def reduce(self, merge: Any, tasks: Sequence[Any], *args: Any, fan_in: int = 16) -> list[Any]:
-        """Apply `merge(work, some results, *args)` in a fixed tree, until at most `fan_in` results are left."""
-        while len(tasks) > fan_in:
-            tasks = [self.submit(merge, list(tasks[i : i + fan_in]), *args) for i in range(0, len(tasks), fan_in)]
-        return list(tasks)
+    def reduce(
+        self, merge: Callable[[Work, list[_Result]], _Result], outputs: list[Pending[_Result]], fan_in: int = 16
+    ) -> list[Pending[_Result]]:
+        """Merge results in a fixed tree, until at most `fan_in` are left."""
+        while len(outputs) > fan_in:
+            outputs = [self.submit(merge, outputs[i : i + fan_in]).output for i in range(0, len(outputs), fan_in)]
+        return outputs
 
     def repairing(self, pipeline: Callable[[], _Result]) -> _Result:
         """Run a pipeline. When a work file proves damaged, redo the task that wrote it and go on."""
@@ -183,7 +163,8 @@ class Runner:
         with self._changed:
             finished = {key: record for key, record in self.records.items() if record.outcome}
             dropped = [record for key, record in self.records.items() if key not in finished]
-            self.records, self._failure = finished, None
+            self.records = finished
+            self._failure = None
         for record in dropped:
             record.future.cancel()
         self._attempt = uuid.uuid4().hex[:8]
@@ -208,6 +189,14 @@ class Runner:
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
 
+    def _start(self, name: str, call: bytes, needed: list[Any]) -> Any:
+        """Hand a pickled call to the cluster or to a thread, and give its future."""
+        if self.client:
+            priority = -len(self.records)
+            return self.client.submit(_execute, __version__, call, *needed, key=name + self._attempt, priority=priority)
+        assert self._threads  # first in, first out, so a task only ever waits for one that has started
+        return self._threads.submit(lambda: _execute(__version__, call, *(each.result() for each in needed)))
+
     def _abandon(self) -> None:
         self.drop_unfinished()
         self.records, self.awaited = {}, []
@@ -227,5 +216,6 @@ class Runner:
             failure = error
         with self._changed:
             if self.records.get(key) is record:
-                record.outcome, self._failure = None if failure else outcome, self._failure or failure
+                record.outcome = None if failure else outcome
+                self._failure = self._failure or failure
             self._changed.notify_all()

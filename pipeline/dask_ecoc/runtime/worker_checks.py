@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from distributed import Client
 
-from dask_ecoc import __version__
 from dask_ecoc.errors import EcocError, StorageError
 from dask_ecoc.storage import files
+from dask_ecoc.version import __version__
 
 MOST_SECONDS_WITHOUT_WORKERS = 900
 _SECONDS_BETWEEN_LOOKS = 3

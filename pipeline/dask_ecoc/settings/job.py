@@ -35,3 +35,9 @@ class Job(Frozen):
     input: ReadOptions = ReadOptions()
     model: Settings = Settings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @property
+    def inputs(self) -> dict[str, tuple[str, ...]]:
+        """The labelled inputs that were given, by their role."""
+        roles = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {role: paths for role, paths in roles.items() if paths}

@@ -7,18 +7,6 @@ from pydantic import Field, PositiveInt, model_validator
 from dask_ecoc.settings.checking import Frozen
 from dask_ecoc.settings.limits import MAX_COLUMNS
 
-_RECIPE_ONLY = {
-    "bch": ("code", "columns", "similarity", "learner", "loss", "decoding", "estimator"),
-    "grouped": ("segments", "partitions", "class_balance"),
-}
-
-_STREAMING = ("sgd", "vw")
-_LEARNER_ONLY = {
-    ("passes", "rate", "loss"): _STREAMING,
-    ("members", "voting"): ("fisher-ensemble",),
-    ("dimension",): ("fisher", "kernel-fisher", "fisher-ensemble", "bound-minimiser"),
-}
-
 
 class Settings(Frozen):
     """What is learned. A default of None is chosen from the data."""
@@ -37,7 +25,7 @@ class Settings(Frozen):
         default=None, description="Project features at random to this many dimensions, or 'auto'."
     )
     projection: Literal["gaussian", "sign", "achlioptas", "very-sparse"] = Field(
-        default="gaussian", description="Entries of the random projection."
+        default="gaussian", description="Entries of the random projection, with --compress or a Fisher learner."
     )
     segments: int | None = Field(
         default=None, ge=1, le=64, description="grouped: number of groupings, each with its columns."
@@ -46,7 +34,7 @@ class Settings(Frozen):
         default=None,
         ge=1,
         le=1024,
-        description="grouped: pieces that each step is cut into; more keep more workers busy.",
+        description="Pieces that each step is cut into; more keep more workers busy.",
     )
     class_balance: float = Field(
         default=0.5,
@@ -76,32 +64,15 @@ class Settings(Frozen):
     estimator: Any = Field(default=None, exclude=True)  # a scikit-learn classifier as the column learner; Python only
 
     @property
-    def in_memory(self) -> bool:
-        """Whether the columns' learner needs all rows at once."""
-        return self.estimator is not None or self.learner not in _STREAMING
-
-    @property
-    def stepwise(self) -> bool:
-        """Whether the columns are asked for in a way that the dense path's one solve cannot give."""
-        return not self.in_memory and (self.learner, self.loss, self.decoding) != ("sgd", "squared", "soft")
+    def given(self) -> set[str]:
+        """The names of the settings that the user gave, even if at their defaults."""
+        return {name for name in self.model_fields_set if getattr(self, name) is not None}
 
     @model_validator(mode="after")
-    def _nothing_is_ignored(self) -> Self:
-        for recipe, names in _RECIPE_ONLY.items():
-            for name in names:
-                if self.recipe != recipe and getattr(self, name) != type(self).model_fields[name].default:
-                    raise ValueError(f"{name} applies to the {recipe} recipe only")
+    def _no_contradiction(self) -> Self:
+        """Refuse values that exclude each other. Which settings apply at all is for each recipe to say."""
         if self.estimator is not None and self.learner != "sgd":
             raise ValueError("estimator takes the place of learner, so give only one of them")
-        for names, learners in _LEARNER_ONLY.items():
-            for name in names:
-                applies = self.learner in learners and self.estimator is None
-                if not applies and getattr(self, name) != type(self).model_fields[name].default:
-                    raise ValueError(f"{name} applies only when the learner is {' or '.join(learners)}")
         if self.assignment == "tree" and self.recipe != "grouped":
             raise ValueError("assignment 'tree' applies to the grouped recipe only")
-        if self.columns and self.code not in ("bch", "random"):
-            raise ValueError(f"columns cannot be set: the class count fixes the length of the {self.code} code")
-        if (self.assignment or self.similarity) and self.code not in ("bch", "simplex"):
-            raise ValueError(f"assignment and similarity do not apply to the {self.code} code")
         return self

@@ -24,12 +24,10 @@ from dask_ecoc.kernels.arrays import (
 )
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.simd import prefetch
-from dask_ecoc.parts import SHORTLIST, Batch, Part
-from dask_ecoc.recipes.grouped.signals import CHANNELS
 
 CENTROID, PEAK, EXPERT = range(3)
-_SUMS = 6
-SIGNALS = _SUMS * CHANNELS + 3  # the last are the code's score, the class's size and the row's length
+MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")  # what `Profiles.match` measures
+_SUMS = len(MATCHES)
 _AHEAD = 4
 
 
@@ -129,10 +127,9 @@ def _copy_classes(source_starts: Array, source: Array, wanted: Array, places: Ar
 
 
 @dataclass(eq=False)
-class Profiles(Part):
+class Profiles:
     """A table of all classes, or a block of some of them."""
 
-    kind = "profiles"
     width: int
     classes: Array  # the number of each class here, ascending
     sizes: Array  # by class: rows in the training input
@@ -193,25 +190,14 @@ class Profiles(Part):
         values = self.values[entries, column] * np.repeat(self.scales[span, column], np.diff(starts))
         return sparse(starts - starts[0], self.features[entries].copy(), values, self.width)
 
-    def match(self, rows: Sparse, classes: Array, spare: int = 0) -> Array:
-        """Sums for each row, class listed for it, and part of the row; then `spare` zeros.
+    def match(self, rows: Sparse, classes: Array) -> Array:
+        """Match rows with the classes listed for them: rows by classes by (the row's parts times MATCHES).
 
         `rows` may hold each row in several consecutive parts. A part's sums are its dot products with the centroid, the
         peaks and the expert; its square and the share of its features that the class has; and its whole square.
         """
         parts, slots = rows.shape[0] // len(classes), np.zeros(max(self.width, rows.shape[1]), np.uint32)
-        found = np.zeros((classes.size, _SUMS * parts + spare), np.float32)
+        found = np.zeros((classes.size, _SUMS * parts), np.float32)
         table, pairs = (self.starts, self.features, self.values), places_by_key(classes.ravel(), len(self.classes))
         _match(table, self.scales, csr(rows), parts, *pairs, slots, found)
         return found.reshape(*classes.shape, -1)
-
-    @property
-    def row_bytes(self) -> int:
-        return 4 * SIGNALS * 2 * SHORTLIST
-
-    def apply(self, batch: Batch) -> None:
-        signals = batch.signals = self.match(batch.by_channel, batch.classes, spare=3)
-        # A held-out row never belongs to a class of one row. The blend must not learn that such classes cannot win.
-        sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
-        lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
-        signals[:, :, -3:] = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)

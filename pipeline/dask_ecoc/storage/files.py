@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
@@ -63,6 +63,7 @@ def shown(url: str) -> str:
 
 @contextmanager
 def _reaching(url: str, verb: str) -> Iterator[tuple[AbstractFileSystem, str]]:
+    """Locate a URL, and turn any failure of its storage inside the block into a StorageError."""
     try:
         yield locate(url)
     except (EcocError, MemoryError):
@@ -72,38 +73,75 @@ def _reaching(url: str, verb: str) -> Iterator[tuple[AbstractFileSystem, str]]:
 
 
 @contextmanager
-def replacing(url: str) -> Iterator[IO[bytes]]:
-    """A file to write, which readers see whole or not at all."""
+def replacing(url: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file for writing, so that readers see it whole or not at all. A `durable` one survives a power cut."""
     with _reaching(url, "write") as (filesystem, path):
-        if not isinstance(filesystem, LocalFileSystem):
-            remote = filesystem.open(path, "wb", autocommit=False)
-            try:
-                with remote:
-                    yield remote
-            except BaseException:
-                remote.discard()
-                raise
-            remote.commit()
-            return
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        draft = f"{os.path.dirname(path)}/.{uuid.uuid4().hex}{UNFINISHED}"
-        try:
-            with open(draft, "wb") as file:
+        if isinstance(filesystem, LocalFileSystem):
+            with _drafting(path, os.replace, durable=durable) as file:
                 yield file
-            os.replace(draft, path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
+            return
+        remote = filesystem.open(path, "wb", autocommit=False)
+        try:
+            with remote:
+                yield remote
+        except BaseException:
+            remote.discard()
+            raise
+        remote.commit()
 
 
-def write(url: str, *chunks: Bytes) -> None:
+@contextmanager
+def _drafting(path: str, publish: Callable[[str, str], None], *, durable: bool) -> Iterator[IO[bytes]]:
+    """Write a local file under a hidden name, and then have `publish(draft, path)` give it its own."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = f"{os.path.dirname(path)}/.{uuid.uuid4().hex}{UNFINISHED}"
+    try:
+        with open(draft, "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        publish(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+def write(url: str, *chunks: Bytes, durable: bool = False) -> None:
+    """Write or replace a file in one atomic step."""
     with _reaching(url, "write") as (filesystem, path):
         if filesystem.async_impl and sum(map(len, chunks)) <= _ONE_REQUEST_BYTES:  # an object store: atomic as it is
             filesystem.pipe_file(path, b"".join(chunks))
             return
-    with replacing(url) as file:
+    with replacing(url, durable=durable) as file:
         for chunk in chunks:
             file.write(chunk)
+
+
+def create(url: str, content: bytes) -> bool:
+    """Write a durable file unless it exists, in one atomic step. Return whether the file now holds `content`."""
+    with _reaching(url, "write") as (filesystem, path):
+        try:
+            if isinstance(filesystem, LocalFileSystem):
+                with _drafting(path, os.link, durable=True) as file:  # a link, unlike a rename, needs a free name
+                    file.write(content)
+            else:
+                filesystem.pipe_file(path, content, mode="create")
+        except OSError:
+            # Servers word a lost race differently, and a write whose answer was lost collides with its own retry.
+            found = read_if_present(url)
+            if found is None:
+                raise
+            return found == content
+    return True
+
+
+def flush(url: str) -> None:
+    """Have a written file survive a power cut. An object store promises that of every finished write."""
+    with _reaching(url, "write") as (filesystem, path):
+        if isinstance(filesystem, LocalFileSystem):
+            with open(path, "rb+") as file:
+                os.fsync(file.fileno())
 
 
 def read_if_present(url: str) -> bytes | None:
@@ -123,6 +161,29 @@ def names_in(url: str) -> list[str]:
     with _reaching(url, "list") as (filesystem, path), suppress(FileNotFoundError):
         return [name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
     return []
+
+
+def files_below(url: str) -> list[str]:
+    """Every file in a folder and its subfolders, by its name relative to the folder, sorted."""
+    with _reaching(url, "list") as (filesystem, path):
+        return sorted(name.removeprefix(f"{path}/") for name in filesystem.find(path))
+
+
+def remove_files(folder: str, names: Sequence[str]) -> None:
+    """Delete files below a folder, and the subfolders that this leaves empty."""
+    if not names:
+        return
+    with _reaching(folder, "remove files of") as (filesystem, root):
+        paths = [f"{root.rstrip('/')}/{name}" for name in names]
+        if not isinstance(filesystem, LocalFileSystem):
+            filesystem.rm(paths)
+            return
+        for path in paths:
+            with suppress(FileNotFoundError):
+                os.remove(path)
+        for parent in set(map(os.path.dirname, paths)):
+            with suppress(OSError):
+                os.removedirs(parent)
 
 
 def remove(url: str) -> None:

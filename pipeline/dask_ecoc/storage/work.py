@@ -14,32 +14,38 @@ import pyarrow as pa
 import xxhash
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from dask_ecoc import __version__
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import Bytes, File
 from dask_ecoc.storage.packing import pack_fields, pack_table
 from dask_ecoc.storage.secrets import redacted
+from dask_ecoc.version import __version__
 
 MARKER = "marker.json"
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def stage(name: str, version: int = 1) -> Callable[[_Function], _Function]:
-    """Mark `function(work, *args)` as a task. Raise the version whenever what it writes or returns changes.
+def stage(name: str) -> Callable[[_Function], _Function]:
+    """Mark `function(work, *args)` as a task.
 
     It must be deterministic, and its annotated return type must be one that pydantic can store as JSON.
     """
 
     def mark(function: Any) -> Any:
-        function.stage, function.version = name, version
+        function.stage = name
         return function
 
     return mark
 
 
+def stage_name(function: Any) -> str:
+    """The name that `@stage` gave a function. Tasks are counted, and their files kept, by it."""
+    return str(function.stage)
+
+
 def task_key(work: str, function: Any, args: Sequence[Any]) -> str:
-    identity = (work, __version__, function.__module__, function.__name__, function.version, _identity(args))
+    """Name a task by a hash of all that decides its result: the package's version, the function and its arguments."""
+    identity = (work, __version__, function.__module__, function.__name__, _identity(args))
     return xxhash.xxh3_128_hexdigest(repr(identity).encode())
 
 

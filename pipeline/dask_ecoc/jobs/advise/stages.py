@@ -39,4 +39,4 @@ def compare(work: Work, before: list[File], after: list[File]) -> Loss:
 
 
 def _first_is_right(listed: list[File]) -> Array:
-    return np.concatenate([each["listed"][:, 0] == each["classes"] for each in map(read_fields, listed)])
+    return np.concatenate([each["hits"][:, 0] for each in map(read_fields, listed)])

@@ -4,10 +4,9 @@ The bounds hold for every model of a class at once, on any independent sample. O
 weights were all fixed without that sample, so they can define the class. The exact interval is always far tighter.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +20,12 @@ from dask_ecoc.codes.word_decoder import WordDecoder
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, spans
 from dask_ecoc.kernels.heaps import hardened
-from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.classes import UNKNOWN
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.scorer import LinearScorer
-from dask_ecoc.parts import Batch, Part, apply_parts, batch_rows
-from dask_ecoc.recipes.whole_data.scorers import AffineScorer
+from dask_ecoc.parts import Batch, apply_parts, batch_rows
+from dask_ecoc.recipes.compressed.compressor import Compressor
+from dask_ecoc.recipes.whole_data.scorers import AffineScorer, KernelMap
 
 DELTA = 0.05
 
@@ -37,36 +38,49 @@ _MOST_WORDS_TO_COMPARE = 8192
 class DecodedColumns:
     """A model that decodes linear columns by a code without zeros."""
 
-    before: Sequence[Part]  # from the classes to the scorer
+    parts: ModelParts
     scorer: LinearScorer | AffineScorer
     decoder: WordDecoder | MatrixDecoder
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> Self | None:
-        for place, (scorer, decoder) in enumerate(pairwise(parts)):
-            if isinstance(scorer, LinearScorer | AffineScorer) and (
-                isinstance(decoder, WordDecoder) or (isinstance(decoder, MatrixDecoder) and decoder.words.all())
-            ):
-                return cls(parts[: place + 1], scorer, decoder)
-        return None
+    def of(cls, parts: ModelParts) -> Self | None:
+        scorer = parts.find(LinearScorer) or parts.find(AffineScorer)
+        decoder = parts.find(WordDecoder) or parts.find(MatrixDecoder)
+        if scorer is None or decoder is None or (isinstance(decoder, MatrixDecoder) and not decoder.words.all()):
+            return None
+        return cls(parts, scorer, decoder)
 
     def measure(self, rows: pa.Table) -> tuple[Array, float]:
-        """Each row's agreement if decoding is hard, or else its margin; and the longest row that the columns met."""
-        parts, truth = [*self.before, self.decoder], cast(Classes, self.before[0]).numbers(rows["label"])
-        values, radius, step = np.zeros(len(rows)), 0.0, batch_rows(parts)
+        """Give each row's agreement if decoding is hard, or else its margin; and the greatest length of a row."""
+        parts = [self.parts.featuriser, *self.parts.scorers]
+        truth = self.parts.classes.numbers(rows["label"])
+        values = np.zeros(len(rows))
+        radius = 0.0
+        step = batch_rows(parts)
         for first in range(0, len(rows), step):
-            batch, own = apply_parts(parts, Batch(rows.slice(first, step), shortlist=2)), truth[first : first + step]
+            some = slice(first, first + step)
+            batch = apply_parts(parts, Batch(rows[some], shortlist=2))
             outputs = hardened(batch.outputs) if self.decoder.hard else batch.outputs
-            values[first : first + step] = np.einsum("ij,ij->i", outputs, self.decoder.words_of(own))
+            values[some] = np.einsum("ij,ij->i", outputs, self.decoder.words_of(truth[some]))
             if not self.decoder.hard:
-                values[first : first + step] -= np.where(batch.classes[:, 0] == own, *batch.scores.T[::-1])
+                best, second = batch.scores.T
+                values[some] -= np.where(batch.classes[:, 0] == truth[some], second, best)
             radius = max(radius, float(row_norms(batch.features).max()))
         return np.where(truth == UNKNOWN, -self.decoder.columns, values), radius
 
+    @property
+    def _unit_rows(self) -> bool:
+        """Whether the columns meet rows as the sparse featuriser leaves them, at unit length."""
+        featuriser = self.parts.featuriser
+        is_mapped = self.parts.find(Compressor) or self.parts.find(KernelMap)
+        return isinstance(featuriser, SparseFeaturiser) and not featuriser.layout.numbers and not is_mapped
+
     def bound(self, values: Array, longest: float) -> Bound:
-        """From the results of `measure` on all rows."""
-        columns, (least, most), (norms, features) = self.decoder.columns, self.distances(), self._norms()
-        rows, delta = len(values), DELTA / _LEVELS
+        """Bound the error, from the results of `measure` on all rows."""
+        columns, rows = self.decoder.columns, len(values)
+        least, most = self.distances()
+        norms, features = self._norms()
+        delta = DELTA / _LEVELS
         if self.decoder.hard:
             complexity = bounds.sign_complexity(vc_dimension=features + 1, rows=rows).value
             return _best(
@@ -75,8 +89,9 @@ class DecodedColumns:
                 )
                 for level in columns - least * np.arange(_LEVELS) / _LEVELS
             )
-        unit_rows = isinstance(self.before[-2], SparseFeaturiser) and not len(self.before[-2].mean)
-        radius, norm, bias = 1.0 if unit_rows else longest, float(norms.max()), float(np.abs(self.scorer.biases).max())
+        radius = 1.0 if self._unit_rows else longest
+        norm = float(norms.max())
+        bias = float(np.abs(self.scorer.biases).max())
         complexity = bounds.affine_complexity(weight_norm=norm, bias=bias, radius=radius, rows=rows).value
         best = _best(
             bounds.soft_decoding_error(
@@ -84,7 +99,7 @@ class DecodedColumns:
             )
             for level in 2 * most * (norm * radius + bias or 1) / 2.0 ** np.arange(_LEVELS)
         )
-        return best if unit_rows else best.as_estimate("that no row can be longer than the longest of these")
+        return best if self._unit_rows else best.as_estimate("that no row can be longer than the longest of these")
 
     def distances(self) -> tuple[int, int]:
         """Limits below and above the Hamming distance between two classes' words."""

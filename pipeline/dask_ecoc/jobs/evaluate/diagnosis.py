@@ -1,18 +1,17 @@
 """Where a model goes wrong: the classes that it confuses, and the columns that err."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.codes.matrix_decoder import MatrixDecoder
-from dask_ecoc.codes.word_decoder import WordDecoder
+from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.parts import Batch, Part, apply_parts
-from dask_ecoc.recipes.grouped.decoder import GroupDecoder
 
 _KEPT_PAIRS = 100_000  # at each merge; only beyond this can a count come out too low
 _LISTED_PAIRS = 20
@@ -48,16 +47,17 @@ def commonest_confusions(pairs: pa.Table, classes: Classes) -> list[dict[str, An
     ]
 
 
-def column_tally(parts: list[Part], batch: Batch, truth: Array) -> Array:
-    """2 by columns: the rows whose class has a sign in the column, and those whose output has the other sign.
+def column_tally(parts: Iterable[Part], batch: Batch, truth: Array) -> Array:
+    """Count, for each column, the rows whose class has a sign in it, and those whose output has the other sign.
 
-    It has no columns if the model's decoder has no fixed codewords.
+    The result is 2 by columns. It has no columns if the model's decoder has no fixed codewords.
     """
-    for place, part in enumerate(parts):
-        if isinstance(part, GroupDecoder | MatrixDecoder | WordDecoder):
-            known = truth != UNKNOWN
-            words, outputs = part.words_of(truth[known]), apply_parts(parts[:place], batch).outputs[known]
-            if isinstance(part, GroupDecoder):  # each segment's outputs are padded
-                outputs = np.hstack([each[:, : len(part.masks)] for each in np.hsplit(outputs, part.messages.shape[1])])
-            return np.array([(words != 0).sum(axis=0), ((words != 0) & (words * outputs <= 0)).sum(axis=0)])
-    return np.zeros((2, 0), int)
+    parts = list(parts)
+    decoder = next((part for part in parts if isinstance(part, CodeDecoder)), None)
+    if decoder is None:
+        return np.zeros((2, 0), int)
+    apply_parts(takewhile(lambda part: part is not decoder, parts), batch)
+    known = truth != UNKNOWN
+    words = decoder.words_of(truth[known])
+    outputs = decoder.column_outputs(batch.outputs[known])
+    return np.array([(words != 0).sum(axis=0), ((words != 0) & (words * outputs <= 0)).sum(axis=0)])

@@ -1,23 +1,22 @@
 """Evaluate: tally a model's answers on each part of an input, and add the tallies up."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.dataset.parse import RowFile
-from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
-from dask_ecoc.jobs.predict.stages import SavedModel, model_parts
+from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.model import Ranking, rank
 from dask_ecoc.parts import Batch, Part, batch_rows
-from dask_ecoc.recipes.shared.calibration import shortlists
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
@@ -35,16 +34,18 @@ class Tallied:
 @stage("evaluate")
 def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -> Tallied:
     parts, rows = model_parts(model), read_table(part.file)
-    classes = cast(Classes, parts[0])
-    truth, sample = classes.numbers(rows["label"]), _sample(parts, len(rows))
+    classes = parts.classes
+    truth = classes.numbers(rows["label"])
+    sample = _sample(parts, len(rows))
     columns = diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample])
     return _write(work, truth, rank(parts, rows, TOP), len(classes), columns, _examples(rows, rows_before))
 
 
 @stage("evaluate")
 def tally_shard(work: Work, part_files: list[File], shard: Shard, most_rows: int, class_count: int) -> Tallied:
-    """The first rows of a validation shard, through the parts that follow the featuriser."""
-    parts, rows = [load_part(file) for file in part_files], shard.read().take(slice(most_rows))
+    """Tally the first rows of a validation shard, through the parts that follow the featuriser."""
+    parts = [load_part(file) for file in part_files]
+    rows = shard.read().take(slice(most_rows))
     listed = [(each.classes[:, :TOP], each.probabilities[:, :TOP]) for each in shortlists(parts, rows, class_count)]
     classes, probabilities = map(np.concatenate, zip(*listed))
     sample = rows.take(_sample(parts, len(classes)))
@@ -60,14 +61,15 @@ def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
 
 @stage("evaluate")
 def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> dict[str, Any]:
-    (tally, (rows, wrong), pairs), classes = _merged(tallies), cast(Classes, model_parts(model)[0])
+    tally, (rows, wrong), pairs = _merged(tallies)
+    classes = model_parts(model).classes
     return tally.metrics(classes.counts) | {
         "confusions": diagnosis.commonest_confusions(pairs, classes),
         "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
     }
 
 
-def _sample(parts: list[Part], rows: int) -> Array:
+def _sample(parts: Iterable[Part], rows: int) -> Array:
     return np.linspace(0, rows - 1, min(rows, _COLUMN_ROWS, batch_rows(parts))).round().astype(int)
 
 

@@ -1,33 +1,22 @@
 """Decode: a saved model's predictions, one part of the input at a time."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dask_ecoc.dataset.parse import RowFile
-from dask_ecoc.errors import StorageError
 from dask_ecoc.jobs.predict.outputs import write_predictions
+from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.model import Ranking, rank
-from dask_ecoc.parts import Part
-from dask_ecoc.storage import files
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
 
 _ANSWERS_A_FILE = 1 << 19  # bounds memory, whatever `top` and the labels' length
-
-
-@dataclass(frozen=True)
-class SavedModel:
-    url: str
-    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -39,25 +28,20 @@ class Predicted:
     unseen_features: int
 
 
-@lru_cache(maxsize=1)
-def model_parts(model: SavedModel) -> list[Part]:
-    description = folder.read_description(model.url)
-    if folder.fingerprint(description) != model.fingerprint:
-        raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
-    return folder.read_parts(model.url, description)
-
-
 @stage("decode")
 def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float) -> Predicted:
-    """A row whose best answer is less likely than `min_probability` gets empty lists."""
-    parts, rows, step = model_parts(model), read_table(part.file), _ANSWERS_A_FILE // top
+    """Predict one part. A row whose best answer is less likely than `min_probability` gets empty lists."""
+    parts = model_parts(model)
+    rows = read_table(part.file)
+    step = _ANSWERS_A_FILE // top
     written, unanswered, unseen = [], 0, 0
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
         ranking = rank(parts, piece, top)
         answered = ranking.probabilities[:, 0] >= min_probability
-        pq.write_table(_answers(piece, ranking, answered, cast(Classes, parts[0])), sink := pa.BufferOutputStream())
+        pq.write_table(_answers(piece, ranking, answered, parts.classes), sink := pa.BufferOutputStream())
         written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
-        unanswered, unseen = unanswered + int(np.count_nonzero(~answered)), unseen + ranking.unseen_features
+        unanswered += int(np.count_nonzero(~answered))
+        unseen += ranking.unseen_features
     return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen)
 
 
@@ -70,4 +54,5 @@ def _answers(rows: pa.Table, ranking: Ranking, answered: Array, classes: Classes
 
 @stage("save")
 def save_predictions(work: Work, parts: list[File], url: str, top: int, with_ids: bool, attempt: str) -> None:
+    """Copy answers out of the work folder. `attempt` is new in each run, since the destination may be gone."""
     write_predictions(parts, url, top, with_ids)

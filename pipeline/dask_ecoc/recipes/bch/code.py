@@ -1,114 +1,102 @@
-"""Assign: build the code, and give each class, or each group of classes, its word."""
+"""Assign: build the code that the settings name, and give each class its word."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from math import comb
 
 import numpy as np
 
-from dask_ecoc.codes import matrices
-from dask_ecoc.codes.bch import bch_code, simplex_code
-from dask_ecoc.codes.greedy import Similarity, against_random, greedy_messages, random_messages
+from dask_ecoc.codes.bch import bch_code, default_length, simplex_code, simplex_length
+from dask_ecoc.codes.greedy import Similarity
+from dask_ecoc.codes.matrices import all_pairs, check_size, one_vs_all, random_code
 from dask_ecoc.codes.matrix_decoder import MatrixDecoder
 from dask_ecoc.codes.word_decoder import WordDecoder
+from dask_ecoc.dataset.data import Data
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
-from dask_ecoc.recipes.grouped.decoder import GroupDecoder
-from dask_ecoc.recipes.shared.profiles import Edges, read_sketches
+from dask_ecoc.recipes.bch.similarity import Edges, given_edges
+from dask_ecoc.recipes.shared.assignment import Code, assign_messages
+from dask_ecoc.recipes.shared.new_classes import centroid_outputs, nearest_words
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
-from dask_ecoc.similarity import neighbours as similarity
-from dask_ecoc.similarity.index import Index
-from dask_ecoc.similarity.profiles import CENTROID, Profiles
+from dask_ecoc.settings.limits import MAX_COLUMNS
+from dask_ecoc.similarity.neighbours import merged
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
-SEGMENT_COLUMNS = 255
-_GROUP_ENTRIES = 512
+FindEdges = Callable[[Runner, Data, Settings], list[Pending[Edges]]]
+
+_LINEAR_CODES = ("bch", "simplex")  # their words can be assigned in any order
+_CODES_OF_ANY_LENGTH = ("bch", "random")
 
 
-@dataclass(frozen=True)
-class Code:
-    decoder: File  # a part; that of a `bch` recipe also gives the columns' `targets`
-    columns: int
-    score: dict[str, float] | None = None  # of the assignment, against random ones
+def code_settings(settings: Settings) -> set[str]:
+    """Name the settings that shape the chosen code."""
+    names = {"code"}
+    if settings.code in _CODES_OF_ANY_LENGTH:
+        names.add("columns")
+    if settings.code in _LINEAR_CODES:
+        names |= {"assignment", "similarity"}
+    return names
 
 
-def needs_similarity(settings: Settings) -> bool:
-    return settings.code in ("bch", "simplex")
+def most_columns(classes: int, settings: Settings) -> int:
+    """The greatest length that the chosen code can have, without building it."""
+    fixed = {"simplex": simplex_length(classes), "one-vs-all": classes, "all-pairs": comb(classes, 2)}
+    return min(fixed.get(settings.code, settings.columns or default_length(classes)), MAX_COLUMNS)
+
+
+def make_code(runner: Runner, data: Data, settings: Settings, find_edges: FindEdges) -> Code:
+    """Make the code. `find_edges` finds similar classes, if the code needs them and the user gave none."""
+    edges = []
+    if settings.similarity:
+        edges = given_edges(runner, data, settings.similarity)
+    elif settings.code in _LINEAR_CODES:
+        edges = find_edges(runner, data, settings)
+    relevant = settings.model_dump(include={"recipe", "seed", "code", "columns", "assignment", "decoding"})
+    return runner.result(runner.submit(assign_classes, data.classes.count, edges, Settings(**relevant)))
 
 
 @stage("assign")
 def assign_classes(work: Work, count: int, edges: list[Edges], settings: Settings) -> Code:
-    """The code of the `bch` recipe."""
-    rng, hard = np.random.default_rng(settings.seed), settings.decoding == "hard"
-    if not needs_similarity(settings):
-        makers = {"one-vs-all": matrices.one_vs_all, "all-pairs": matrices.all_pairs}
-        words = (
-            makers[settings.code](count)
-            if settings.code in makers
-            else matrices.random_code(count, settings.columns, rng)
-        )
+    """Build the code for `count` classes, and save its decoder."""
+    rng = np.random.default_rng(settings.seed)
+    hard = settings.decoding == "hard"
+    if settings.code not in _LINEAR_CODES:
+        words = _matrix_code(count, settings, rng)
         return Code(MatrixDecoder(words, hard).save(work), words.shape[1])
     if settings.code == "simplex":
-        matrices.check_size("simplex", 1, 2 ** (count - 1).bit_length() - 1)
+        check_size("simplex", 1, simplex_length(count))
     bits, masks = bch_code(count, settings.columns) if settings.code == "bch" else simplex_code(count)
-    found = similarity.merged([Similarity(**read_fields(each.file)) for each in edges])
-    messages, score = _assign(found, count, bits, masks, settings.assignment or "greedy", rng)
+    found = merged([Similarity(**read_fields(each.file)) for each in edges])
+    messages, score = assign_messages(found, count, bits, masks, settings.assignment or "greedy", rng)
     masks = masks[_varying(messages, masks)]
     return Code(WordDecoder(bits, masks, messages, hard).save(work), len(masks), score)
 
 
-def _assign(
-    found: Similarity, count: int, bits: int, masks: Array, how: str, rng: np.random.Generator
-) -> tuple[Array, dict[str, float]]:
-    messages = greedy_messages(found, count, bits, masks, rng) if how == "greedy" else random_messages(count, bits, rng)
-    return messages, against_random(found, messages, bits, masks, rng)
+@stage("assign")
+def take_free_words(work: Work, decoder_file: File, scorer: File, blocks: list[File], count: int) -> File | None:
+    """Give each new class the free word that best matches its centroid. None if there are too few."""
+    decoder = load_part(decoder_file)
+    if not isinstance(decoder, WordDecoder):
+        return None
+    chosen = nearest_words(centroid_outputs(blocks, scorer, len(decoder.messages), count), decoder, most=1)
+    return None if chosen is None else replace(decoder, messages=np.r_[decoder.messages, chosen]).save(work)
+
+
+def _matrix_code(count: int, settings: Settings, rng: np.random.Generator) -> Array:
+    if settings.code == "random":
+        return random_code(count, settings.columns, rng)
+    return one_vs_all(count) if settings.code == "one-vs-all" else all_pairs(count)
 
 
 def _varying(messages: Array, masks: Array) -> Array:
-    """A column in which all classes agree has nothing to learn. Nearly all are cleared by the first few classes."""
+    """Mark the columns in which some classes differ; the others have nothing to learn. A few classes settle most."""
     varying = np.zeros(len(masks), bool)
     for first in range(0, len(messages), 256):
         varying |= (np.bitwise_count((messages[first : first + 256, None] ^ messages[0]) & masks) & 1).any(axis=0)
         if varying.all():
             break
     return varying
-
-
-def segment_masks(bits: int) -> Array:
-    """Up to 8 bits every column is there (the simplex code), so a segment is as free as a plain softmax."""
-    return (simplex_code(1 << bits) if 1 << bits <= SEGMENT_COLUMNS + 1 else bch_code(1 << bits, SEGMENT_COLUMNS))[1]
-
-
-@stage("assign")
-def assign_groups(
-    work: Work, subtrees: list[File], sketches: list[File], bits: int, how: str, seed: tuple[int, ...]
-) -> Code:
-    """One segment's code. 'tree' takes a group's path for its message."""
-    pieces, masks, rng = [read_fields(file) for file in subtrees], segment_masks(bits), np.random.default_rng(seed)
-    paths = np.concatenate([piece["paths"] for piece in pieces])[
-        np.argsort(np.concatenate([p["classes"] for p in pieces]))
-    ]
-    messages, score = np.arange(1 << bits, dtype=np.int32), None
-    if how != "tree":
-        ones = np.ones(len(paths), np.float32)
-        groups = Profiles.of(
-            read_sketches(sketches),
-            paths,
-            ones,
-            messages,
-            np.bincount(paths, minlength=1 << bits),
-            _GROUP_ENTRIES,
-            True,
-        )
-        found = similarity.neighbours(
-            groups, Index.of(groups, CENTROID), similarity.mean_overlaps(groups), range(1 << bits), rng
-        )
-        messages, score = _assign(similarity.merged([found]), 1 << bits, bits, masks, how, rng)
-    return Code(GroupDecoder(bits, masks, messages[paths][:, None]).save(work), len(masks), score)
-
-
-@stage("assign")
-def join_segments(work: Work, codes: list[Code]) -> Code:
-    decoders = [load_part(code.decoder) for code in codes]
-    joined = replace(decoders[0], messages=np.hstack([decoder.messages for decoder in decoders]))
-    return Code(joined.save(work), sum(code.columns for code in codes), codes[0].score)

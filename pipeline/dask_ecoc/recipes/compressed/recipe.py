@@ -1,42 +1,75 @@
-"""Replace a run's shards by their random projections."""
+"""Run another recipe on the random projections of a run's shards."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import ceil
 
-from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import spans
-from dask_ecoc.recipes.compressed import stages as compress
-from dask_ecoc.recipes.shared.sizing import MOST_FEATURES
-from dask_ecoc.runtime.runner import Runner, Task
-from dask_ecoc.settings.learning import Settings
+from dask_ecoc.recipes.compressed.stages import compress_rows, make_compressor
+from dask_ecoc.recipes.interface import Recipe
+from dask_ecoc.recipes.shared.fitted import Fitted
+from dask_ecoc.runtime.room import Need
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
 _SHARD_VALUES = 8 << 20
 
 
-def compressed(runner: Runner, data: Data, dimension: int, settings: Settings) -> tuple[Data, File]:
-    """The same rows as shards of `dimension` features, and the part that follows the model's featuriser."""
-    if dimension >= data.features.width:
-        raise InputError(f"cannot compress {data.features.width:,} features to {dimension:,}; give fewer dimensions")
-    if dimension > MOST_FEATURES and not (settings.in_memory or settings.stepwise):
-        raise InputError(f"compress is at most {MOST_FEATURES:,}, the widest rows that the dense solve takes")
-    part = runner.submit(
-        compress.make_compressor, data.shards[0], settings.projection, dimension, settings.seed, settings.stepwise
-    )
+@dataclass(frozen=True)
+class CompressedRecipe(Recipe):
+    """Projects the features to `dimension` and hands them to `inner`. It leaves no checkpoint."""
 
-    def project(shards: list[Shard]) -> list[Task]:
-        return [
-            runner.submit(compress.compress_rows, shard, span, part)
-            for shard in shards
-            for span in spans(shard.rows, ceil(shard.rows * dimension / _SHARD_VALUES))
-        ]
+    inner: Recipe
+    dimension: int
 
-    shards, validation, held_out = runner.result(
-        [project(each) for each in (data.shards, data.validation, data.held_out)]
-    )
-    features = replace(
-        data.features, width=dimension, dense=not settings.stepwise, values=data.classes.rows * dimension
-    )
-    return Data(data.classes, features, shards, validation, held_out), runner.result(part)
+    @property
+    def title(self) -> str:
+        return self.inner.title
+
+    @property
+    def dense(self) -> bool:
+        return self.inner.dense
+
+    @property
+    def learns_held_out(self) -> bool:
+        return self.inner.learns_held_out
+
+    def takes(self) -> set[str]:
+        return self.inner.takes() | {"projection"}
+
+    def memory(self, shape: Shape) -> dict[str, Need]:
+        width = int(min(self.dimension, self.inner.most_features))  # `fit` refuses more, with a better message
+        return self.inner.memory(replace(shape, features=width, values=shape.rows * width, dense=self.dense))
+
+    def fit(self, runner: Runner, data: Data) -> Fitted:
+        width, most = data.features.width, self.inner.most_features
+        if self.dimension >= width:
+            raise InputError(f"cannot compress {width:,} features to {self.dimension:,}; give fewer dimensions")
+        if self.dimension > most:
+            raise InputError(f"compress is at most {most:,}, the widest rows that the dense solve takes")
+        if self.dimension != self.settings.compress:
+            runner.note(
+                f"{width:,} dense features are too many for X'X, so they are projected at random to "
+                f"{self.dimension:,}; --compress sets another number, up to {most:,}"
+            )
+        projection, seed = self.settings.projection, self.settings.seed
+        making = runner.submit(make_compressor, data.shards[0], projection, self.dimension, seed, sparse=not self.dense)
+        fitted = self.inner.fit(runner, self._projected(runner, data, making.output))
+        parts = {"compressor": runner.result(making)} | fitted.parts
+        return Fitted(parts, fitted.facts | {"compressed": self.dimension}, trial=fitted.trial)
+
+    def _projected(self, runner: Runner, data: Data, compressor: Pending[File]) -> Data:
+        def project(shards: list[Shard]) -> list[Pending[Shard]]:
+            return [
+                runner.submit(compress_rows, shard, span, compressor).output
+                for shard in shards
+                for span in spans(shard.rows, ceil(shard.rows * self.dimension / _SHARD_VALUES))
+            ]
+
+        shards, validation, held_out = runner.result(list(map(project, (data.shards, data.validation, data.held_out))))
+        values = data.classes.rows * self.dimension
+        features = replace(data.features, width=self.dimension, dense=self.dense, values=values)
+        return Data(data.classes, features, shards, validation, held_out)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_ecoc.dataset.shards import Shard, write_shards
-from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.projection import Projection
 from dask_ecoc.recipes.compressed.compressor import Compressor
 from dask_ecoc.storage.files import File
@@ -14,7 +14,7 @@ _SCALING_ROWS = 2000
 
 @stage("compress")
 def make_compressor(work: Work, shard: Shard, kind: str, dimension: int, seed: int, sparse: bool) -> File:
-    """Scaled roughly as a featuriser would: `sparse` rows to unit length, and dense ones to unit variance."""
+    """Make the part that projects rows, scaled as a featuriser would: to unit length if `sparse`, or unit variance."""
     rows = shard.read().features[:: -(-shard.rows // _SCALING_ROWS)]
     projected = Projection(kind=kind, features=shard.width, dimension=dimension, seed=seed).apply(rows)
     # Dense rows are centred and standardised already, by all rows. One shard of them may be a single class.
@@ -29,4 +29,4 @@ def make_compressor(work: Work, shard: Shard, kind: str, dimension: int, seed: i
 @stage("compress")
 def compress_rows(work: Work, shard: Shard, span: range, compressor: File) -> Shard:
     rows = shard.read().take(slice(span.start, span.stop))
-    return write_shards(work, [rows._replace(features=load_part(compressor).compress(rows.features))])[0]
+    return write_shards(work, [rows._replace(features=load_as(Compressor, compressor).compress(rows.features))])[0]

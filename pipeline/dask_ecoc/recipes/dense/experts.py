@@ -125,6 +125,7 @@ class DenseExperts(Part):
     """Rescores a fitted decoder's shortlists. Without axes, it adds the classes' priors alone."""
 
     kind = "dense-experts"
+    role = "ranker"
     axes: Array  # these four as in Shapes
     scales: Array
     centres: Array

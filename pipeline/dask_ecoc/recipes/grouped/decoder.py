@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.codes.hadamard import Plan, score_words, signs
 from dask_ecoc.kernels.arrays import Array, Scalar, places_by_key
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
 
 _BEAM = 6  # groups of each segment whose members are scored
@@ -92,7 +93,7 @@ def word_offsets(messages: Array, bits: int) -> Array:
 
 
 @dataclass(eq=False)
-class GroupDecoder(Part):
+class GroupDecoder(CodeDecoder):
     kind = "group-decoder"
     bits: int
     masks: Array  # by column of one segment; all segments have the same code
@@ -104,6 +105,10 @@ class GroupDecoder(Part):
 
     def words_of(self, classes: Array) -> Array:
         return np.hstack([signs(segment, self.masks) for segment in self.messages[classes].T])
+
+    def column_outputs(self, outputs: Array) -> Array:
+        segments = np.hsplit(outputs, self.messages.shape[1])
+        return np.hstack([each[:, : len(self.masks)] for each in segments])
 
     @cached_property
     def _groups(self) -> _Groups:

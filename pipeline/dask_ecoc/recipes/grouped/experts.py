@@ -10,7 +10,11 @@ import numpy as np
 from dask_ecoc.kernels.arrays import Array, Csr, Sparse, csr, places_by_key
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.simd import prefetch
-from dask_ecoc.similarity.profiles import Profiles, prefetch_row, set_slots
+from dask_ecoc.recipes.shared.examples import Rivals, gather_examples
+from dask_ecoc.recipes.shared.profiles import read_profiles, write_profiles
+from dask_ecoc.similarity.profiles import EXPERT, Profiles, prefetch_row, set_slots
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.work import Work, stage
 
 _PASSES = 4
 _COST = 1.0
@@ -84,3 +88,11 @@ def train_experts(profiles: Profiles, rows: Sparse, owners: Array, chosen: Array
         examples = chosen[order].astype(np.uint32), signs[order], bounds
         _train((profiles.starts, profiles.features), csr(rows), *examples, slots, largest, weights)
     return weights
+
+
+@stage("experts")
+def expert_block(work: Work, block: File, rivals: list[Rivals], class_count: int) -> File:
+    """Train the experts of a block of classes, and give its profiles again with them."""
+    profiles = read_profiles(block)
+    profiles.set_column(EXPERT, train_experts(profiles, *gather_examples(rivals, profiles.classes, class_count)))
+    return write_profiles(work, profiles)

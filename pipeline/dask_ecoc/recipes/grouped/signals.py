@@ -1,7 +1,7 @@
-"""Features fall into a few channels, and a row is matched with a class in each channel apart.
+"""The parts that give the ranker its signals: how well a row matches each listed class's profile, channel by channel.
 
-Kinds of feature mean different things. Shared pairs of letters survive a misspelling that ruins every longer n-gram,
-and a shared category says less than a shared word. The blend learns how far to trust each.
+A channel is a kind of feature, and kinds mean different things. Shared pairs of letters survive a misspelling that
+ruins every longer n-gram, and a shared category says less than a shared word. The ranker learns how far to trust each.
 """
 
 from dataclasses import dataclass
@@ -12,10 +12,16 @@ import numpy as np
 from dask_ecoc.features.keys import GRAM, KIND_MASK, NUMERIC, PAIR, SHORT_GRAM, WORD
 from dask_ecoc.kernels.arrays import Array, Csr, csr, sparse
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
+from dask_ecoc.similarity.profiles import MATCHES, Profiles
 
 CHANNELS = 4
 _FREQUENCY_BANDS = (1 << 10, 1 << 15)  # columns; for sparse features, of which nothing else is known
+
+_MATCH_NAMES = tuple(f"channel{channel}.{match}" for channel in range(CHANNELS) for match in MATCHES)
+_MATCH_START = (3, 0, 2, 3, 0, 0) * CHANNELS
+_CONTEXT_NAMES = ("code.score", "class.size", "row.length")
+_CONTEXT_START = (0.6, 0, 0)
 
 
 @kernel
@@ -37,6 +43,8 @@ def _split(rows: Csr, channels: Array, split: Csr) -> None:
 
 @dataclass(eq=False)
 class Channels(Part):
+    """Splits each row into one row for each channel."""
+
     kind = "channels"
     of_feature: Array  # uint8
 
@@ -53,3 +61,22 @@ class Channels(Part):
         split = np.zeros(CHANNELS * rows + 1, np.int32), np.empty(entries, np.int32), np.empty(entries, np.float32)
         _split(csr(batch.features), self.of_feature, split)
         batch.by_channel = sparse(*split, width)
+
+
+@dataclass(eq=False)
+class ProfileSignals(Profiles, Part):
+    """The table of all profiles, as a part of a model."""
+
+    kind = "profiles"
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * (len(_MATCH_NAMES) + len(_CONTEXT_NAMES)) * 2 * SHORTLIST
+
+    def apply(self, batch: Batch) -> None:
+        # A held-out row never belongs to a class of one row. The ranker must not learn that such classes cannot win.
+        sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
+        lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
+        context = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)
+        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, self.match(batch.by_channel, batch.classes)))
+        batch.signals.append(Signals(_CONTEXT_NAMES, _CONTEXT_START, context))

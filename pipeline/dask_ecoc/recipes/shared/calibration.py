@@ -1,19 +1,19 @@
-"""Calibrate: take validation rows through a model, and fit its blend and its probabilities to what happened."""
+"""Calibrate: take validation rows through a model, and fit its probabilities to what happened."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.shards import Rows, Shard
+from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.kinds import load_part
-from dask_ecoc.model.ranker import Blend, held_out_offsets
-from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
-from dask_ecoc.similarity.profiles import SIGNALS
+from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.recipes.shared.fitted import Fitted, PartFiles, Trial
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
@@ -21,70 +21,39 @@ from dask_ecoc.storage.work import Work, stage
 
 @dataclass(frozen=True)
 class Calibrated:
-    parts: list[File]
+    parts: PartFiles  # the calibrator, and any ranker before it
     validation: dict[str, float]  # rows, and accuracy on them
 
 
-def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batch]:
-    """Featurised rows, in batches, after the parts that follow the featuriser."""
-    step = batch_rows(parts)
-    for first in range(0, len(rows.classes), step):
-        yield apply_parts(
-            parts, Batch(features=rows.features[first : first + step], shortlist=min(SHORTLIST, class_count))
-        )
+def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dict[str, Any]) -> Fitted:
+    """Finish a model whose parts leave a shortlist, best first: add its calibrator, and its validation accuracy."""
+    files, count = list(parts.values()), data.classes.count
+    listed = [runner.submit(list_validation, shard, files, count).output for shard in data.validation]
+    result = runner.result(runner.submit(fit_calibrator, listed, count))
+    parts = runner.result(parts) | result.parts
+    return Fitted(parts, facts | {"validation": result.validation}, trial=Trial(parts, data.validation))
 
 
 @stage("calibrate")
 def list_validation(work: Work, shard: Shard, part_files: list[File], class_count: int) -> File:
-    """Each row's shortlist, best first, with its scores as the only signal."""
+    """List each row's best classes in order, with their scores and with which of them is right."""
     rows = shard.read()
     batches = shortlists([load_part(file) for file in part_files], rows, class_count)
     listed, scores = map(np.concatenate, zip(*((batch.classes, batch.scores) for batch in batches)))
-    return work.write_fields(signals=scores[:, :, None], listed=listed, classes=rows.classes, weights=rows.weights)
-
-
-@stage("calibrate")
-def list_signals(work: Work, shard: Shard, part_files: list[File], class_count: int) -> File:
-    """Each row's shortlist and its signals, for the blend. The parts are large, so only one is held at a time."""
-    rows = shard.read()
-    batch = Batch(features=rows.features, shortlist=min(SHORTLIST, class_count))
-    for file in part_files:
-        load_part(file).apply(batch)
-    return work.write_fields(signals=batch.signals, listed=batch.classes, classes=rows.classes, weights=rows.weights)
-
-
-def _joined(listed: list[File], signals: int, class_count: int) -> list[Array]:
-    size = min(SHORTLIST, class_count)
-    nothing = [np.empty((0, size, signals), np.float32), np.empty((0, size), int), np.empty(0, int), np.empty(0)]
-    saved = [read_fields(file) for file in listed]
-    return (
-        [np.concatenate([each[name] for each in saved]) for name in ("signals", "listed", "classes", "weights")]
-        if saved
-        else nothing
-    )
-
-
-def _accuracy(hits: Array) -> dict[str, float]:
-    return {"rows": len(hits)} | {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if len(hits)}
+    return work.write_fields(scores=scores, hits=listed == rows.classes[:, None])
 
 
 @stage("calibrate")
 def fit_calibrator(work: Work, listed: list[File], class_count: int) -> Calibrated:
-    scores, candidates, classes, _ = _joined(listed, 1, class_count)
-    hits = candidates == classes[:, None]
-    return Calibrated([Calibrator.fit(scores[:, :, 0], hits, hits.shape[1] == class_count).save(work)], _accuracy(hits))
+    """Fit the calibrator to the results of `list_validation`, of which there may be none."""
+    size = min(SHORTLIST, class_count)
+    saved = [read_fields(file) for file in listed]
+    scores = np.concatenate([np.empty((0, size), np.float32), *(each["scores"] for each in saved)])
+    hits = np.concatenate([np.empty((0, size), bool), *(each["hits"] for each in saved)])
+    calibrator = Calibrator.fit(scores, hits, complete=size == class_count)
+    return Calibrated({"calibrator": calibrator.save(work)}, top_accuracy(hits))
 
 
-@stage("calibrate")
-def fit_blend(
-    work: Work, listed: list[File], table: ClassTable, held_out: bool, balance: float, seed: int
-) -> Calibrated:
-    """The blend, and the calibrator after it."""
-    signals, candidates, classes, weights = _joined(listed, SIGNALS, table.count)
-    hits, sizes = candidates == classes[:, None], load_part(table.part).counts
-    offsets = held_out_offsets(candidates, classes, sizes) if held_out else np.zeros(hits.shape, np.float32)
-    blend = Blend.fit(signals, offsets, hits, weights * sizes[classes] ** -float(balance), seed)
-    order, scores = best_first(np.indices(hits.shape, np.int32)[1], blend.scores(signals))
-    hits = np.take_along_axis(hits, order, axis=1)
-    calibrator = Calibrator.fit(scores, hits, hits.shape[1] == table.count, scale=1.0)
-    return Calibrated([blend.save(work), calibrator.save(work)], _accuracy(hits))
+def top_accuracy(hits: Array) -> dict[str, float]:
+    """Count the rows, and the shares of them whose true class is among the first 1, 5 and 10."""
+    return {"rows": len(hits)} | {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if len(hits)}

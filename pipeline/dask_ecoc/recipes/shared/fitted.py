@@ -8,6 +8,8 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.shared.examples import Rivals
 from dask_ecoc.storage.files import File
 
+PartFiles = dict[str, File]  # by the names that their recipe gives them, in the order in which a model applies them
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -29,15 +31,18 @@ class Checkpoint:
 class Trial:
     """Validation shards, and the parts that they can go through without having been learned from."""
 
-    parts: list[File] = field(default_factory=list)
+    parts: PartFiles = field(default_factory=dict)
     shards: list[Shard] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A recipe's parts are those after the featuriser; `graph.train.fit` puts the classes and featuriser first."""
+    """What a recipe has learned: the parts that follow the featuriser.
 
-    parts: list[File]
+    The training job puts "classes" and "featuriser" before them, to make a whole model.
+    """
+
+    parts: PartFiles
     facts: dict[str, Any]  # saved with the model; the same whenever the model is
     checkpoint: Checkpoint | None = None
     trial: Trial = field(default_factory=Trial)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.learners.discriminants import default_dimension, member_projections
 from dask_ecoc.learners.kernel_rows import default_gamma, kernel_rows
 from dask_ecoc.learners.linear import padded
-from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.scorer import LinearScorer, stored_weights
 from dask_ecoc.recipes.whole_data import columns
 from dask_ecoc.recipes.whole_data.scorers import AffineScorer, EstimatorScorer, KernelMap, VoteScorer
@@ -55,10 +56,12 @@ def _kernel_map(rows: Matrix) -> KernelMap:
 
 @stage("train")
 def make_plan(work: Work, shards: list[Shard], code: File, settings: Settings) -> Plan:
-    rows, dimension = _read(shards), settings.dimension or 0
+    """Choose what all of a learner's tasks must agree on."""
+    rows = _read(shards)
+    dimension = settings.dimension or 0
     kernel = _kernel_map(rows.features) if settings.learner == "kernel-fisher" else None
     if not dimension and settings.learner == "bound-minimiser":
-        signs = load_part(code).targets(range(_COLUMNS_TO_CHOOSE_ON))[rows.classes]
+        signs = load_as(ClassCode, code).targets(range(_COLUMNS_TO_CHOOSE_ON))[rows.classes]
         dimension = columns.minimiser_dimension(rows.features, signs)
     elif not dimension and "fisher" in settings.learner:
         dimension = default_dimension(_features(rows, kernel), settings.seed)
@@ -69,11 +72,10 @@ def make_plan(work: Work, shards: list[Shard], code: File, settings: Settings) -
 def fit_block(
     work: Work, shards: list[Shard], code: File, span: range, members: range, plan: Plan, settings: Settings
 ) -> Block:
+    """Fit the columns in `span`, or for an ensemble some `members` of each."""
     rows = _read(shards)
-    features, signs = (
-        _features(rows, load_part(plan.kernel) if plan.kernel else None),
-        load_part(code).targets(span)[rows.classes],
-    )
+    features = _features(rows, load_as(KernelMap, plan.kernel) if plan.kernel else None)
+    signs = load_as(ClassCode, code).targets(span)[rows.classes]
     if settings.estimator is not None:
         fitted = columns.fit_estimators(settings.estimator, features, signs, rows.weights, settings.seed)
         linear = columns.as_linear(fitted, features)
@@ -89,7 +91,10 @@ def fit_block(
 
 @stage("train")
 def gather_columns(work: Work, blocks: list[list[Block]], members: int, dense: bool, quantise: bool) -> File:
-    """`blocks` is by span of columns, then by batch of members. For sparse rows all spans but the last are equal."""
+    """Average each column's members, and join the columns into the scorer.
+
+    `blocks` is by span of columns, then by batch of members. For sparse rows all spans but the last are equal.
+    """
     if not all(block.columns for batches in blocks for block in batches):
         pickles = (read_fields(batches[0].estimators)["pickled"] for batches in blocks if batches[0].estimators)
         return EstimatorScorer(_pickled([each for some in pickles for each in pickle.loads(some.tobytes())])).save(work)
@@ -106,6 +111,7 @@ def gather_columns(work: Work, blocks: list[list[Block]], members: int, dense: b
 
 @stage("train")
 def gather_voters(work: Work, blocks: list[list[Block]], settings: Settings) -> File:
+    """Join the members of a voting ensemble into the scorer."""
     fields = [[read_fields(block.columns) for block in batches if block.columns] for batches in blocks]
     weights, biases = (
         np.concatenate([np.concatenate([each[name] for each in batches]) for batches in fields], axis=-1)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_ecoc.codes.decoder import ClassCode
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense import selection
 from dask_ecoc.recipes.dense.decoder import FittedDecoder
@@ -50,7 +51,7 @@ def read_weights(solution: File, rank: int) -> Array:
 @stage("solve")
 def multiply_code(work: Work, blocks: list[File], scatter: File, code: File, columns: range) -> File:
     """S'M for some columns of a decoder's code."""
-    words = load_part(code).targets(columns)
+    words = load_as(ClassCode, code).targets(columns)
     return work.write_fields(products=code_products(read_sums(blocks), words, read_scatter(scatter).mean))
 
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.shards import Rows, Shard, write_shards
-from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense.decoder import FittedDecoder
 from dask_ecoc.recipes.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, fit_blend, opinions_of
 from dask_ecoc.recipes.dense.stages.decoding import Decoder, first_rows, read_weights
 from dask_ecoc.recipes.dense.stages.statistics import read_sums
@@ -35,7 +37,7 @@ class Factors:
 
 @stage("experts")
 def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
-    counts = np.minimum(load_part(table.part).counts, MOST_ROWS)
+    counts = np.minimum(load_as(Classes, table.part).counts, MOST_ROWS)
     axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
     blocks = np.cumsum(counts + axes) * rank // BLOCK_VALUES
     return ExpertPlan(axes, [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), table.count])
@@ -46,7 +48,7 @@ def deal_outputs(
     work: Work, shards: list[Shard], solution: File, rank: int, table: ClassTable, plan: ExpertPlan, seed: int
 ) -> list[Shard]:
     """For each block of classes, the outputs of a sample of its rows."""
-    weights, counts, pieces = read_weights(solution, rank), load_part(table.part).counts, []
+    weights, counts, pieces = read_weights(solution, rank), load_as(Classes, table.part).counts, []
     for shard in shards:
         rows = shard.read()
         draws = np.random.default_rng([seed, int(shard.file.checksum, 16)]).random(shard.rows)
@@ -63,7 +65,9 @@ def deal_outputs(
 @stage("experts")
 def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, quantise: bool) -> File:
     outputs, numbers, weights = Rows.join([piece.read() for piece in pieces])
-    words = load_part(decoder.part).words[classes.start : classes.stop].copy()  # so that the others are let go
+    words = (
+        load_as(FittedDecoder, decoder.part).words[classes.start : classes.stop].copy()
+    )  # so that the others are let go
     shapes = Shapes.fit(outputs, numbers - classes.start, weights, words, axes, decoder.variance, quantise)
     return work.write_fields(**shapes._asdict())
 

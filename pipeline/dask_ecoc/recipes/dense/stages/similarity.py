@@ -4,9 +4,9 @@ import numpy as np
 
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.projection import Projection
+from dask_ecoc.recipes.bch.similarity import Edges
 from dask_ecoc.recipes.dense.decoder import FittedDecoder
 from dask_ecoc.recipes.dense.stages.statistics import read_sums
-from dask_ecoc.recipes.shared.profiles import Edges
 from dask_ecoc.similarity.neighbours import NEIGHBOURS
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields

@@ -14,7 +14,7 @@ from dask_ecoc.storage.work import Work, stage
 
 @dataclass(frozen=True)
 class PartialSums:
-    gram: File | None
+    grams: list[File]  # X'X, if it was wanted
     blocks: list[File]
 
 
@@ -40,7 +40,7 @@ def accumulate(work: Work, shards: list[Shard], blocks: list[range], with_gram: 
             add_gram(gram, rows.features, rows.weights)
         del rows  # or two shards would be held while the next is read
     pieces = work.write_pieces([pack_fields(sums.part(block)._asdict()) for block in blocks])
-    return PartialSums(work.write_fields(gram=gram) if with_gram else None, pieces)
+    return PartialSums([work.write_fields(gram=gram)] if with_gram else [], pieces)
 
 
 @stage("statistics")

@@ -1,0 +1,80 @@
+"""Between the classifier's parameters and the pipeline's settings, and back again from a saved model."""
+
+import os
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
+from dask_ecoc.errors import InputError
+from dask_ecoc.features.census import Layout
+from dask_ecoc.model.model import feature_columns
+from dask_ecoc.recipes.unused import refuse_unused
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.learning import Settings
+
+_NOT_SETTINGS = ("code_size", "random_state", "n_jobs", "work")
+
+
+def settings_of(parameters: dict[str, Any]) -> Settings:
+    """Turn a classifier's parameters into settings, or refuse them."""
+    code_size, random_state = parameters["code_size"], parameters["random_state"]
+    if code_size is not None and not (isinstance(code_size, Real) and float(code_size) > 0):
+        raise InputError(f"code_size must be a number above 0, not {code_size!r}")
+    values = {name: value for name, value in parameters.items() if value is not None and name not in _NOT_SETTINGS}
+    if code_size is not None and "columns" in values:
+        raise InputError("code_size and columns both set the length of the code, so give only one of them")
+    if "estimator" in values or code_size is not None:
+        values.setdefault("recipe", "bch")
+    if isinstance(values.get("similarity"), os.PathLike):
+        values["similarity"] = os.fspath(values["similarity"])
+    if isinstance(random_state, Integral):
+        values["seed"] = int(random_state)
+    elif random_state is not None:
+        values["seed"] = int(check_random_state(random_state).randint(2**31 - 1))
+    settings = checked(Settings, values)
+    refuse_unused(settings)
+    return settings
+
+
+def with_code_size(settings: Settings, code_size: float, classes: int) -> Settings:
+    """Set the code's length from scikit-learn's `code_size`, now that the classes have been counted."""
+    columns = int(np.clip(code_size * classes, message_bits(classes), PARENT_LENGTHS[-1]))
+    settings = settings.model_copy(update={"columns": columns})
+    refuse_unused(settings)
+    return settings
+
+
+def classifier_facts(classifier: Any) -> dict[str, Any]:
+    """What a model folder must hold, besides the settings, for the classifier to be loaded as it was."""
+    names = getattr(classifier, "feature_names_in_", None)
+    return {
+        "code_size": None if classifier.code_size is None else float(classifier.code_size),
+        "n_features_in": getattr(classifier, "n_features_in_", None),
+        "feature_names_in": None if names is None else names.tolist(),
+    }
+
+
+def saved_parameters(facts: dict[str, Any]) -> dict[str, Any]:
+    """The parameters with which a classifier would learn a saved model again. Defaults are left at None."""
+    defaults = Settings()
+    parameters = {name: value for name, value in facts["settings"].items() if value != getattr(defaults, name, value)}
+    parameters["random_state"] = parameters.pop("seed", defaults.seed)
+    if code_size := facts.get("classifier", {}).get("code_size"):
+        parameters |= {"code_size": code_size, "columns": None}
+    return parameters
+
+
+def saved_attributes(facts: dict[str, Any], layout: Layout) -> dict[str, Any]:
+    """`n_features_in_` and `feature_names_in_`, as recorded, or as far as they follow from how the rows were read."""
+    if "classifier" in facts:
+        count, names = facts["classifier"]["n_features_in"], facts["classifier"]["feature_names_in"]
+    else:
+        names = [name for some in feature_columns(facts).values() for name in some]
+        only_numbers = not (layout.text or layout.given)
+        count = layout.numbers if only_numbers else len(names)
+        names = names if len(names) == count else None  # a column of vectors is many features
+    attributes = {"n_features_in_": count} if count else {}
+    return attributes | {"feature_names_in_": np.array(names, object)} if names else attributes

@@ -1,0 +1,37 @@
+"""The order of an evaluation's tasks: tally each part of the input, and add the tallies up."""
+
+from itertools import accumulate
+from typing import Any
+
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.jobs.evaluate.stages import Tallied, merge_tallies, summarise_tallies, tally_part, tally_shard
+from dask_ecoc.jobs.saved_model import SavedModel
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.storage.files import File
+
+_TRIAL_ROWS = 4000
+
+
+def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
+    """Measure a saved model on labelled rows."""
+    rows_before = accumulate((part.rows for part in rows.parts), initial=0)
+    tallies = [runner.submit(tally_part, model, part, before).output for part, before in zip(rows.parts, rows_before)]
+    return summarise(runner, model, tallies)
+
+
+def tally_shards(runner: Runner, parts: list[File], shards: list[Shard], class_count: int) -> list[Pending[Tallied]]:
+    """Start tallying some validation rows, so that a model that was given no test rows still has metrics to report."""
+    tallies = []
+    left = _TRIAL_ROWS
+    for shard in shards:
+        if left > 0:
+            tallies.append(runner.submit(tally_shard, parts, shard, left, class_count).output)
+        left -= shard.rows
+    return tallies
+
+
+def summarise(runner: Runner, model: SavedModel, tallies: list[Pending[Tallied]]) -> dict[str, Any]:
+    """Add tallies up into metrics."""
+    return dict(runner.result(runner.submit(summarise_tallies, runner.reduce(merge_tallies, tallies), model)))

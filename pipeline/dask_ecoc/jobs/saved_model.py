@@ -1,0 +1,44 @@
+"""A saved model as tasks refer to it, and how an input is read for it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from dask_ecoc.errors import InputError, StorageError
+from dask_ecoc.model import folder
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.store_state import resolve
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage import files
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    url: str
+    fingerprint: str
+
+
+@lru_cache(maxsize=1)
+def model_parts(model: SavedModel) -> ModelParts:
+    """Read a model, once in each process for as long as its tasks follow each other."""
+    description = folder.read_description(model.url)
+    if folder.fingerprint(description) != model.fingerprint:
+        raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
+    return folder.read_parts(model.url, description)
+
+
+def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
+    """Open a model folder, or a store's current version, and give it with its description."""
+    url = resolve(files.absolute(path))
+    description = folder.read_description(url)
+    return SavedModel(url, folder.fingerprint(description)), description
+
+
+def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadOptions:
+    """Choose how to read rows for a model: with the columns of its training, unless the user names others."""
+    if "weight_column" in given:
+        raise InputError("--weight-column is for training; here every row counts once")
+    if "id_column" in given:
+        return checked(ReadOptions, description["facts"]["input"] | given | {"weight_column": None})
+    return checked(ReadOptions, description["facts"]["input"] | given).after_training()

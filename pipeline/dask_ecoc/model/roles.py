@@ -1,0 +1,59 @@
+"""A whole model's parts, by the role that each plays."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from dask_ecoc.features.featuriser import Featuriser
+from dask_ecoc.model.calibrator import Calibrator
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import part_type
+from dask_ecoc.parts import Part, Role
+
+_Part = TypeVar("_Part", bound=Part)
+
+
+@dataclass(frozen=True)
+class ModelParts:
+    """The parts of one model. Iterating gives them in the order in which rows go through them."""
+
+    classes: Classes
+    featuriser: Featuriser
+    scorers: tuple[Part, ...]  # from features to a shortlist of classes, with its scores and signals
+    ranker: Part | None  # puts the shortlist in a better order
+    calibrator: Calibrator
+
+    @classmethod
+    def of(cls, parts: Iterable[Part]) -> Self:
+        """Sort the list of parts that a model file holds into their roles."""
+        by_role: dict[Role, list[Any]] = defaultdict(list)
+        for part in parts:
+            by_role[part.role].append(part)
+        (classes,) = by_role["classes"]
+        (featuriser,) = by_role["featuriser"]
+        (ranker,) = by_role["ranker"] or [None]
+        (calibrator,) = by_role["calibrator"]
+        return cls(classes, featuriser, tuple(by_role["scorer"]), ranker, calibrator)
+
+    def __iter__(self) -> Iterator[Part]:
+        return iter([self.classes, self.featuriser, *self.after_featuriser])
+
+    @property
+    def after_featuriser(self) -> list[Part]:
+        """The parts that take a feature matrix to probabilities."""
+        return [part for part in (*self.scorers, self.ranker, self.calibrator) if part is not None]
+
+    def find(self, kind: type[_Part]) -> _Part | None:
+        """The first part of a class, if there is one."""
+        return next((part for part in self if isinstance(part, kind)), None)
+
+    def to_bytes(self) -> bytes:
+        """Pickle the parts by kind and version, as a model folder names them, so that later releases can read them."""
+        return pickle.dumps([(part.kind, part.version, part.fields()) for part in self])
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        saved = pickle.loads(content)
+        return cls.of(part_type(kind, version).restore(fields, version) for kind, version, fields in saved)

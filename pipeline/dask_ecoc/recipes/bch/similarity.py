@@ -1,0 +1,88 @@
+"""Similarity: the sparse matrix of how alike classes are, from their sparse centroids or from a user's file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.kernels.arrays import spans
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.readers.listing import Source, list_sources
+from dask_ecoc.recipes.bch.edge_list import read_edges
+from dask_ecoc.recipes.shared.examples import MOST_OWN_ROWS
+from dask_ecoc.recipes.shared.profiles import assembled, class_blocks, profile_block, read_profiles, write_profiles
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.neighbours import mean_overlaps, neighbours
+from dask_ecoc.similarity.profiles import CENTROID
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Some entries of the similarity matrix."""
+
+    file: File
+    ignored: int = 0  # lines of a user's file that name no two classes
+
+
+def profile_blocks(
+    runner: Runner, data: Data, settings: Settings, touched_by: list[Shard] | None = None
+) -> list[Pending[File]]:
+    """Make the profiles that hold the centroids."""
+    partitions = settings.partitions or data.default_partitions
+    blocks = class_blocks(
+        runner, data, partitions=partitions, classes_a_row=1, most_rows_a_class=MOST_OWN_ROWS, touched_by=touched_by
+    )
+    return [runner.submit(profile_block, data.shards, data.classes, block, quantise=True).output for block in blocks]
+
+
+def sparse_edges(runner: Runner, data: Data, settings: Settings) -> list[Pending[Edges]]:
+    """Find the most and the least similar classes of each class, by their sparse centroids."""
+    table = runner.submit(join_centroids, profile_blocks(runner, data, settings)).output
+    indexed = runner.submit(index_centroids, table).output
+    count = data.classes.count
+    pieces = spans(count, max(settings.partitions or data.default_partitions, count >> 14))
+    return [runner.submit(similar_classes, table, indexed, span, settings.seed).output for span in pieces]
+
+
+def given_edges(runner: Runner, data: Data, path: str) -> list[Edges]:
+    """Read the user's own similarity."""
+    edges = runner.result([runner.submit(given_similarity, each, data.classes) for each in list_sources([path])])
+    if ignored := sum(each.ignored for each in edges):
+        runner.note(f"{path}: ignored {ignored:,} lines with a label that is not a class")
+    return edges
+
+
+@stage("profiles")
+def join_centroids(work: Work, blocks: list[File]) -> File:
+    return write_profiles(work, assembled(blocks))
+
+
+@stage("similarity")
+def index_centroids(work: Work, table: File) -> tuple[File, File]:
+    """Index the centroids, and find each one's overlap with their mean."""
+    profiles = read_profiles(table)
+    return Index.of(profiles, CENTROID).save(work), work.write_fields(overlaps=mean_overlaps(profiles))
+
+
+@stage("similarity")
+def similar_classes(work: Work, table: File, indexed: tuple[File, File], span: range, seed: int) -> Edges:
+    index_file, overlaps_file = indexed
+    overlaps = read_fields(overlaps_file)["overlaps"]
+    rng = np.random.default_rng([seed, span.start])
+    found = neighbours(read_profiles(table), load_as(Index, index_file), overlaps, span, rng)
+    return Edges(work.write_fields(**found._asdict()))
+
+
+@stage("similarity")
+def given_similarity(work: Work, source: Source, table: ClassTable) -> Edges:
+    found, ignored = read_edges(source, load_as(Classes, table.part))
+    return Edges(work.write_fields(**found._asdict()), ignored)

@@ -1,0 +1,60 @@
+"""Train: the weights of a segment, from all rows or from partitions of them that are then merged."""
+
+import numpy as np
+
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.kernels.arrays import csr
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.recipes.grouped.decoder import GroupDecoder, word_offsets
+from dask_ecoc.recipes.grouped.softmax import softmax_pass
+from dask_ecoc.recipes.shared.weights import Schedule, save_block, starting_block, stream_rows
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+_MERGE_POWER = 0.75
+
+
+@stage("train")
+def train_segment(
+    work: Work, shards: list[Shard], decoder_file: File, segment: int, schedule: Schedule, earlier: File | None
+) -> File:
+    """Train one segment's columns on some shards, from zero or from the weights of an `earlier` task."""
+    decoder = load_as(GroupDecoder, decoder_file)
+    messages = decoder.messages[:, segment]
+    block = starting_block(earlier, schedule.features, len(decoder.masks))
+    plan = decoder.plan
+    offsets = word_offsets(messages, decoder.bits)
+    rate = np.float32(schedule.rate)
+    for rows in stream_rows(shards, schedule.passes, seed=int(decoder_file.checksum, 16)):
+        softmax_pass(
+            csr(rows.features), messages[rows.classes], rows.weights, plan, offsets, block.weights, block.history, rate
+        )
+    return save_block(work, block, schedule.quantise)
+
+
+@stage("train")
+def merge_weights(work: Work, earlier: File | None, partitions: list[File], span: range, quantise: bool) -> File:
+    """Merge some features' weights, from row partitions that went on from `earlier` apart.
+
+    A power of 1 would average their changes by how much each has learned, which suits common features. A power of 1/2
+    gives what one pass over all rows would have, if the rows do not interact, which suits rare ones.
+    """
+    saved = [read_fields(file) for file in partitions]
+    some = slice(span.start, span.stop)
+    block = starting_block(earlier, len(span), saved[0]["weights"].shape[1], span.start)
+    learned = np.maximum([each["history"][some] - block.history for each in saved], 0)
+    shares = (learned / np.maximum(learned.sum(axis=0), 1e-30)) ** _MERGE_POWER
+    block.history += learned.sum(axis=0)
+    block.weights *= 1 - shares.sum(axis=0)[:, None]
+    for each, share in zip(saved, shares):
+        block.weights += each["weights"][some] * (each["scales"][some] * share)[:, None]
+    return save_block(work, block, quantise)
+
+
+@stage("train")
+def join_weights(work: Work, spans: list[File]) -> File:
+    """Put the merged spans of features together again."""
+    saved = [read_fields(file) for file in spans]
+    joined = {name: np.concatenate([each[name] for each in saved]) for name in ("weights", "scales", "history")}
+    return work.write_fields(**saved[0] | joined)

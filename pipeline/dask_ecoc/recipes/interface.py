@@ -1,0 +1,54 @@
+"""What a recipe is. A new one is a folder with a subclass of `Recipe`, and a line in `choose`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import inf
+
+from dask_ecoc.dataset.data import Data, Shape
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.runtime.room import Need
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """One way of learning a model from shards, with the user's settings."""
+
+    settings: Settings
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What messages call it."""
+
+    @abstractmethod
+    def takes(self) -> set[str]:
+        """Name the settings that have an effect here. Any other that the user gave is refused or noted."""
+
+    @abstractmethod
+    def memory(self, shape: Shape) -> dict[str, Need]:
+        """Estimate, by stage, the memory that one task needs."""
+
+    @abstractmethod
+    def fit(self, runner: Runner, data: Data) -> Fitted:
+        """Learn the parts that follow the featuriser."""
+
+    def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
+        """Go on from an earlier model with added rows, or raise ColdStart. It is called if `fit` left a checkpoint."""
+        raise ColdStart("this kind of model is always trained afresh")
+
+    @property
+    def dense(self) -> bool:
+        """Whether it learns from dense shards, and not from sparse ones."""
+        return False
+
+    @property
+    def learns_held_out(self) -> bool:
+        """Whether it learns from the held-out rows in the end, and so can afford more of them."""
+        return False
+
+    @property
+    def most_features(self) -> float:
+        """The widest dense rows that it takes."""
+        return inf

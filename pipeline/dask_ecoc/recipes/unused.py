@@ -1,0 +1,58 @@
+"""Settings are honoured, refused or noted, and never ignored. All of this follows from what each recipe `takes`.
+
+A setting is refused if it could have no effect on any rows. It is noted if it has none on these rows, or if it was
+given at its default, as in a manifest that spells out every key.
+"""
+
+from typing import get_args
+
+from dask_ecoc.errors import InputError
+from dask_ecoc.recipes.choose import choose
+from dask_ecoc.recipes.interface import Recipe
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+
+_ALWAYS_TAKEN = {"recipe", "seed", "compress"}  # `choose` and the hold-out use them
+_NEVER_REFUSED = {"projection", "quantise"}  # programs that give these with any recipe must keep working
+
+
+def refuse_unused(settings: Settings) -> None:
+    """Refuse, before any work is done, a setting that does not go with the others."""
+    for name in _unused(settings, _taken_for_some_rows(settings) | _NEVER_REFUSED):
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            raise InputError(f"{name} {_condition(name, settings)}")
+
+
+def note_unused(runner: Runner, recipe: Recipe) -> None:
+    """Tell the user of each setting that the chosen recipe has no use for."""
+    settings = recipe.settings
+    for name in _unused(settings, recipe.takes()):
+        condition = "" if name in _taken_for_some_rows(settings) else f": it {_condition(name, settings)}"
+        runner.note(f"{name} has no effect on {recipe.title}{condition}")
+
+
+def _unused(settings: Settings, taken: set[str]) -> list[str]:
+    return sorted(settings.given - taken - _ALWAYS_TAKEN)
+
+
+def _taken_for_some_rows(settings: Settings, **changes: object) -> set[str]:
+    """What is taken for sparse or for dense rows, without compression unless `changes` ask for it."""
+    changed = settings.model_copy(update={"compress": None} | changes)
+    return choose(changed, dense_width=0).takes() | choose(changed, dense_width=1).takes()
+
+
+def _condition(name: str, settings: Settings) -> str:
+    """Say when a setting does apply, by trying it with other settings."""
+    if name in _taken_for_some_rows(settings, compress=1):
+        return "needs compress"
+    if name in _taken_for_some_rows(settings, recipe="bch"):
+        return "applies to the bch recipe only"
+    for other in ("learner", "code"):
+        values = [
+            value
+            for value in get_args(Settings.model_fields[other].annotation)
+            if name in _taken_for_some_rows(settings, recipe="bch", estimator=None, **{other: value})
+        ]
+        if values:
+            return f"applies only when the {other} is {' or '.join(values)}"
+    return "applies to the grouped recipe only"

@@ -1,0 +1,29 @@
+"""Shortcuts through the training job, for tests that start from rows in memory."""
+
+from dask_ecoc import Model
+from dask_ecoc.dataset.data import take_census
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.recipes.choose import choose
+from dask_ecoc.recipes.preparing import prepare
+from dask_ecoc.storage.work import Work
+
+
+def parsed_table(runner, table, integer_labels=False):
+    return Parsed(store_rows(Work(f"{runner.work}/given"), [table]), integer_labels)
+
+
+def prepared(runner, rows, settings):
+    """The shards that the chosen recipe would learn from."""
+    census = take_census(runner, rows)
+    return prepare(runner, choose(settings, census.dense_width), census, None)
+
+
+def parts_of(fitted):
+    return ModelParts.of(map(load_part, fitted.parts.values()))
+
+
+def model_of(fitted):
+    return Model(parts_of(fitted), fitted.facts)
