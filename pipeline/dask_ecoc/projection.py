@@ -112,7 +112,8 @@ def _feature_key(seed: np.uint64, feature: np.uint64) -> np.uint64:
 def _dense_rows(seed: np.uint64, features: Array, dimension: int, levels: Array, scale: np.float32) -> Array:
     block = np.empty((len(features), dimension), np.float32)
     for row, feature in enumerate(features):
-        key, bits = _feature_key(seed, feature), np.uint64(0)
+        key = _feature_key(seed, feature)
+        bits = np.uint64(0)
         for position in range(dimension):
             if position % 4 == 0:
                 bits = _hash(key, np.uint64(position // 4))
@@ -124,9 +125,12 @@ def _dense_rows(seed: np.uint64, features: Array, dimension: int, levels: Array,
 @kernel
 def _sparse_rows(seed: np.uint64, features: Array, dimension: int, density: float) -> tuple[Array, Array, Array]:
     """CSR arrays of signs. The gaps between non-zeros are drawn, so the zeros cost nothing."""
-    signs, positions, offsets = [], [], np.zeros(len(features) + 1, np.int64)
+    signs = []
+    positions = []
+    offsets = np.zeros(len(features) + 1, np.int64)
     for row, feature in enumerate(features):
-        key, position = _feature_key(seed, feature), -1
+        key = _feature_key(seed, feature)
+        position = -1
         for draw in range(dimension):
             bits = _hash(key, np.uint64(draw))
             uniform = (float(bits >> np.uint64(12)) + 0.5) / 2.0**52
@@ -145,6 +149,7 @@ def _add_product(offsets: Array, rows: Array, values: Array, block: Array, proje
     for feature in range(len(block)):
         source = block[feature]
         for entry in range(offsets[feature], offsets[feature + 1]):
-            target, value = projected[rows[entry]], values[entry]
+            target = projected[rows[entry]]
+            value = values[entry]
             for position in range(len(source)):
                 target[position] += value * source[position]

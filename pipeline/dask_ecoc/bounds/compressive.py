@@ -33,7 +33,8 @@ def compressive_error(
     positive(constant=constant)
     probability(delta=delta)
     if level is None and projection == "gaussian":
-        conceded, flips = 0.0, float(flip_probability(values, dimension).mean())
+        conceded = 0.0
+        flips = float(flip_probability(values, dimension).mean())
     else:
         level = level or 0.0
         require(0 <= level < 1, "a level from 0 up to 1", level=level)

@@ -33,7 +33,8 @@ def data_space_error(cosines: ArrayLike, *, dimension: int | Sequence[int], delt
 
 def adaptive_error(cosines: ArrayLike, *, dimensions: ArrayLike, delta: float = 0.05) -> Bound:
     """The same with a dimension for each row, from a rule that may look at the row and the classifier."""
-    values, each = cosine_array(cosines, axes=1), finite("dimensions", dimensions, axes=1)
+    values = cosine_array(cosines, axes=1)
+    each = finite("dimensions", dimensions, axes=1)
     require(len(each) == len(values), f"{len(values)} dimensions, one for each cosine", dimensions=len(each))
     for dimension in np.unique(each):
         whole(2, dimension=dimension)

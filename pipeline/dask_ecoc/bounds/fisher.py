@@ -57,14 +57,17 @@ def fisher_error(
     ]
     separation = float(np.linalg.norm(centres[1] - centres[0]))
     if counts is None:
-        conditions, mean_errors, events = [excess[0] * excess[1]] * 2, [0.0, 0.0], 4
+        conditions = [excess[0] * excess[1]] * 2
+        mean_errors = [0.0, 0.0]
+        events = 4
     else:
         require(len(counts) == 2, "two counts", counts=counts)
         whole(2, smaller_count=min(counts), larger_count=max(counts))
         noise = np.linalg.eigvalsh(spreads[0] / counts[0] + spreads[1] / counts[1])
         separation = max(0.0, sqrt(separation**2 + noise.sum()) - deviation * sqrt(noise.max()))
         conditions = _conditions(counts, None if equal else excess, dimension, deviation)
-        mean_errors, events = [(sqrt(dimension) + deviation) / sqrt(count) for count in counts], 10
+        mean_errors = [(sqrt(dimension) + deviation) / sqrt(count) for count in counts]
+        events = 10
     reach = max(0.0, sqrt(dimension) - deviation) * separation
     error = sum(
         shares[own] * ndtr(mean_errors[own] - reach * kantorovich(conditions[own]) / sqrt(highs[own])) for own in (0, 1)

@@ -50,7 +50,8 @@ def ensemble_error(
     whole(1, smaller_count=min(counts), larger_count=max(counts))
     whole(sum(counts) + 1, features=features)
     probability(delta=delta)
-    surprise, imbalance = log(5 / delta), 1 / counts[0] + 1 / counts[1]
+    surprise = log(5 / delta)
+    imbalance = 1 / counts[0] + 1 / counts[1]
     separation = max(0.0, sqrt(distance**2 + features * imbalance) - sqrt(2 * surprise * imbalance))
     mean_errors = np.sqrt(features / np.array(counts)) * (1 + sqrt(2 * surprise / features))
     error = checked_priors(priors) @ ndtr(mean_errors - kantorovich(condition) * separation)

@@ -33,6 +33,7 @@ def demo(keep: Path | None, **values: Any) -> None:
         click.echo("The first run also compiles the kernels, which takes half a minute or more.", err=True)
         train, test = write_places(folder, "cities", CITIES_LEAST_NAMES)
         train_job(Job(train=(str(train),), test=(str(test),), out=str(folder / "model"), cluster=cluster))
-        predictions, names = load(folder / "model").predict(_EXAMPLES, top=3), place_names()
+        predictions = load(folder / "model").predict(_EXAMPLES, top=3)
+        names = place_names()
     for text, labels, probabilities in zip(_EXAMPLES, *predictions):
         click.echo(f"{text}: " + ", ".join(f"{names[str(label)]} {p:.0%}" for label, p in zip(labels, probabilities)))

@@ -36,7 +36,8 @@ def given(kind: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
-    flag, help_ = name.replace("_", "-"), str(field.description)
+    flag = name.replace("_", "-")
+    help_ = str(field.description)
     if field.annotation is bool:
         return click.option(
             f"--{flag}/--no-{flag}" if field.default else f"--{flag}", name, is_flag=True, default=None, help=help_

@@ -42,7 +42,8 @@ def reading(
     from dask_ecoc.readers.listing import list_sources
     from dask_ecoc.runtime.commands import passing_runner
 
-    cluster, sources = checked(ClusterSettings, given(ClusterSettings, values)), list_sources(inputs)
+    cluster = checked(ClusterSettings, given(ClusterSettings, values))
+    sources = list_sources(inputs)
     with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
         yield runner, parse(runner, sources, options, labelled=labelled)
 

@@ -66,7 +66,8 @@ class _Lines:
     def __call__(self, stages: Stages) -> None:
         now = time.monotonic() - self._start
         for name, counts in stages.items():
-            finished, (said, when) = counts["finished"], self._said.setdefault(name, (0, now))
+            finished = counts["finished"]
+            said, when = self._said.setdefault(name, (0, now))
             if finished > said and (finished == counts["tasks"] or now > when + _QUIET_SECONDS):
                 reused = f", {counts['reused']} from an earlier run" * bool(counts["reused"])
                 click.echo(f"[{now:7.1f} s] {name}: {finished} of {counts['tasks']} tasks{reused}", err=True)

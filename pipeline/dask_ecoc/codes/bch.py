@@ -52,7 +52,8 @@ def shortened(length: int, bits: int) -> Array:
     """The code whose generator has the rows x^i g(x) for i below `bits`."""
     dimension, distance = parent(length, bits)
     known = known_generators().get(f"{length},{distance}")
-    generator, columns = int(known, 16) if known else galois_generator(length, distance), length - dimension + bits
+    generator = int(known, 16) if known else galois_generator(length, distance)
+    columns = length - dimension + bits
     coefficients = np.array([generator >> j & 1 for j in range(columns)], np.int64)
     return np.convolve(coefficients, 1 << np.arange(bits))[:columns]
 
@@ -81,5 +82,5 @@ def simplex_length(count: int) -> int:
 
 
 def simplex_code(count: int) -> tuple[int, Array]:
-    """Every possible column once. All its words are equally far apart."""
+    """Give the message bits and masks of the simplex code: every possible column once, so all words are equally far."""
     return message_bits(count), 1 + np.arange(simplex_length(count))

@@ -21,7 +21,7 @@ class Similarity(NamedTuple):
 
 
 def agreements(bits: int, masks: Array) -> Array:
-    """By message: columns less twice its word's weight. Two words agree by that of their messages' XOR."""
+    """Give, by message, the columns less twice its word's weight. Two words agree by that of their messages' XOR."""
     z = np.empty(max(1 << bits, LANES), np.float32)
     score_words(Plan.of(masks, 1 << bits), np.ones(len(masks), np.float32), z)
     return z[: 1 << bits].astype(np.int16 if len(masks) < 1 << 15 else np.int32)
@@ -29,7 +29,10 @@ def agreements(bits: int, masks: Array) -> Array:
 
 @kernel
 def _match(order: Array, pairs: Array, values: Array, half: Array, steps: Array, messages: Array, taken: Array) -> None:
-    """`steps` and the cursors are by sign: negative, then positive."""
+    """Visit the pairs in `order`, and give each pair of unplaced classes two free words that differ by a step.
+
+    `steps` and the cursors are by sign: negative, then positive.
+    """
     cursors, placed = np.zeros(2, np.int64), np.zeros(len(messages), np.bool_)
     for n, entry in enumerate(order):
         prefetch(pairs, 2 * order[min(n + _AHEAD, len(order) - 1)])
@@ -40,12 +43,13 @@ def _match(order: Array, pairs: Array, values: Array, half: Array, steps: Array,
         while cursors[sign] < len(half) and (taken[half[cursors[sign]]] or taken[half[cursors[sign]] ^ steps[sign]]):
             cursors[sign] += 1
         if cursors[sign] < len(half):
-            messages[i], messages[j] = half[cursors[sign]], half[cursors[sign]] ^ steps[sign]
+            messages[i] = half[cursors[sign]]
+            messages[j] = half[cursors[sign]] ^ steps[sign]
             placed[i] = placed[j] = taken[messages[i]] = taken[messages[j]] = True
 
 
 def greedy_messages(similarity: Similarity, count: int, bits: int, masks: Array, rng: np.random.Generator) -> Array:
-    """A distinct message for each of `count` classes."""
+    """Choose a distinct message for each of `count` classes, so that similar classes get close words."""
     agreement = agreements(bits, masks)[1:]
     steps = 1 + np.array([agreement.argmin(), agreement.argmax()])
     in_both = np.all(np.bitwise_count(steps[:, None] & masks) & 1, axis=0)
@@ -54,7 +58,8 @@ def greedy_messages(similarity: Similarity, count: int, bits: int, masks: Array,
     keys <<= np.uint64(32)
     keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()
-    messages, taken = np.full(count, -1, np.int32), np.zeros(1 << bits, bool)
+    messages = np.full(count, -1, np.int32)
+    taken = np.zeros(1 << bits, bool)
     _match(keys.astype(np.uint32), *similarity, half, steps, messages, taken)
     left = messages < 0
     messages[left] = rng.permutation(np.flatnonzero(~taken))[: np.count_nonzero(left)]
@@ -83,10 +88,8 @@ def against_random(
         similarity_score(similarity, random_messages(len(messages), bits, rng), agreement)
         for _ in range(_RANDOM_TRIALS)
     ]
-    score, mean, deviation = (
-        similarity_score(similarity, messages, agreement),
-        float(np.mean(trials)),
-        float(np.std(trials, ddof=1)),
-    )
+    score = similarity_score(similarity, messages, agreement)
+    mean = float(np.mean(trials))
+    deviation = float(np.std(trials, ddof=1))
     z = (score - mean) / deviation if deviation > 1e-9 * abs(mean) else 0.0
     return {"score": score, "random_mean": mean, "random_deviation": deviation, "z": z}

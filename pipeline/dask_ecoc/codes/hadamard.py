@@ -64,7 +64,7 @@ def _one_stage(z: Array, step: int) -> None:
 
 @leaf_kernel
 def _transform(z: Array) -> None:
-    """Every stage but the three within a vector."""
+    """Apply the Walsh-Hadamard transform in place, except for the three stages within a vector."""
     step = LANES
     while 8 * step <= len(z):
         _three_stages(z, step)
@@ -77,7 +77,9 @@ def _transform(z: Array) -> None:
 @leaf_kernel
 def score_block(plan: Plan, block: int, outputs: Array, z: Array) -> None:
     """Fill z, of `plan.size`, with the dot products of the outputs and one block's words."""
-    buckets, lanes, block_signs = plan.buckets, plan.lanes, plan.block_signs[block]
+    buckets = plan.buckets
+    lanes = plan.lanes
+    block_signs = plan.block_signs[block]
     z[:] = 0
     for j in range(len(buckets)):
         store(z, buckets[j], load(z, buckets[j]) + splat(outputs[j] * block_signs[j]) * load(_LANE_SIGNS, lanes[j]))
@@ -87,7 +89,9 @@ def score_block(plan: Plan, block: int, outputs: Array, z: Array) -> None:
 @leaf_kernel
 def add_words(plan: Plan, block: int, z: Array, outputs: Array) -> None:
     """The transpose of `score_block`: add one block's words, weighted by z, to the outputs. Overwrites z."""
-    buckets, lanes, block_signs = plan.buckets, plan.lanes, plan.block_signs[block]
+    buckets = plan.buckets
+    lanes = plan.lanes
+    block_signs = plan.block_signs[block]
     _transform(z)
     for j in range(len(buckets)):
         outputs[j] += block_signs[j] * total(load(z, buckets[j]) * load(_LANE_SIGNS, lanes[j]))

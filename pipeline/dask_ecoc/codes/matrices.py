@@ -37,6 +37,8 @@ def one_vs_all(count: int) -> Array:
 def all_pairs(count: int) -> Array:
     check_size("all-pairs", count, comb(count, 2))
     first, second = np.triu_indices(count, 1)
-    words, columns = np.zeros((count, len(first)), np.int8), np.arange(len(first))
-    words[first, columns], words[second, columns] = 1, -1
+    words = np.zeros((count, len(first)), np.int8)
+    columns = np.arange(len(first))
+    words[first, columns] = 1
+    words[second, columns] = -1
     return words

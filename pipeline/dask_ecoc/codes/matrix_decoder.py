@@ -17,7 +17,8 @@ _BLOCK = 512  # classes
 def offer_block(block: Array, first_class: int, classes: Array, scores: Array) -> None:
     """Offer a block of scores, rows by consecutive classes, to the rows' heaps."""
     for row in range(len(block)):
-        best_classes, best_scores = classes[row], scores[row]
+        best_classes = classes[row]
+        best_scores = scores[row]
         for i, score in enumerate(block[row]):
             if score > best_scores[0]:
                 replace_worst(best_classes, best_scores, first_class + i, score)

@@ -18,9 +18,11 @@ _RUN = 8 * LANES  # scores that are passed over together when none can enter the
 
 @kernel
 def _decode(plan: Plan, owners: Array, outputs: Array, classes: Array, scores: Array) -> None:
-    z, run = np.empty(plan.size, np.float32), min(_RUN, plan.size)
+    z = np.empty(plan.size, np.float32)
+    run = min(_RUN, plan.size)
     for row in range(len(outputs)):
-        best_classes, best_scores = classes[row], scores[row]
+        best_classes = classes[row]
+        best_scores = scores[row]
         for block in range(len(plan.block_signs)):
             score_block(plan, block, outputs[row], z)
             for start in range(0, plan.size, run):

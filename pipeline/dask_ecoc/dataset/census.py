@@ -46,7 +46,7 @@ class Features:
 
 
 def weighted_rows(part: RowFile) -> pa.Table:
-    """A row of weight 0 is no training row at all."""
+    """Read a part's rows, without those of weight 0."""
     rows = read_table(part.file)
     kept = rows["weight"].to_numpy() > 0
     return rows if kept.all() else rows.filter(kept)
@@ -54,6 +54,7 @@ def weighted_rows(part: RowFile) -> pa.Table:
 
 @stage("census")
 def count_part(work: Work, part: RowFile) -> Counts:
+    """Count one part's rows by label, and its features."""
     rows = weighted_rows(part)
     draws = rows["draw"].to_numpy().astype(np.int64)
     labels = {
@@ -67,21 +68,25 @@ def count_part(work: Work, part: RowFile) -> Counts:
 
 @stage("census")
 def merge_counts(work: Work, counts: list[Counts]) -> Counts:
+    """Add up the counts of several parts."""
     return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))))
 
 
 @stage("census")
 def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, old: ClassTable | None) -> ClassTable:
-    """Classes in the order of their labels, after those of `old`. Draws below `gate` are kept from training."""
+    """Make the class table: in the order of the labels, after those of `old`. Draws below `gate` are not learned."""
     table = _labels(counts).sort_by("label")
-    rows, weight = table["rows"].to_numpy(), pc.sum(table["weight"], min_count=0).as_py()
+    rows = table["rows"].to_numpy()
+    weight = pc.sum(table["weight"], min_count=0).as_py()
     distance, below = np.divmod(table["anchor"].to_numpy(), 2)
-    labels, anchors = table["label"].combine_chunks(), (DRAWS // 2 + distance * (1 - 2 * below)).astype(np.uint32)
+    labels = table["label"].combine_chunks()
+    anchors = (DRAWS // 2 + distance * (1 - 2 * below)).astype(np.uint32)
     if old:
         before = load_as(Classes, old.part)
         numbers = before.numbers(labels)
         new = numbers == UNKNOWN
-        labels, anchors = pa.concat_arrays([before.strings, labels.filter(new)]), np.r_[before.anchors, anchors[new]]
+        labels = pa.concat_arrays([before.strings, labels.filter(new)])
+        anchors = np.r_[before.anchors, anchors[new]]
         rows = np.r_[before.counts + np.bincount(numbers[~new], rows[~new], len(before)).astype(np.int64), rows[new]]
         integers = integers and before.integers
     if len(labels) < 2:
@@ -119,6 +124,7 @@ def make_featuriser(work: Work, counts: list[Counts], layout: Layout, dense: boo
 
 @stage("census")
 def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows: int) -> Features:
+    """Append the features of added rows to a sparse featuriser."""
     census = _census(counts)
     featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
     values = old.values + census.values + census.rows * len(featuriser.mean)
@@ -127,7 +133,9 @@ def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows:
 
 @stage("census")
 def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[str, Any]:
-    table, census = _labels(counts).sort_by([("rows", "descending"), ("label", "ascending")]), _census(counts)
+    """Summarise an input's classes and features, for `ecoc inspect`."""
+    table = _labels(counts).sort_by([("rows", "descending"), ("label", "ascending")])
+    census = _census(counts)
     sizes = (
         dict(zip(("least", "median", "most"), np.quantile(table["rows"], [0, 0.5, 1], method="lower").tolist()))
         if len(table)

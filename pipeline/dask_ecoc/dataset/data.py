@@ -121,7 +121,8 @@ class Sharding:
 
     def _training(self, parts: list[RowFile], held: HoldOut) -> tuple[list[Pending[Shard]], list[Pending[Shard]]]:
         """Training and held-out shards. Sparse rows are shuffled across the input, since files come sorted by class."""
-        submit, seed = self.runner.submit, self.settings.seed
+        submit = self.runner.submit
+        seed = self.settings.seed
         partitions = self.settings.partitions or 1
         sets = ceil(len(parts) / _SHUFFLED_PARTS)
         values = self._row_values * sum(part.rows for part in parts)

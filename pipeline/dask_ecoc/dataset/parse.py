@@ -47,11 +47,13 @@ class ParsedBlock:
 
 @stage("parse")
 def plan_source(work: Work, source: Source, options: ReadOptions) -> list[Block]:
+    """Cut a file into blocks that can be parsed in parallel."""
     return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)))
 
 
 @stage("parse")
 def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool) -> ParsedBlock:
+    """Parse one block into parts in the work folder."""
     report = ReadReport()
     return ParsedBlock(store_rows(work, read_block(block, options, report, labelled=labelled)), report)
 
@@ -78,7 +80,8 @@ def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             piece = table.slice(span.start, len(span))
             if waiting and (full + _fullness(piece) > 1 or piece.schema != waiting[0].schema):
                 yield pa.concat_tables(waiting)
-                waiting, full = [], 0.0
+                waiting = []
+                full = 0.0
             waiting.append(piece)
             full += _fullness(piece)
     if waiting:
@@ -86,6 +89,7 @@ def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _draws(rows: pa.Table) -> Array:
+    """Hash each row to its draw."""
     fields = [rows[name].cast(pa.binary()) for name in ("label", "text") if name in rows.column_names]
     fields += [as_binary(rows[name]) for name in ("indices", "values", "dense") if name in rows.column_names]
     content = pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")

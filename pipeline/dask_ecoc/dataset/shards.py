@@ -39,7 +39,8 @@ class Rows(NamedTuple):
         return cls(joined, np.concatenate(classes), np.concatenate(weights))
 
     def table(self) -> pa.Table:
-        columns, matrix = {"class": self.classes, "weight": self.weights}, self.features
+        columns = {"class": self.classes, "weight": self.weights}
+        matrix = self.features
         if sp.issparse(matrix):
             starts = matrix.indptr.astype(np.int32, copy=False)
             columns["indices"] = pa.ListArray.from_arrays(starts, matrix.indices.astype(np.int32, copy=False))
@@ -51,12 +52,14 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard:
+    """A file of featurised rows."""
+
     file: File
     rows: int
     width: int
 
     def read(self) -> Rows:
-        """The matrix is read-only."""
+        """Read the rows. Their matrix is read-only."""
         table = read_table(self.file)
         if "dense" in table.column_names:
             features = numeric_rows(table)
@@ -68,7 +71,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Bands of draws. A class's anchor row is never held out, so every class is learned."""
+    """Which draws are kept from training. A class's anchor row never is, so every class is learned."""
 
     gate: int = 0  # draws below this are left out altogether, to judge new versions
     validation: int = DRAWS  # draws from this one up are for validation
@@ -106,7 +109,7 @@ def featurise_part(
     piles: tuple[int, int],
     seed: int,
 ) -> Piles:
-    """`piles` counts those of training rows and those of validation rows."""
+    """Featurise a part, and deal its rows at random into `piles`: so many for training, and so many held out."""
     parsed = weighted_rows(part)
     classes = load_as(Classes, table.part)
     rows = _featurised(parsed, classes, load_as(Featuriser, featuriser_file), table.mean_weight)
@@ -126,7 +129,7 @@ def featurise_part(
 def featurise_validation(
     work: Work, part: RowFile, table: ClassTable, featuriser_file: File, share: float, piles: int
 ) -> list[Shard]:
-    """About `share` of the rows of a user's own validation input, less those of classes that training lacks."""
+    """Featurise about `share` of a part of the user's validation rows, less those of classes that training lacks."""
     parsed = weighted_rows(part)
     rows = _featurised(parsed, load_as(Classes, table.part), load_as(Featuriser, featuriser_file), table.mean_weight)
     chosen = (rows.classes != UNKNOWN) & (parsed["draw"].to_numpy() < share * DRAWS)
@@ -135,6 +138,7 @@ def featurise_validation(
 
 @stage("shard")
 def gather_pile(work: Work, pieces: list[Shard], seed: int) -> Shard:
+    """Join one pile's pieces from every part into a shuffled shard."""
     rows = Rows.join([piece.read() for piece in pieces])
     order = np.random.default_rng([seed, len(rows.classes)]).permutation(len(rows.classes))
     return write_shards(work, [rows.take(order)])[0]
@@ -142,7 +146,7 @@ def gather_pile(work: Work, pieces: list[Shard], seed: int) -> Shard:
 
 @stage("shard")
 def as_unseen(work: Work, shard: Shard, featuriser_file: File) -> Shard:
-    """Held-out rows as a model would meet them, had they not been counted when its featuriser was made."""
+    """Rewrite held-out rows as a model would meet them, had they not been counted when its featuriser was made."""
     featuriser = load_part(featuriser_file)
     if not isinstance(featuriser, SparseFeaturiser):
         return shard
@@ -152,6 +156,7 @@ def as_unseen(work: Work, shard: Shard, featuriser_file: File) -> Shard:
 
 def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batch]:
     """Take featurised rows, in batches, through the parts that follow the featuriser."""
-    step, size = batch_rows(parts), min(SHORTLIST, class_count)
+    step = batch_rows(parts)
+    size = min(SHORTLIST, class_count)
     for first in range(0, len(rows.classes), step):
         yield apply_parts(parts, Batch(features=rows.features[first : first + step], shortlist=size))

@@ -167,7 +167,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """A fitted classifier from a model folder or store, with the settings that it was trained with."""
+        """Open a model folder or store as a fitted classifier, with the settings that it was trained with."""
         model = load(path)
         classifier = cls(**saved_parameters(model._facts))
         for name, value in saved_attributes(model._facts, model._parts.featuriser.layout).items():
@@ -243,7 +243,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[places], probabilities
 
     def _all(self, places: Array, probabilities: Array) -> tuple[Array]:
-        listed, table = probabilities.astype(float), np.zeros((len(places), len(self.classes_)))
+        listed = probabilities.astype(float)
+        table = np.zeros((len(places), len(self.classes_)))
         if others := len(self._places) - places.shape[1]:
             table[:, self._places] = np.clip((1 - listed.sum(axis=1)) / others, 0, listed[:, -1])[:, None]
         listed[:, 0] *= 1 + 1e-9  # so that a tie goes the way that `predict` takes it

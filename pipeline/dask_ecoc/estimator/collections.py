@@ -49,19 +49,19 @@ def _store(
 
 
 def _blocks(collection: Any) -> list[Any]:
-    """Runs of whole rows."""
+    """Cut a collection into delayed runs of whole rows."""
     if isinstance(collection, da.Array):
         return list(collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel())
     return list(collection.to_delayed())
 
 
 def _block_lengths(collection: Any) -> tuple[Any, ...]:
-    """NaN where only computing would tell."""
+    """Count the rows of each block. NaN stands where only computing would tell."""
     return collection.chunks[0] if isinstance(collection, da.Array) else (np.nan,) * collection.npartitions
 
 
 def _blocks_like(column: Any, features: Any, count: int) -> list[Any]:
-    """Labels or weights, cut where the features are."""
+    """Cut labels or weights where the features are cut."""
     if column is None:
         return [None] * count
     if not is_collection(column):
@@ -102,5 +102,5 @@ def _call(function: Callable[[Any], Any], block: Any) -> Any:
 
 
 def blank(collection: Any) -> Any:
-    """No rows, with the collection's columns."""
+    """Make an array or frame with the collection's columns, and no rows."""
     return np.empty((0, collection.shape[1])) if isinstance(collection, da.Array) else collection._meta

@@ -68,7 +68,7 @@ def saved_parameters(facts: dict[str, Any]) -> dict[str, Any]:
 
 
 def saved_attributes(facts: dict[str, Any], layout: Layout) -> dict[str, Any]:
-    """`n_features_in_` and `feature_names_in_`, as recorded, or as far as they follow from how the rows were read."""
+    """Recover `n_features_in_` and `feature_names_in_`: as recorded, or as they follow from how rows were read."""
     if "classifier" in facts:
         count, names = facts["classifier"]["n_features_in"], facts["classifier"]["feature_names_in"]
     else:

@@ -51,7 +51,9 @@ class Census:
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
         layout = Layout.of(rows)
-        keys, values, whole = np.empty(0, np.int64), np.empty(0), True
+        keys = np.empty(0, np.int64)
+        values = np.empty(0)
+        whole = True
         if layout.given:
             _, keys, values = given_entries(rows)
             whole = bool(np.all(values == np.rint(values)) and not np.any(keys & 1))
@@ -71,17 +73,18 @@ class Census:
         )
         kept = commonest(frequencies, _MOST_COUNTED) if len(keys) > _MOST_COUNTED else slice(None)
         rows, values = sum(each.rows for each in all_), sum(each.values for each in all_)
-        whole, moments = all(each.whole for each in all_), np.sum([each.moments for each in all_], axis=0)
+        whole = all(each.whole for each in all_)
+        moments = np.sum([each.moments for each in all_], axis=0)
         return cls(rows, values, whole, keys[kept], frequencies[kept], key_moments[:, kept], moments)
 
 
 def commonest(frequencies: Array, most: int) -> Array:
-    """Places by falling frequency. Sixteen bits are enough to order by, and NumPy sorts those in linear time."""
+    """Order places by falling frequency. Sixteen bits are enough for that, and NumPy sorts those in linear time."""
     return np.argsort(~np.minimum(frequencies, 0xFFFF).astype(np.uint16), kind="stable")[:most]
 
 
 def mean_and_deviation(moments: Array, rows: int) -> tuple[Array, Array]:
-    """The deviation is 0 for a column that is constant to within float32's precision."""
+    """Give each column's mean and deviation. That of a column that is constant to float32's precision is 0."""
     mean = moments[0] / rows
     deviation = np.sqrt(np.maximum(moments[1] / rows - mean**2, 0))
     return mean, np.where(deviation > 2e-7 * np.abs(mean), deviation, 0)
@@ -89,6 +92,7 @@ def mean_and_deviation(moments: Array, rows: int) -> tuple[Array, Array]:
 
 def _by_key(keys: Array, frequencies: Array | None, moments: Array) -> tuple[Array, Array, Array]:
     encoded = pa.array(keys).dictionary_encode()
-    distinct, places = encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
+    distinct = encoded.dictionary.to_numpy()
+    places = encoded.indices.to_numpy().astype(np.intp)
     sums = np.array([np.bincount(places, each, len(distinct)) for each in moments]).reshape(len(moments), len(distinct))
     return distinct, np.bincount(places, frequencies, len(distinct)).astype(np.int64), sums

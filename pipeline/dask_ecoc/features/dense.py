@@ -18,9 +18,10 @@ _LEAST_DENSITY = 0.1
 
 @kernel
 def _standardise(raw: Array, mean: Array, scale: Array, limit: float, features: Array) -> None:
-    """In double precision, where no float32 can overflow."""
+    """Centre, scale and clip rows, in double precision, where no float32 can overflow."""
     for row in range(len(raw)):
-        source, target = raw[row], features[row]
+        source = raw[row]
+        target = features[row]
         for i in range(len(mean)):
             value = (np.float64(source[i]) - mean[i]) * scale[i]
             target[i] = min(max(value, -limit), limit)
@@ -36,7 +37,7 @@ def dense_width(census: Census, layout: Layout) -> int:
 
 @dataclass(eq=False)
 class DenseFeaturiser(Featuriser):
-    """The numeric columns come first, then one column for each sparse index."""
+    """Standardises dense rows. The numeric columns come first, then one column for each sparse index."""
 
     kind = "dense-featuriser"
     given: bool
@@ -55,7 +56,7 @@ class DenseFeaturiser(Featuriser):
         return cls(layout.given, indices, mean, scale, float(np.sqrt(census.rows)))
 
     def unscaled(self) -> Self:
-        """For a user's own estimator, which may need counts, or have been tuned to the features as they are."""
+        """Leave the features as they are, for a user's own estimator, which may need counts or be tuned to them."""
         limit = float(np.finfo(np.float32).max)
         return replace(self, mean=np.zeros_like(self.mean), scale=np.ones_like(self.scale), limit=limit)
 
@@ -87,7 +88,8 @@ class DenseFeaturiser(Featuriser):
             raw[:, :numbers] = numeric_rows(batch.rows)
         starts, keys, values = given_entries(batch.rows)
         columns = self._vocabulary.find(keys >> KIND_BITS)
-        rows, seen = np.arange(len(raw)).repeat(np.diff(starts)), columns != ABSENT
+        rows = np.arange(len(raw)).repeat(np.diff(starts))
+        seen = columns != ABSENT
         raw[rows[seen], numbers + columns[seen]] = np.where(keys & 1, -values, values)[seen]
         batch.unseen_features += int(np.count_nonzero(~seen))
         return raw

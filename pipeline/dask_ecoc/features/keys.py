@@ -27,7 +27,7 @@ class Entries(NamedTuple):
 
 
 def signed_entries(starts: Array, indices: Array, values: Array, kind: int) -> Entries:
-    """Negative values become positive ones of another feature: profiles and the index need that."""
+    """Key sparse entries. A negative value becomes a positive one of another feature, as profiles need."""
     return Entries(starts.astype(np.int32), indices << KIND_BITS | (kind + (values < 0)), np.abs(values))
 
 

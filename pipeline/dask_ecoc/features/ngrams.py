@@ -56,7 +56,8 @@ def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
                 count = _emit(keys, count, code << 32 | ideograph, GRAM)
             ideograph = code
         elif length or code != _SPACE:
-            window, length = (window << 8 | code) & 0xFFFFFFFF, length + 1
+            window = (window << 8 | code) & 0xFFFFFFFF
+            length = length + 1
             count = _emit(keys, count, window & 0xFFFF, SHORT_GRAM)
             if length > 1:
                 count = _emit(keys, count, window & 0xFFFFFF, GRAM)
@@ -67,7 +68,12 @@ def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
                 count = _emit(keys, count, word, WORD)
                 if words:
                     count = _emit(keys, count, (previous ^ previous >> 29) * _PRIME + word, PAIR)
-                words, previous, word, length, window, ideograph = words + 1, word, 0, 0, _SPACE, 0
+                words = words + 1
+                previous = word
+                word = 0
+                length = 0
+                window = _SPACE
+                ideograph = 0
     return count, words
 
 
@@ -83,11 +89,15 @@ def _weight(kind: int, words: int) -> float:
 
 @kernel
 def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array, repeated: Array, slots: Array) -> None:
-    """`slots` is a hash table of places in `keys`. It is never cleared: a place before this row's is an empty slot."""
+    """Count each row's distinct n-grams into `keys` and `values`.
+
+    `slots` is a hash table of places in `keys`. It is never cleared: a place before this row's is an empty slot.
+    """
     end = 0
     for row in range(len(starts) - 1):
         count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated)
-        first, mask = end, 255
+        first = end
+        mask = 255
         while mask < 2 * count:
             mask = 2 * mask + 1
         for key in repeated[:count]:
@@ -97,7 +107,9 @@ def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array,
             while slots[slot] >= first and keys[slots[slot]] != key:
                 slot = (slot + 1) & mask
             if slots[slot] < first:
-                slots[slot], keys[end], values[end] = end, key, 0
+                slots[slot] = end
+                keys[end] = key
+                values[end] = 0
                 end += 1
             values[slots[slot]] += 1
         for p in range(first, end):
@@ -106,12 +118,14 @@ def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array,
 
 
 def text_entries(text: pa.ChunkedArray) -> Entries:
-    """Each row's distinct n-grams, with their weights times 1 + log(count)."""
+    """Find each row's distinct n-grams, with their weights times 1 + log(count)."""
     spelled = [unicodedata.normalize("NFKC", row).translate(_SPELLINGS) for row in text.to_pylist()]
     codes = np.frombuffer(bytearray(" ".join([*spelled, ""]).encode("utf-32-le")), np.int32)
     lengths = np.fromiter(map(len, spelled), np.int64, len(spelled)) + 1
     room, row_room = _MOST_KEYS_A_CHARACTER * len(codes), _MOST_KEYS_A_CHARACTER * lengths.max(initial=0)
-    starts, keys, values = np.zeros(len(spelled) + 1, np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
+    starts = np.zeros(len(spelled) + 1, np.int32)
+    keys = np.empty(room, np.int64)
+    values = np.empty(room, np.float32)
     slots = np.full(4 * row_room + 256, -1, np.int32)
     _count(codes, offsets_of(lengths), starts, keys, values, np.empty(row_room, np.int64), slots)
     return Entries(starts, keys[: starts[-1]], values[: starts[-1]])

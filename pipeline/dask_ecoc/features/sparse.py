@@ -37,18 +37,19 @@ _MOST_DEVIATIONS = 5
 
 @kernel
 def _weigh(starts: Array, columns: Array, values: Array, idf: Array) -> None:
-    """In place: drop absent features, and multiply the others by their idf."""
+    """Drop absent features, and multiply the others by their idf, in place."""
     end = first = 0
     for row in range(len(starts) - 1):
         for p in range(first, starts[row + 1]):
             if columns[p] != ABSENT and values[p] > 0:
                 columns[end], values[end] = columns[p], values[p] * idf[columns[p]]
                 end += 1
-        first, starts[row + 1] = starts[row + 1], end
+        first = starts[row + 1]
+        starts[row + 1] = end
 
 
 def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
-    """Sparse values that are not counts were weighted by whoever made them."""
+    """Give the inverse document frequencies, or 1 for sparse values that are not counts and so are weighted already."""
     idf = 1 + np.log((1 + rows) / (1 + frequencies), dtype=np.float32)
     return np.where(counts | (keys & KIND_MASK >= WORD), idf, 1).astype(np.float32)
 
@@ -69,7 +70,8 @@ class SparseFeaturiser(Featuriser):
     def of(cls, census: Census, layout: Layout) -> Self:
         order = commonest(census.frequencies, MAX_FEATURES)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
-        keys, frequencies = census.keys[order], census.frequencies[order]
+        keys = census.keys[order]
+        frequencies = census.frequencies[order]
         idf = np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)]
         mean, deviation = mean_and_deviation(census.moments, census.rows)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
@@ -77,7 +79,7 @@ class SparseFeaturiser(Featuriser):
         return cls(layout.text, layout.given, census.whole, np.r_[numeric, keys], idf, shared, mean, scale)
 
     def extended(self, census: Census, rows: int) -> Self:
-        """With the features of further rows appended; `rows` counts all. Earlier rows' features stay as they were."""
+        """Append the features of further rows; `rows` counts all. Earlier rows' features stay as they were."""
         new = np.flatnonzero(self._vocabulary.find(census.keys) == ABSENT)
         new = new[commonest(census.frequencies[new], max(2 * MAX_FEATURES - self.width, 0))]
         idf = _idf(census.keys[new], census.frequencies[new], rows, self.counts)
@@ -113,13 +115,15 @@ class SparseFeaturiser(Featuriser):
         batch.features = unit_rows(sum(blocks[1:], blocks[0])) if len(blocks) > 1 else blocks[0]
 
     def as_unseen(self, features: Sparse) -> Sparse:
-        """Rows that were counted, as they would look had they not been: without the features that only they have."""
+        """Drop from rows that were counted the features that only they have, so that they look like new rows."""
         features = unit_rows(features[:, : self.shared])
         features.resize(features.shape[0], self.width)
         return features
 
     def _columns(self, entries: Entries, batch: Batch) -> Sparse:
-        starts, columns, values = entries.starts, self._vocabulary.find(entries.keys), entries.values
+        starts = entries.starts
+        columns = self._vocabulary.find(entries.keys)
+        values = entries.values
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
         _weigh(starts, columns, values, self.idf)
         return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width)

@@ -21,7 +21,7 @@ def _places() -> list[dict[str, Any]]:
 
 
 def place_names() -> dict[str, str]:
-    """By label."""
+    """Give each place's name and country, by its label."""
     return {str(place["geonameid"]): f"{place['name']} ({place['countrycode']})" for place in _places()}
 
 

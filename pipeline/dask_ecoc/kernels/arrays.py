@@ -16,7 +16,10 @@ Scalar: TypeAlias = Any  # a number in a kernel, where its exact machine type ma
 
 
 def csr(matrix: Sparse) -> Csr:
-    """One set of types, so that each kernel compiles once: read-only, and unsigned, so that indexing needs no check."""
+    """Give a sparse matrix as the three arrays that kernels take.
+
+    One set of types, so that each kernel compiles once: read-only, and unsigned, so that indexing needs no check.
+    """
     offsets, indices = (np.require(each, np.int32, "C").view(np.uint32) for each in (matrix.indptr, matrix.indices))
     arrays = offsets, indices, np.require(matrix.data, np.float32, "C").view()
     for array in arrays:
@@ -61,13 +64,19 @@ def unit_rows(matrix: Sparse) -> Sparse:
 
 @kernel
 def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
-    """Floats that are not negative are ordered as their bits, so the least to keep can be found a bit at a time."""
+    """Mark the `most` largest values of each row in `kept`.
+
+    Floats that are not negative are ordered as their bits, so the least to keep can be found a bit at a time.
+    """
     for row in range(len(starts) - 1):
-        own, marks = bits[starts[row] : starts[row + 1]], kept[starts[row] : starts[row + 1]]
+        own = bits[starts[row] : starts[row + 1]]
+        marks = kept[starts[row] : starts[row + 1]]
         if len(own) > most:
-            least, room = 0, most
+            least = 0
+            room = most
             for bit in range(30, -1, -1):
-                trial, count = np.int32(least | 1 << bit), 0
+                trial = np.int32(least | 1 << bit)
+                count = 0
                 for p in range(len(own)):
                     count += own[p] >= trial
                 least |= (count >= most) << bit
@@ -76,7 +85,8 @@ def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
                 room -= marks[p]
             for p in range(len(own)):
                 if room and own[p] == least:
-                    marks[p], room = True, room - 1
+                    marks[p] = True
+                    room = room - 1
 
 
 def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Array]:
@@ -99,6 +109,7 @@ def _place(keys: Array, cursors: Array, places: Array) -> None:
 
 def places_by_key(keys: Array, count: int) -> tuple[Array, Array]:
     """A stable counting sort of keys below `count`: the places of key c are `places[bounds[c] : bounds[c + 1]]`."""
-    bounds, places = offsets_of(np.bincount(keys, minlength=count)), np.empty(len(keys), np.uint32)
+    bounds = offsets_of(np.bincount(keys, minlength=count))
+    places = np.empty(len(keys), np.uint32)
     _place(np.require(keys, np.int32, ["C", "W"]).view(np.uint32), bounds.astype(np.uint32), places)
     return places, bounds

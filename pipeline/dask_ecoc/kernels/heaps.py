@@ -14,17 +14,19 @@ def empty_heaps(rows: int, size: int, floor: Scalar = NO_SCORE) -> tuple[Array, 
 
 
 @leaf_kernel
-def replace_worst(classes: Array, scores: Array, newcomer: Scalar, score: Scalar) -> None:
-    """For a score above `scores[0]`."""
-    place, last = 0, len(scores) - 1
+def replace_worst(classes: Array, scores: Array, new_class: Scalar, score: Scalar) -> None:
+    """Put a class in the place of a heap's worst one. Its score must be above `scores[0]`."""
+    place = 0
+    last = len(scores) - 1
     while 2 * place < last:
         child = 2 * place + 1
         child += scores[min(child + 1, last)] < scores[child]
         if scores[child] >= score:
             break
-        classes[place], scores[place] = classes[child], scores[child]
+        classes[place] = classes[child]
+        scores[place] = scores[child]
         place = child
-    classes[place], scores[place] = newcomer, score
+    classes[place], scores[place] = new_class, score
 
 
 def best_first(classes: Array, scores: Array) -> tuple[Array, Array]:

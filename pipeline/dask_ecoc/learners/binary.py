@@ -34,7 +34,8 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator):
                 f"Only binary classification is supported, but y has {len(classes)} class(es). "
                 f"For more than two, use ECOCClassifier(estimator={type(self).__name__}())."
             )
-        needed, free = self._working_bytes(X.shape[0], X.shape[1], sp.issparse(X)), psutil.virtual_memory().available
+        needed = self._working_bytes(X.shape[0], X.shape[1], sp.issparse(X))
+        free = psutil.virtual_memory().available
         if needed > free:
             raise InputError(
                 f"{type(self).__name__} needs about {needed / 1e9:,.1f} GB for {X.shape[0]:,} rows of {X.shape[1]:,} "

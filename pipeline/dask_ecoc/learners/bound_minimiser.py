@@ -89,7 +89,7 @@ def flip_loss(weights: Array, units: Matrix, signs: Array, dimension: int) -> tu
 
 
 def _start(units: Matrix, signs: Array) -> Array:
-    """Ridge regression, since the loss is not convex and the start matters."""
+    """Find a starting direction by ridge regression, since the loss is not convex and the start matters."""
     weights = lsqr(units, signs.astype(np.float64), damp=_START_DAMPING)[0]
     if not weights.any():  # the classes' sums cancel exactly, so no direction is favoured
         weights[-1] = 1

@@ -83,7 +83,7 @@ def member_bytes(rows: int, features: int, sparse: bool, dimension: int | None) 
 
 
 def _solve(total: Array, differences: Array, between: Array) -> Array:
-    """For each difference u and its share c of `between`: the pseudo-inverse of (total - c u u'), times u."""
+    """Multiply each difference u by the pseudo-inverse of (total - c u u'), where c is its share of `between`."""
     invert = _pseudo_inverse(total)
     solved = invert(differences)
     within = 1 - between * (differences * solved).sum(axis=0)
@@ -96,7 +96,7 @@ def _solve(total: Array, differences: Array, between: Array) -> Array:
 
 
 def _pseudo_inverse(covariance: Array) -> Callable[[Array], Array]:
-    """Multiplication by it. Cholesky's factor is ten times cheaper than eigenvectors, but needs full rank."""
+    """Give a function that multiplies by the pseudo-inverse. Cholesky's factor is far cheaper, but needs full rank."""
     factor, failed = lapack.dpotrf(covariance)
     if not failed and lapack.dpocon(factor, covariance.trace())[0] > _NEGLIGIBLE:
         return lambda vectors: lapack.dpotrs(factor, vectors)[0]

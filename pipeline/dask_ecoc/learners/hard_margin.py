@@ -96,7 +96,8 @@ class _Hulls:
             # Rounding in a short difference of long vectors turns it, so its direction is tried a second way too.
             for direction in self._directions(between, shares, signs):
                 heights = self.rows @ direction
-                floor, ceiling = heights[positive].min(), heights[~positive].max()
+                floor = heights[positive].min()
+                ceiling = heights[~positive].max()
                 if floor - ceiling >= (1 - OPTIMALITY) * distance * np.linalg.norm(direction):
                     weights = direction * 2 / ((floor - ceiling) * self.radius)
                     return weights, -(floor + ceiling) / (floor - ceiling) - weights @ self.origin
@@ -109,7 +110,8 @@ class _Hulls:
         """The difference of the hull points, then the shortest weights that put their rows exactly on the margins."""
         yield between
         if not sp.issparse(self.rows):
-            support, targets = self.rows[shares > 0], signs[shares > 0]
+            support = self.rows[shares > 0]
+            targets = signs[shares > 0]
             yield np.linalg.lstsq(support - support.mean(axis=0), targets - targets.mean())[0]
 
     def _candidates(self, signs: Array) -> Iterator[Array]:

@@ -52,5 +52,6 @@ class KernelFisher(BinaryClassifier):
         return np.concatenate(outputs) + self.intercept_[0]
 
     def _working_bytes(self, rows: int, features: int, sparse: bool) -> int:
-        kernel, copies = rows * rows * (3 if sparse else 1), 0 if sparse else 2 * rows * features
+        kernel = rows * rows * (3 if sparse else 1)
+        copies = 0 if sparse else 2 * rows * features
         return DOUBLE * (kernel + copies) + self._linear()._working_bytes(rows, rows, False)

@@ -17,7 +17,8 @@ def padded(columns: int) -> int:
 @leaf_kernel
 def row_outputs(features: Array, values: Array, weights: Array, outputs: Array) -> None:
     """outputs = row @ weights, for float32 or int8 weights. Features ascend; those past the weights are ignored."""
-    columns, used = weights.shape[1], len(features)
+    columns = weights.shape[1]
+    used = len(features)
     while used and features[used - 1] >= len(weights):
         used -= 1
     for p in range(used):
@@ -40,13 +41,15 @@ def adagrad_step(
     features: Array, values: Array, gradient: Array, scale: Scalar, rate: Scalar, weights: Array, history: Array
 ) -> None:
     """Step against the gradient of the outputs. A feature has one accumulator for all its columns."""
-    energy, columns = np.float32(0), weights.shape[1]
+    energy = np.float32(0)
+    columns = weights.shape[1]
     for j in range(columns):
         energy += gradient[j] * gradient[j]
     for p, feature in enumerate(features):
         if feature >= len(weights):
             break
         history[feature] += values[p] * values[p] * energy * scale
-        step, start = splat(rate * values[p] / np.sqrt(history[feature])), feature * columns
+        step = splat(rate * values[p] / np.sqrt(history[feature]))
+        start = feature * columns
         for j in range(0, columns, LANES):
             store(weights, start + j, load(weights, start + j) - step * load(gradient, j))

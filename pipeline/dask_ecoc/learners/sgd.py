@@ -38,12 +38,14 @@ def _gradient(loss: int, targets: Array, biases: Array, weight: float, outputs: 
 def _pass(
     rows: Csr, classes: Array, importance: Array, targets: Array, loss: int, rate: Scalar, scale: Scalar, state: tuple
 ) -> None:
-    (starts, features, values), (weights, history, biases, bias_history) = rows, state
+    starts, features, values = rows
+    weights, history, biases, bias_history = state
     outputs = np.empty(weights.shape[1], np.float32)
     for row in range(len(classes)):
         for j in range(0, len(outputs), 64):
             prefetch(targets, classes[row] * len(outputs) + j)
-        row_features, row_values = features[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
+        row_features = features[starts[row] : starts[row + 1]]
+        row_values = values[starts[row] : starts[row + 1]]
         row_outputs(row_features, row_values, weights, outputs)
         _gradient(loss, targets[classes[row]], biases, importance[row], outputs)
         adagrad_step(row_features, row_values, outputs, scale, rate, weights, history)

@@ -20,7 +20,7 @@ from dask_ecoc.kernels.arrays import Array, Sparse
 
 
 def example_lines(rows: Sparse, importance: Array) -> pa.Array:
-    """Each row as a line with the label +1. Features are named from 1; 0 is the bias, whose own slot could collide."""
+    """Format each row as a line labelled +1. Features are named from 1; 0 is the bias, whose own slot could collide."""
     names, values = (pa.array(each).cast(pa.string()) for each in (rows.indices + 1, rows.data))
     pairs = pa.ListArray.from_arrays(rows.indptr.astype(np.int32), pc.binary_join_element_wise(names, values, ":"))
     weights = pa.array(importance).cast(pa.string())
@@ -37,7 +37,8 @@ def train_columns(
 ) -> tuple[Array, Array]:
     """Weights (features by columns) and biases, from batches of rows, their classes and their importance."""
     with tempfile.TemporaryDirectory(prefix="ecoc-vw-") as name:
-        folder, count = Path(name), 0
+        folder = Path(name)
+        count = 0
         for count, (rows, classes, importance) in enumerate(batches, 1):
             lines = example_lines(rows[:, :features], importance)
             _, offsets, text = lines.buffers()
@@ -58,7 +59,9 @@ def _write_column(folder: Path, batches: int, column: Array) -> None:
     with (folder / "column.vw").open("wb") as file:
         for number in range(1, batches + 1):
             with np.load(folder / f"{number}.npz") as batch:
-                text, starts, labels = batch["text"], batch["starts"], column[batch["classes"]]
+                text = batch["text"]
+                starts = batch["starts"]
+                labels = column[batch["classes"]]
             text[starts[:-1][labels < 0]] = ord("-")
             file.write(text if labels.all() else text[np.repeat(labels != 0, np.diff(starts))])
 

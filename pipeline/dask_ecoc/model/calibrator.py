@@ -21,7 +21,9 @@ def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
     """Scores less the best one, and what each row's scores say about how far to trust them."""
     gaps = (scores - scores[:, :1]) * np.float32(scale)
     first = gaps[:, :SHORTLIST]
-    best, margin, spread = scores[:, 0] * scale, np.log1p(-first[:, 1]), np.log1p(-first.mean(axis=1))
+    best = scores[:, 0] * scale
+    margin = np.log1p(-first[:, 1])
+    spread = np.log1p(-first.mean(axis=1))
     return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread], axis=1)
 
 
@@ -42,14 +44,16 @@ class Calibrator(Part):
 
     @classmethod
     def fit(cls, scores: Array, hits: Array, complete: bool, scale: float | None = None) -> Self:
-        """From validation rows' shortlists, best first; `hits` marks the true class where it is listed."""
+        """Fit to validation rows' shortlists, best first; `hits` marks the true class where it is listed."""
         from scipy.optimize import minimize  # not at the top: prediction starts half a second sooner
 
         if scale is None:
             spread = float(np.mean(scores[:, 0] - scores[:, -1])) if len(scores) else 0.0
             scale = 6 / spread if spread > 0 else 1.0
         gaps, cues = _cues(scores.astype(np.float32), scale)
-        listed, places, start = hits.any(axis=1), hits.argmax(axis=1), np.zeros(2 * _CUES)
+        listed = hits.any(axis=1)
+        places = hits.argmax(axis=1)
+        start = np.zeros(2 * _CUES)
 
         def loss(values: Array) -> tuple[float, Array]:
             exponents, shares, _ = _factors(gaps, cues, values[:_CUES], values[_CUES:])

@@ -17,7 +17,7 @@ UNKNOWN = -1  # the class number of a label that is not in the table
 
 @dataclass(eq=False)
 class Classes(Part):
-    """Class c's label is the UTF-8 text from `starts[c]` to `starts[c + 1]`."""
+    """The labels and their row counts. Class c's label is the UTF-8 text from `starts[c]` to `starts[c + 1]`."""
 
     kind = "classes"
     role = "classes"
@@ -45,7 +45,7 @@ class Classes(Part):
 
     @cached_property
     def labels(self) -> pa.Array:
-        """In the type that training received."""
+        """The labels, in the type that training received."""
         return self.strings.cast(pa.int64()) if self.integers else self.strings
 
     def numbers(self, labels: pa.Array | pa.ChunkedArray) -> Array:

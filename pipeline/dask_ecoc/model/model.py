@@ -98,7 +98,7 @@ class Model:
 
 
 def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
-    """Rows from memory, in the form in which training had them."""
+    """Convert rows from memory to the form in which training had them."""
     return as_table(rows, feature_columns(facts), sparse=parts.featuriser.given)
 
 

@@ -14,7 +14,8 @@ from dask_ecoc.parts import Batch, Part
 @kernel
 def _quantise(weights: Array, stored: Array, scales: Array) -> None:
     for feature in range(len(weights)):
-        row, peak = weights[feature], splat(1e-30)
+        row = weights[feature]
+        peak = splat(1e-30)
         for j in range(0, len(row), LANES):
             peak = maximum(peak, maximum(load(row, j), splat(0) - load(row, j)))
         scales[feature], factor = largest(peak) / 127, np.float32(127) / largest(peak)
@@ -23,7 +24,7 @@ def _quantise(weights: Array, stored: Array, scales: Array) -> None:
 
 
 def stored_weights(weights: Array, quantise: bool) -> tuple[Array, Array]:
-    """A block's float32 weights, features by padded columns, as they are saved, and the factor of each feature's."""
+    """Give a block's float32 weights, features by padded columns, as they are saved, and each feature's factor."""
     if not quantise:
         return weights, np.ones(len(weights), np.float32)
     stored, scales = np.empty(weights.shape, np.int8), np.empty(len(weights), np.float32)
@@ -50,7 +51,10 @@ def _block_outputs(rows: Csr, weights: Array, scales: Array, block: int, outputs
 
 @dataclass(eq=False)
 class LinearScorer(Part):
-    """Columns come in equal blocks, as they were trained. Only the first, commonest features have weights."""
+    """Gives the outputs of linear columns.
+
+    Columns come in equal blocks, as they were trained. Only the first, commonest features have weights.
+    """
 
     kind = "linear-scorer"
     weights: Array  # blocks by features by a block's columns; int8 or float32
@@ -62,7 +66,8 @@ class LinearScorer(Part):
         return 8 * len(self.biases)
 
     def apply(self, batch: Batch) -> None:
-        count, (blocks, _, width) = batch.features.shape[0], self.weights.shape
+        count = batch.features.shape[0]
+        blocks, _, width = self.weights.shape
         outputs = np.empty((count, blocks, width), np.float32)
         for block in range(blocks):
             _block_outputs(csr(batch.features), self.weights[block], self.scales[block], block, outputs)

@@ -49,7 +49,8 @@ class Converter:
         return reading.finish(batch, numbers)
 
     def batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
-        roles, batch = self.roles, Batch(faults)
+        roles = self.roles
+        batch = Batch(faults)
         if roles.label is not None:
             batch.labels = label_strings(columns[roles.label], faults, first_label=self.options.first_label)
             check_labels(batch.labels, faults, f"no label: {shown(roles.label.strip())} is empty")
@@ -68,7 +69,8 @@ class Converter:
     def _numeric_features(
         self, columns: Mapping[str, pa.Array], faults: Faults
     ) -> tuple[list[sp.csr_array], Array | None]:
-        names, hashing = self.roles.numeric, self.options.hash_features
+        names = self.roles.numeric
+        hashing = self.options.hash_features
         sparse: list[sp.csr_array] = []
         dense: list[Array] = []
         lists = {folded(name): name for name in names if is_list(columns[name].type)}
@@ -77,7 +79,8 @@ class Converter:
             sparse.append(sparse_lists(columns[indices], columns[values], faults, hash_features=hashing))
             names = [name for name in names if name not in (indices, values)]
         for name in names:
-            column, title = columns[name], f"column {shown(name.strip())}"
+            column = columns[name]
+            title = f"column {shown(name.strip())}"
             if is_sparse_struct(column.type):
                 vectors = struct_vectors(column, self.widths.get(name), title, faults, hash_features=hashing)
                 (sparse if sp.issparse(vectors) else dense).append(vectors)

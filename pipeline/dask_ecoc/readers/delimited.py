@@ -28,7 +28,7 @@ _TOO_LONG = f"the row is longer than the limit of {MAX_LINE_LENGTH} characters; 
 
 
 def plan_delimited(source: Source, format: Format, options: ReadOptions, block_bytes: int) -> list[Block]:
-    """With quoting, only reading from the start tells whether a line break ends a row."""
+    """Cut a file into blocks, unless it has quoting: then only reading from the start tells where a row ends."""
     if source.size > block_bytes and not (dialect := _dialect(source, format, options)).quoted:
         return plan_lines(source, format, options, block_bytes, dialect.header_lines)
     return [Block(source, format)]
@@ -99,7 +99,8 @@ class _Splitter:
 
     def batches(self) -> Iterator[tuple[list[str], list[int], dict[int, str]]]:
         """Cells in row order, each row's first line, and the causes of malformed rows, which are left empty."""
-        header, width = self._dialect.header, len(self._dialect.header)
+        header = self._dialect.header
+        width = len(self._dialect.header)
         padded = self._named < width
         source: Iterator[str] = chain.from_iterable(self._runs())
         if self._reading.block.start == 0:
@@ -144,8 +145,9 @@ class _Splitter:
             yield io.StringIO(text, newline="\n")
 
     def _fitted(self, row: list[str], number: int, causes: dict[int, str]) -> list[str]:
-        """A row with empty cells added or dropped beyond the last named column. No cells, if it is no row."""
-        width, filled = len(self._dialect.header), _named_width(row)
+        """Add or drop empty cells beyond the last named column. Gives no cells if this is no row."""
+        width = len(self._dialect.header)
+        filled = _named_width(row)
         if row == self._dialect.header:
             self._reading.warn("a repeat of the header was left out")
         elif filled <= self._named <= len(row):

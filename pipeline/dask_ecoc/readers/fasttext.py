@@ -23,7 +23,8 @@ def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
         lines = pc.ascii_trim_whitespace(pa.array(text.split("\n"), pa.string()))
         numbers = np.flatnonzero(mask_of(pc.not_equal(lines, "")))
         by_line = pc.ascii_split_whitespace(lines.take(numbers))
-        words, offsets = by_line.flatten(), offsets_of(lengths_of(by_line))
+        words = by_line.flatten()
+        offsets = offsets_of(lengths_of(by_line))
         is_label = mask_of(pc.starts_with(words, LABEL_PREFIX))
         label_offsets = offsets_of(is_label)[offsets]
         other_words = pa.ListArray.from_arrays(offsets - label_offsets, words.filter(~is_label))

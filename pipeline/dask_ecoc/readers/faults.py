@@ -43,7 +43,7 @@ class Faults:
         return self._causes.get(row) or next(cause(row) for mask, cause in self._checks if mask[row])
 
     def refuse_any(self) -> None:
-        """For rows that come from memory, which Python counts from 0."""
+        """Raise for the first bad row of those from memory, which Python counts from 0."""
         if self.bad.any():
             row = int(self.bad.argmax())
             raise InputError(f"row {row}: {self.cause(row)}")

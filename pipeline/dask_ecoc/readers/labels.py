@@ -58,11 +58,12 @@ def as_strings(column: pa.Array, name: str) -> pa.Array:
 
 
 def label_strings(column: pa.Array, faults: Faults, *, first_label: bool = False) -> pa.Array:
-    """Labels of any Arrow type as strings, null where there is none."""
+    """Convert labels of any Arrow type to strings, null where there is none."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if is_list(column.type):
-        lists, lengths = column, lengths_of(column)
+        lists = column
+        lengths = lengths_of(column)
         if not first_label:
             faults.add(lengths > 1, lambda row: several_labels(lists[row].as_py()))
         column = lists.flatten().take(pa.array(np.cumsum(lengths) - lengths, mask=lengths == 0))
@@ -74,14 +75,14 @@ def label_strings(column: pa.Array, faults: Faults, *, first_label: bool = False
 
 
 def check_labels(labels: pa.Array, faults: Faults, missing: str) -> None:
-    """For training and evaluation, where every row needs a label."""
+    """Mark the rows whose label is missing or too long."""
     lengths = pc.utf8_length(labels).fill_null(0).to_numpy()
     faults.add(lengths == 0, lambda _: missing)
     faults.add(lengths > MAX_LABEL_LENGTH, lambda row: _too_long(lengths[row]))
 
 
 def lookalike_warning(classes: pa.Array) -> str | None:
-    """Labels are exact, so a slip in case, padding or Unicode form makes a class of its own. Says if any did."""
+    """Warn if some labels differ only in case, padding or Unicode form, which makes each a class of its own."""
     forms = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(classes, "NFKC")), " \t.").dictionary_encode().indices
     counts = np.bincount(forms.to_numpy(), minlength=1)
     if counts.max() < 2:

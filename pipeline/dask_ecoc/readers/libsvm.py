@@ -26,8 +26,10 @@ def read_libsvm(reading: Reading) -> Iterator[pa.Table]:
 
 
 def read_xmc(reading: Reading) -> Iterator[pa.Table]:
-    """Always a whole file, because the count of rows is checked."""
-    promised, width, found = None, 0, 0
+    """Read an XMC file. It is always read whole, because its count of rows is checked."""
+    promised = None
+    width = 0
+    found = 0
     for first_line, text in read_lines(reading):
         if promised is None and text.strip():
             header = XMC_HEADER.match(text)

@@ -18,9 +18,11 @@ _ENCODING_ADVICE = "give the file's encoding with --encoding, such as cp1252, la
 
 
 def read_lines(reading: Reading, piece_bytes: int = BATCH_BYTES) -> Iterator[tuple[int, str]]:
-    """Pairs of (lines of the block so far, the next lines). Every line ends in LF alone and has no BOM."""
+    """Yield runs of lines, each after the count of the block's lines before it. Lines end in LF and have no BOM."""
     decoder = codecs.getincrementaldecoder(reading.options.encoding)()
-    line, pending, old_mac = 0, "", None
+    line = 0
+    pending = ""
+    old_mac = None
     with open_source(reading.block.source) as file:
         for piece in chain(_block_bytes(file, reading.block, piece_bytes), [b""]):
             try:
@@ -59,7 +61,7 @@ def read_head(source: Source, options: ReadOptions) -> str:
 
 
 def plan_lines(source: Source, format: Format, options: ReadOptions, block_bytes: int, header: int = 0) -> list[Block]:
-    """Byte ranges, where a line's start can be found from the middle. The first holds all `header` lines."""
+    """Cut a file into byte ranges, if a line's start can be found from the middle. The first has all `header` lines."""
     whole = [Block(source, format)]
     if (
         source.size <= block_bytes

@@ -100,9 +100,11 @@ def _find_files(filesystem: AbstractFileSystem, path: str) -> dict[str, dict[str
     if filesystem.isfile(path):
         return {path: filesystem.info(path)}
     if filesystem.isdir(path):
-        root, found = path, filesystem.find(path, detail=True)
+        root = path
+        found = filesystem.find(path, detail=True)
     elif has_magic(path):
-        root, found = re.split(r"[*?\[]", path)[0].rpartition("/")[0], filesystem.glob(path, detail=True)
+        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+        found = filesystem.glob(path, detail=True)
         for folder in [name for name, details in found.items() if details["type"] == "directory"]:
             found |= filesystem.find(folder, detail=True)
     else:

@@ -67,7 +67,8 @@ class _StoredArray:
     """An open .npy file, read by ranges of rows. Pickled objects are never loaded."""
 
     def __init__(self, file: IO[bytes], source: Source) -> None:
-        self._file, self._name = file, source.name
+        self._file = file
+        self._name = source.name
         try:
             major, _ = npy_format.read_magic(file)
             read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
@@ -75,7 +76,8 @@ class _StoredArray:
         except (ValueError, SyntaxError, TypeError, TokenError) as error:
             raise InputError(f"{self._name}: cannot be read as .npy: {error}") from error
         self._data_start = file.tell()
-        self.rows, self.width = (self._shape or (0,))[0], prod(self._shape[1:])
+        self.rows = (self._shape or (0,))[0]
+        self.width = prod(self._shape[1:])
         self.row_bytes = self.width * self.dtype.itemsize
         if self.rows < 0 or (source.seekable and self._data_start + self.rows * self.row_bytes > source.size):
             raise self._cut_short()

@@ -31,7 +31,7 @@ _TO_PYTHON = {".": str.maketrans("", "", "," + _SPACERS), ",": str.maketrans(","
 
 
 def kind_of_cells(cells: Iterable[str]) -> Kind:
-    """A column is numeric if most of it is; its other cells are then faults, not text."""
+    """Say what a column holds. It is numeric if most of it is; its other cells are then faults, not text."""
     present = [cell for cell in (cell.strip().lower() for cell in cells) if cell not in _MISSING]
     if not present:
         return "other"
@@ -52,7 +52,8 @@ def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) 
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     encoded = cells.fill_null("").dictionary_encode()
-    numbers, causes = np.zeros(len(encoded.dictionary)), {}
+    numbers = np.zeros(len(encoded.dictionary))
+    causes = {}
     for code, cell in enumerate(encoded.dictionary.to_pylist()):
         try:
             numbers[code] = parse_number(cell.strip(), mark)

@@ -27,7 +27,8 @@ def plan_parquet(source: Source, format: Format, options: ReadOptions, block_byt
         return [Block(source, format)]
     with _open(source) as file:
         sizes = [_decoded_bytes(file.metadata.row_group(group)) for group in range(file.num_row_groups)]
-    starts, filled = [0], 0
+    starts = [0]
+    filled = 0
     for group, size in enumerate(sizes):
         if filled and filled + size > block_bytes:
             starts.append(group)

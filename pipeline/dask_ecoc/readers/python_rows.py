@@ -43,7 +43,7 @@ def is_frame(rows: Any) -> bool:
 
 
 def frame_columns(frame: Any) -> Columns:
-    """Each column's type says what it is: categories are categorical, other strings are text, and the rest numbers."""
+    """Give a frame's columns their roles by type: categories are categorical, strings are text, the rest numbers."""
     columns: Columns = {"text_columns": [], "categorical_columns": [], "numeric_columns": []}
     if len(set(map(folded, frame.columns))) < len(frame.columns):
         raise InputError("two columns of the frame have the same name; rename one")

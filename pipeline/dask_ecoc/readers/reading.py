@@ -44,7 +44,7 @@ class Reading:
     rows: int = 0
 
     def error(self, cause: str, line: int | None = None) -> InputError:
-        """A fault that skipping rows cannot mend. Lines count from 0 at the start of the block."""
+        """Make the error for a fault that skipping rows cannot mend. Lines count from 0 at the start of the block."""
         return InputError(f"{self.block.source.name if line is None else self.place(line)}: {cause}")
 
     def warn(self, message: str) -> None:
@@ -78,7 +78,8 @@ class Reading:
         """Counted only when a message needs it, so that clean blocks never read each other's bytes."""
         if self.block.start == 0:
             return 0
-        lines, remaining = 1, self.block.start - 1  # the line that holds byte start - 1 is an earlier block's
+        lines = 1  # the line that holds byte start - 1 is an earlier block's
+        remaining = self.block.start - 1
         with open_source(self.block.source) as file:
             while remaining and (piece := file.read(min(remaining, BATCH_BYTES))):
                 lines += piece.count(b"\n")

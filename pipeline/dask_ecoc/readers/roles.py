@@ -19,7 +19,7 @@ _LISTED_COLUMNS = 12
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns, spelled as in the file."""
+    """Which columns hold the label, weight, id and features, spelled as in the file."""
 
     label: str | None
     weight: str | None
@@ -48,7 +48,8 @@ def expected_names(options: ReadOptions) -> set[str]:
 
 def assign_roles(names: Sequence[str], kind_of: Callable[[str], Kind], reading: Reading) -> Roles:
     """Follow the options, or else the defaults, and record the outcome in the report."""
-    options, header = reading.options, _Header(names, reading)
+    options = reading.options
+    header = _Header(names, reading)
     label = header.find(options.label_column)
     weight = header.find(options.weight_column) if options.weight_column else None
     if reading.labelled:

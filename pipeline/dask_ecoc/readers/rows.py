@@ -21,7 +21,7 @@ from dask_ecoc.readers.vectors import as_float32, checked_indices, dense_rows, s
 
 @dataclass
 class ReadReport:
-    """Filled in while a block is read."""
+    """What reading a block found, besides its rows."""
 
     format: str = ""
     integer_labels: bool = False

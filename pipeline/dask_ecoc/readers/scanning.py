@@ -36,7 +36,7 @@ def _is_blank(byte: int) -> bool:
 
 @kernel
 def _ends_token(byte: int, mark: int) -> bool:
-    """`mark` is the format's special character: a comment sign or a bar."""
+    """Whether a byte ends a token. `mark` is the format's special character: a comment sign or a bar."""
     return (byte == mark) | (byte == _NEWLINE) | _is_blank(byte)
 
 
@@ -74,7 +74,8 @@ def _spells(text: Array, start: int, stop: int, word: Array) -> bool:
 @kernel
 def _integer(text: Array, at: int) -> tuple[np.uint64, bool, int]:
     """Digits as (their number modulo 2^64, whether it is above the index limit, where they end)."""
-    number, large = np.uint64(0), False
+    number = np.uint64(0)
+    large = False
     while _ZERO <= text[at] <= _NINE:
         number = number * np.uint64(10) + np.uint64(text[at] - _ZERO)
         large |= bool(number > _LARGEST_INDEX)
@@ -173,12 +174,15 @@ def scan_vw(text: Array, lines: Array, indices: Array, values: Array) -> bool:
         line[START] = line[FAULT_AT] = at
         line[HEAD_END] = at = _find(text, at, _BAR)
         fault = FINE if text[at] == _BAR else NO_BAR
-        namespace, named, scale = FNV_START, False, 1.0
+        namespace = FNV_START
+        named = False
+        scale = 1.0
         while fault == FINE and text[at] != _NEWLINE:
             line[FAULT_AT] = token = at
             if text[token] == _BAR:
                 at = _name_end(text, token + 1, _BAR)
-                named, scale = at > token + 1, 1.0
+                named = at > token + 1
+                scale = 1.0
                 numeric_namespace |= named and _integer(text, token + 1)[2] == at
                 namespace = extend_hash(extend_hash(FNV_START, text, token + 1, at), text, token, token + 1)
                 if text[at] == _COLON:
@@ -194,7 +198,9 @@ def scan_vw(text: Array, lines: Array, indices: Array, values: Array) -> bool:
                     if fault == NOT_A_NUMBER:
                         at = _name_end(text, name_end + 1, _BAR)
                         if _is_word(text, name_end + 1, at):
-                            value, fault, name_end = 1.0, FINE, at
+                            value = 1.0
+                            fault = FINE
+                            name_end = at
                 if fault == FINE and abs(value * scale) >= _FLOAT32_LIMIT:
                     fault = OUT_OF_RANGE
                 if fault == FINE:

@@ -55,8 +55,10 @@ def sparse_lists(indices: pa.Array, values: pa.Array, faults: Faults, *, hash_fe
     )
     faults.add(mask_of(indices.is_null()), lambda _: "'indices' is missing; a row without features has empty lists")
     if not matched.all():
-        indices, values = indices.filter(matched), values.filter(matched)
-    offsets, flat = offsets_of(counts * matched), indices.flatten()
+        indices = indices.filter(matched)
+        values = values.filter(matched)
+    offsets = offsets_of(counts * matched)
+    flat = indices.flatten()
     faults.add_entries(mask_of(flat.is_null()), offsets, lambda _: "an index is null")
     given = (flat.cast(pa.int64()) if pa.types.is_null(flat.type) else flat).fill_null(0).to_numpy()
     checked = checked_indices(offsets, given, faults, hash_features=hash_features)
@@ -66,7 +68,7 @@ def sparse_lists(indices: pa.Array, values: pa.Array, faults: Faults, *, hash_fe
 def struct_vectors(
     column: pa.Array, size: int | None, title: str, faults: Faults, *, hash_features: bool
 ) -> sp.csr_array | Array:
-    """Sparse rows, except that short Spark vectors, whose `size` is given, become dense."""
+    """Read a column of structs as sparse rows, except that short Spark vectors, whose `size` is given, become dense."""
     indices, values = (pc.struct_field(column, name) for name in SPARSE_PAIR)
     if size is None:
         return sparse_lists(indices, values, faults, hash_features=hash_features)

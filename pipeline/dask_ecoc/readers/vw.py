@@ -20,10 +20,12 @@ def read_vw(reading: Reading) -> Iterator[pa.Table]:
         scan = Scan(text)
         if scan_vw(scan.text, scan.lines, scan.indices, scan.values):
             reading.warn("a number touches a bar, so it names a namespace; if it is a feature, put a space before it")
-        heads, has_bar = scan.heads(), scan.after_heads() == ord("|")
+        heads = scan.heads()
+        has_bar = scan.after_heads() == ord("|")
         batch, lines = scan.rows(has_bar | np.array([bool(head.strip()) for head in heads]))
         labels: list[str | None] = [None] * len(lines)
-        tags, weights = labels.copy(), np.ones(len(lines))
+        tags = labels.copy()
+        weights = np.ones(len(lines))
         for row, line in enumerate(lines.tolist()):
             try:
                 if has_bar[line]:

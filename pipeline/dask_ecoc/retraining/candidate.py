@@ -83,7 +83,8 @@ class Candidate:
         )
 
     def _full(self, reason: str) -> tuple[Fitted, SavedModel, dict[str, Any]]:
-        train, share = self.rows["train"], self.policy.gate_share
+        train = self.rows["train"]
+        share = self.policy.gate_share
         share = gate.default_share(train.rows) if share is None else share
         fitted = fit(self.runner, train, self.rows.get("validation"), self.manifest.model, share)
         return fitted, self._save(fitted), {"start": "full", "reason": reason, "warm_starts": 0, "gate_share": share}
@@ -91,7 +92,9 @@ class Candidate:
     def _warm(self, given: Given) -> tuple[Fitted, SavedModel, dict[str, Any]]:
         if self.current is None:
             raise ColdStart("the store has no version yet")
-        version, record, train = self.current, self.record, self.rows["train"]
+        version = self.current
+        record = self.record
+        train = self.rows["train"]
         if record is None:
             raise ColdStart(f"the record of version {version.number} is damaged")
         if given.repeats(record.given):
@@ -123,7 +126,8 @@ class Candidate:
         alone = {"new": model}
         if self.current is None:
             return gate.score(self.runner, alone, self.rows, share), None
-        url, record = self.files.url(self.current.model), self.record
+        url = self.files.url(self.current.model)
+        record = self.record
         unlearned = min(share, record.gate_share) if record else 0  # without its record, only test rows can judge
         try:
             require_description(url)

@@ -57,7 +57,8 @@ class Given(Document):
 
     def added_parts(self, old: "Given") -> list[int]:
         """The places of the training parts that `old` lacks."""
-        known, added = Counter(old.parts["train"]), []
+        known = Counter(old.parts["train"])
+        added = []
         for place, checksum in enumerate(self.parts["train"]):
             known[checksum] -= 1
             if known[checksum] < 0:
@@ -73,7 +74,7 @@ class Given(Document):
 
 
 def list_inputs(manifest: Manifest, run: str) -> Sources:
-    """A file whose server gives no ETag or time is stamped with the run, so that it is always read again."""
+    """List each role's files. One without an ETag or time is stamped with the run, so that it is always read again."""
     roles = manifest.inputs
     if manifest.model.similarity:
         roles["similarity"] = (manifest.model.similarity,)

@@ -21,7 +21,8 @@ def default_share(rows: int) -> float:
 
 def score(runner: Runner, models: dict[str, SavedModel], rows: dict[str, Parsed], share: float) -> Scores:
     """Metrics on the training input's held-back `share`, unless that has no rows, and on the test input, if any."""
-    parts, validation = rows["train"].parts, rows["validation"].parts if "validation" in rows else []
+    parts = rows["train"].parts
+    validation = rows["validation"].parts if "validation" in rows else []
     used = runner.submit(used_draws, list(models.values()), validation, share).output
     groups = [parts[first : first + _PARTS_A_TASK] for first in range(0, len(parts), _PARTS_A_TASK)]
     picked = runner.result([runner.submit(pick_rows, group, used, share) for group in groups])
@@ -36,7 +37,8 @@ def score(runner: Runner, models: dict[str, SavedModel], rows: dict[str, Parsed]
 def objection(scores: Scores, margin: float) -> str | None:
     """Why the new version may not replace the current one, if it may not."""
     for name, both in scores.items():
-        new, current = both["new"], both.get("current")
+        new = both["new"]
+        current = both.get("current")
         if current and round(current["top1"] - new["top1"], 12) > margin:
             return (
                 f"its top-1 on {new['rows']:,} {name} rows is {new['top1']:.2%}, "

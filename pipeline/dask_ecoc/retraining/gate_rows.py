@@ -22,7 +22,8 @@ def used_draws(work: Work, models: list[SavedModel], validation: list[RowFile], 
 
 @stage("gate")
 def pick_rows(work: Work, parts: list[RowFile], used: File, share: float) -> list[RowFile]:
-    barred, picked = read_fields(used)["draws"], []
+    barred = read_fields(used)["draws"]
+    picked = []
     for part in parts:
         rows = weighted_rows(part)
         draws = rows["draw"].to_numpy()

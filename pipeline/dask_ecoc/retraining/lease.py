@@ -30,7 +30,7 @@ class _Heartbeat(Document):
 
 
 class Lease:
-    """Held inside a `with` block. Entering raises RunInProgressError while another run lives."""
+    """The right to change a store, held inside a `with` block. Entering raises while another run lives."""
 
     def __init__(self, files: DocumentFolder, run: str, seconds: float) -> None:
         self._files = files

@@ -32,7 +32,8 @@ INTERRUPTED = 130
 
 def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: Watch) -> None:
     """Fill in `summary` and store it, whatever happens. Raises NotPromotedError if the newest model does not serve."""
-    files, is_ours = DocumentFolder(absolute(manifest.out)), False
+    files = DocumentFolder(absolute(manifest.out))
+    is_ours = False
     try:
         create_store(files)
         is_ours = True
@@ -70,7 +71,8 @@ class _Run:
         if not self._is_known(given):
             self._learn(sources, given, watch)
         try:
-            keep, grace = self.policy.keep, timedelta(hours=self.policy.grace_hours)
+            keep = self.policy.keep
+            grace = timedelta(hours=self.policy.grace_hours)
             remove_old(self.files, self.lease, keep=keep, grace=grace, work_of=lambda each: work_of(self.files, each))
         except (StorageError, RunInProgressError) as error:
             self.summary.notes.append(f"old files are left for the next run to remove: {error}")
@@ -102,7 +104,8 @@ class _Run:
         from dask_ecoc.runtime.cluster import cluster_runner
 
         refuse_unused(self.manifest.model)
-        version, draft = self.state.version(self.state.current), draft_version(self.files, self.summary.run)
+        version = self.state.version(self.state.current)
+        draft = draft_version(self.files, self.summary.run)
         before = read_record(self.files, version) if version else None
         firsts = [listed[0].path for listed in sources.values()]
         with cluster_runner(self.manifest.cluster, self.files.url(WORK), firsts) as runner, watch(runner):
@@ -120,7 +123,8 @@ class _Run:
                     self.files.remove(self.files.names(draft.folder))
                 raise
             finally:
-                self.summary.stages, self.summary.notes = runner.stages(), list(runner.notes)
+                self.summary.stages = runner.stages()
+                self.summary.notes = list(runner.notes)
                 self.summary.seconds = dict(candidate.seconds)
         if record:
             self.state = add_version(self.files, self.lease, draft, record, promote=not record.objection)
@@ -128,8 +132,11 @@ class _Run:
             self._answer(self.state.versions[-1], record, "made")
 
     def _answer(self, version: Version, record: Record, lead: str) -> None:
-        summary, lead = self.summary, f"{lead} version {version.number}"
-        summary.version, summary.current, summary.metrics = version.number, self.state.current, record.metrics
+        summary = self.summary
+        lead = f"{lead} version {version.number}"
+        summary.version = version.number
+        summary.current = self.state.current
+        summary.metrics = record.metrics
         if version.number == self.state.current:
             summary.end("promoted", 0, f"{lead}, which is current")
         elif version.verdict == "promoted":

@@ -18,7 +18,7 @@ def _new_run() -> str:
 
 
 class Summary(BaseModel):
-    """Filled in as the run goes."""
+    """What a run did. It is filled in as the run goes."""
 
     format: int = FORMAT
     run: str = Field(default_factory=_new_run)
@@ -36,4 +36,6 @@ class Summary(BaseModel):
     notes: list[str] = []
 
     def end(self, result: Result, exit_code: int, message: str) -> None:
-        self.result, self.exit_code, self.message = result, exit_code, message
+        self.result = result
+        self.exit_code = exit_code
+        self.message = message

@@ -32,7 +32,7 @@ class Record(Document):
 
 
 class StoredCheckpoint(Document):
-    """Only the release that wrote `fitted` reads it; another one makes a full run."""
+    """What a warm start needs. Only the release that wrote `fitted` reads it; another one makes a full run."""
 
     written_by: str
     work: list[str]  # the files, and folders of parsed rows, that retention spares
@@ -68,14 +68,14 @@ def add_version(files: DocumentFolder, lease: Lease, draft: Version, record: Rec
 
 
 def read_record(files: DocumentFolder, version: Version) -> Record | None:
-    """None if it is missing or damaged, which must not stop every later run."""
+    """Read a version's record. Gives None if it is missing or damaged, which must not stop every later run."""
     with suppress(DamagedFileError):
         return files.read(version.record, Record)
     return None
 
 
 def work_of(files: DocumentFolder, version: Version) -> list[str]:
-    """A damaged checkpoint is of no use, so it has no claim on work files."""
+    """Name the work files that a version needs. A damaged checkpoint is of no use, so it needs none."""
     with suppress(DamagedFileError):
         if stored := files.read(version.checkpoint, StoredCheckpoint):
             return stored.work
@@ -83,7 +83,7 @@ def work_of(files: DocumentFolder, version: Version) -> list[str]:
 
 
 def require_description(url: str) -> None:
-    """In a listed version, a missing description is damage, and not a wrong path."""
+    """Raise DamagedFileError if a version's model has no description: there that is damage, and not a wrong path."""
     from dask_ecoc.model.folder import DESCRIPTION
 
     if read_if_present(f"{url}/{DESCRIPTION}") is None:
@@ -99,7 +99,8 @@ def verify_model(url: str) -> None:
 
 
 def describe_versions(files: DocumentFolder) -> list[dict[str, Any]]:
-    state, described = read_state(files), []
+    state = read_state(files)
+    described = []
     for version in state.versions:
         line = version.model_dump(mode="json", include={"number", "created", "verdict"})
         place = {"current": version.number == state.current, "model": shown(files.url(version.model))}

@@ -55,7 +55,7 @@ def cluster_runner(
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs a traceback for each connection that breaks. What matters of that reaches the user as one error."""
+    """Silence Dask, which logs a traceback for each broken connection. What matters reaches the user as one error."""
     with ExitStack() as stack:
         for name in () if os.environ.get("ECOC_DEBUG") else _DASK_LOGGERS:
             logger = logging.getLogger(name)

@@ -20,7 +20,8 @@ def training_runner(job: Job) -> Iterator[Runner]:
 
     reads = [list_sources(inputs)[0].path for inputs in job.inputs.values()]
     folder.check_destination(out := files.absolute(job.out))
-    work, finished = work_folder(job), False
+    work = work_folder(job)
+    finished = False
     try:
         with cluster_runner(job.cluster, work, reads, [out]) as runner:
             yield runner

@@ -21,7 +21,10 @@ start_method = "spawn"
 
 
 def prepare_workers(cluster: ClusterSettings) -> None:
-    """For the command line only, since the fork server is the whole process's and keeps its first environment."""
+    """Start the fork server from which local workers will come.
+
+    For the command line only, since the fork server is the whole process's and keeps its first environment.
+    """
     global start_method
     if cluster.scheduler or start_method == "forkserver" or "forkserver" not in multiprocessing.get_all_start_methods():
         return

@@ -109,7 +109,8 @@ class Runner:
         arguments = bound.args[1:]
         key = task_key(self.work, function, arguments)
         if key not in self.records:
-            stage, needs = stage_name(function), keys_in(arguments)
+            stage = stage_name(function)
+            needs = keys_in(arguments)
             call = pickle.dumps((f"{self.work}/{stage}/{key}", function, arguments))
             future = self._start(f"{stage}-{key}", call, [self.records[need].future for need in needs])
             record = self.records[key] = Record(stage, needs, len(self.awaited), future)
@@ -199,7 +200,8 @@ class Runner:
 
     def _abandon(self) -> None:
         self.drop_unfinished()
-        self.records, self.awaited = {}, []
+        self.records = {}
+        self.awaited = []
 
     def _await(self, record: Record) -> bool:
         for guard in self.guards:

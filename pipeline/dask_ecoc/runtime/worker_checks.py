@@ -22,7 +22,7 @@ _WORKERS_NAMED = 5
 
 @dataclass
 class WorkerChecks:
-    """Call it as often as you like: every few seconds it checks the workers that have joined since."""
+    """Checks the workers that have joined. Call it as often as you like: it looks only every few seconds."""
 
     client: Client
     reads: Sequence[str]  # files
@@ -51,7 +51,7 @@ class WorkerChecks:
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
 
     def _wrong_releases(self) -> dict[str, str]:
-        """The scheduler counts too: it unpickles the tasks."""
+        """Find the members that run another version. The scheduler counts too: it unpickles the tasks."""
 
         def running() -> str | None:  # nested, so that it is sent by value to members that lack the package
             try:
@@ -68,7 +68,7 @@ class WorkerChecks:
         }
 
     def _unreachable(self, workers: list[str]) -> dict[str, str]:
-        """A worker that fails to answer has died, which the scheduler deals with."""
+        """Find the workers that cannot reach the storage. One that does not answer is left to the scheduler."""
         with ExitStack() as stack:
             probes = [stack.enter_context(_probe(folder)) for folder in self.writes]
             answers = self.client.run(_try_storage, list(self.reads), probes, workers=workers, on_error="ignore")
@@ -101,7 +101,7 @@ def _probe(folder: str) -> Iterator[str]:
 
 
 async def _try_storage(reads: list[str], probes: list[str]) -> str | None:
-    """Runs on a worker, and off its event loop, which must go on sending heartbeats."""
+    """Try the storage from a worker, off its event loop, which must go on sending heartbeats."""
     try:
         return await asyncio.wait_for(asyncio.to_thread(_storage_fault, reads, probes), _PROBE_SECONDS)
     except TimeoutError:

@@ -27,7 +27,7 @@ class StoreSettings(Frozen):
 
 
 class Manifest(Job):
-    """With a `[store]` table, even an empty one, `out` is a model store and not a model folder."""
+    """A job as a TOML file gives it. With a `[store]` table, even an empty one, `out` is a model store."""
 
     store: StoreSettings | None = None
 

@@ -41,7 +41,7 @@ class ReadOptions(BaseModel):
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
 
     def after_training(self) -> "ReadOptions":
-        """For rows to test or predict on, which need not have training's weights and ids."""
+        """Give the options for rows to test or predict on, which need not have training's weights and ids."""
         return _AfterTraining.model_validate(dict(self) | {"weight_column": None})
 
     @field_validator("encoding")

@@ -45,12 +45,16 @@ def _post(
 
 def _truncated(starts: Array, postings: Array) -> tuple[Array, Array]:
     """Keep the heaviest postings of long lists, moving them up in place."""
-    lengths, end, run = np.diff(starts), 0, 0
+    lengths = np.diff(starts)
+    end = 0
+    run = 0
     for feature in np.flatnonzero(lengths > _LONGEST_LIST):
-        first, dropped = starts[feature], lengths[feature] - _LONGEST_LIST
+        first = starts[feature]
+        dropped = lengths[feature] - _LONGEST_LIST
         postings[first : starts[feature + 1]].partition(dropped)
         postings[end : end + first - run] = postings[run:first]
-        end, run = end + first - run, first + dropped
+        end = end + first - run
+        run = first + dropped
     postings[end : end + len(postings) - run] = postings[run:]
     return offsets_of(np.minimum(lengths, _LONGEST_LIST)).astype(np.uint32), postings[: end + len(postings) - run]
 
@@ -73,10 +77,14 @@ def _affordable(starts: Array, postings: Array, features: Array, budget: Scalar)
 
 @kernel
 def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array, classes: Array, scores: Array) -> None:
-    """Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. A second sweep clears them."""
+    """Sum each row's postings by class, and keep the best classes in its heap.
+
+    Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. A second sweep clears them.
+    """
     row_starts, row_features, row_values = rows
     for row in range(len(classes)):
-        features, values = row_features[row_starts[row] : row_starts[row + 1]], row_values[row_starts[row] :]
+        features = row_features[row_starts[row] : row_starts[row + 1]]
+        values = row_values[row_starts[row] :]
         first, last = _affordable(starts, postings, features, budget)
         unit = 1e-9
         for p in range(first, last):
@@ -85,12 +93,14 @@ def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array,
             x = np.uint32(values[p] / unit)
             for q in range(starts[features[p]], starts[features[p] + 1]):
                 sums[postings[q] & _CLASS_MASK] += np.uint16(x * (postings[q] >> _CLASS_BITS) >> np.uint32(8))
-        best_classes, best_scores = classes[row], scores[row]
+        best_classes = classes[row]
+        best_scores = scores[row]
         least = np.uint32(min(best_scores[0] / unit, 65535))
         for p in range(last - 1, first - 1, -1):
             for q in range(starts[features[p]], starts[features[p] + 1]):
                 c = postings[q] & _CLASS_MASK
-                total, sums[c] = sums[c], 0
+                total = sums[c]
+                sums[c] = 0
                 if total > least:
                     replace_worst(best_classes, best_scores, np.int64(c), np.float32(total * unit))
                     least = np.uint32(min(best_scores[0] / unit + 0.5, 65535))
@@ -105,17 +115,19 @@ class Index(Part):
 
     @classmethod
     def of(cls, profiles: Profiles, column: int = PEAK, first: int = 0) -> Self:
-        """From a table of all classes, leaving out those before `first`."""
+        """Index a table of all classes, leaving out those before `first`."""
         lengths = np.zeros(profiles.width, np.uint32)
         _count(profiles.features[profiles.starts[first] :], lengths)
         starts = offsets_of(lengths)
-        postings, cursors = np.empty(starts[-1], np.uint32), starts.astype(np.uint32)
-        values, scales = profiles.values[:, column], profiles.scales[:, column]
+        postings = np.empty(starts[-1], np.uint32)
+        cursors = starts.astype(np.uint32)
+        values = profiles.values[:, column]
+        scales = profiles.scales[:, column]
         _post(profiles.starts, profiles.features, values, scales, first, cursors, postings)
         return cls(len(profiles.classes), *_truncated(starts, postings))
 
     def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None) -> tuple[Array, Array]:
-        """Each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""
+        """Find each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""
         classes, scores = empty_heaps(rows.shape[0], count, 0)
         if floors is not None:
             scores[:] = floors[:, None]

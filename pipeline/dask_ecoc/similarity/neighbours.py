@@ -31,7 +31,9 @@ def mean_overlaps(profiles: Profiles) -> Array:
 
 def neighbours(profiles: Profiles, index: Index, overlaps: Array, span: range, rng: np.random.Generator) -> Similarity:
     """The most and least similar classes of those in `span`. A pair may be listed more than once."""
-    count, middle, found = len(overlaps), overlaps.mean(), []
+    count = len(overlaps)
+    middle = overlaps.mean()
+    found = []
     lengths = np.sqrt(np.maximum(1 - 2 * overlaps + middle, 1e-6))
     for first in range(span.start, span.stop, _STEP):
         own = np.arange(first, min(first + _STEP, span.stop), dtype=np.int32)[:, None]
@@ -58,11 +60,9 @@ def neighbours(profiles: Profiles, index: Index, overlaps: Array, span: range, r
 
 
 def merged(pieces: Sequence[Similarity]) -> Similarity:
-    """Each pair once, with its first value, and no class paired with itself."""
-    pairs, values = (
-        np.sort(np.concatenate([piece.pairs for piece in pieces]), axis=1),
-        np.concatenate([piece.values for piece in pieces]),
-    )
+    """Join pieces of a similarity matrix: each pair once, with its first value, and no class paired with itself."""
+    pairs = np.sort(np.concatenate([piece.pairs for piece in pieces]), axis=1)
+    values = np.concatenate([piece.values for piece in pieces])
     _, first = np.unique(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1], return_index=True)
     first = first[pairs[first, 0] != pairs[first, 1]]
     return Similarity(np.ascontiguousarray(pairs[first], np.int32), values[first].astype(np.float32))

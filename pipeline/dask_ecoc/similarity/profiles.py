@@ -48,7 +48,8 @@ def prefetch_row(rows: Csr, row: Scalar) -> None:
 @kernel
 def _pool(rows: Csr, weights: Array, order: Array, bounds: Array, slots: Array, pooled: Csr, peaks: Array) -> None:
     """Sum and maximum of each class's rows, which are `order[bounds[c] : bounds[c + 1]]`."""
-    (row_starts, row_features, row_values), (starts, features, sums) = rows, pooled
+    row_starts, row_features, row_values = rows
+    starts, features, sums = pooled
     end = 0
     for c in range(len(bounds) - 1):
         for n in range(bounds[c], bounds[c + 1]):
@@ -57,7 +58,10 @@ def _pool(rows: Csr, weights: Array, order: Array, bounds: Array, slots: Array, 
             for p in range(row_starts[row], row_starts[row + 1]):
                 feature = row_features[p]
                 if slots[feature] <= starts[c]:
-                    features[end], sums[end], peaks[end], slots[feature] = feature, 0, 0, end + 1
+                    features[end] = feature
+                    sums[end] = 0
+                    peaks[end] = 0
+                    slots[feature] = end + 1
                     end += 1
                 place = slots[feature] - 1
                 sums[place] += weights[row] * row_values[p]
@@ -85,11 +89,14 @@ def _match_part(values: Array, slots: Array, first: Scalar, rows: Csr, part: Sca
     for p in range(starts[part], starts[part + one]):
         place = np.uint64(slots[features[p]]) - first - one
         present = np.float32(place < count)  # no branch: it could not be predicted
-        x, place = row_values[p] * present, min(place, count - one)
+        x = row_values[p] * present
+        place = min(place, count - one)
         centroid += x * np.float32(values[place, CENTROID])
         peak += x * np.float32(values[place, PEAK])
         expert += x * np.float32(values[place, EXPERT])
-        covered, matched, mass = covered + x * x, matched + present, mass + row_values[p] * row_values[p]
+        covered = covered + x * x
+        matched = matched + present
+        mass = mass + row_values[p] * row_values[p]
     return centroid, peak, expert, covered, matched / np.float32(max(starts[part + one] - starts[part], one)), mass
 
 
@@ -97,7 +104,10 @@ def _match_part(values: Array, slots: Array, first: Scalar, rows: Csr, part: Sca
 def _match(
     table: Csr, scales: Array, rows: Csr, parts: int, pairs: Array, bounds: Array, slots: Array, found: Array
 ) -> None:
-    """Pairs of a row and a class are visited class by class, so each class's slots are set once a batch."""
+    """Fill `found` with the matches of each pair of a row and a listed class.
+
+    Pairs of a row and a class are visited class by class, so each class's slots are set once a batch.
+    """
     starts, features, values = table
     size = np.uint32(len(found) * parts // (len(rows[0]) - 1))
     for c in range(len(bounds) - 1):
@@ -110,7 +120,8 @@ def _match(
             prefetch_row(rows, np.int64(later // size) * parts)
             for place in range(0, found.shape[1] + 16, 16):
                 prefetch(found, later * found.shape[1] + place)
-            pair, first_part = pairs[n], np.int64(pairs[n] // size) * parts
+            pair = pairs[n]
+            first_part = np.int64(pairs[n] // size) * parts
             for part in range(parts):
                 sums = _match_part(own, slots, np.uint64(starts[c]), rows, np.uint64(first_part + part))
                 for k in range(3):
@@ -121,7 +132,8 @@ def _match(
 @kernel
 def _copy_classes(source_starts: Array, source: Array, wanted: Array, places: Array, target: Array) -> None:
     for i, c in enumerate(wanted):
-        piece, copy = source[source_starts[c] : source_starts[c + 1]], target[places[i] :]
+        piece = source[source_starts[c] : source_starts[c + 1]]
+        copy = target[places[i] :]
         for p in range(len(piece)):
             copy[p] = piece[p]
 
@@ -142,18 +154,22 @@ class Profiles:
     def of(
         cls, rows: Sparse, owners: Array, weights: Array, classes: Array, sizes: Array, most: int, quantise: bool
     ) -> Self:
-        """`owners` gives each row's place in `classes`. A class keeps the `most` heaviest features of its centroid."""
-        starts, features = np.zeros(len(classes) + 1, np.int64), np.empty(rows.nnz, np.uint32)
-        sums, peaks, slots = (
-            np.empty(rows.nnz, np.float32),
-            np.empty(rows.nnz, np.float32),
-            np.zeros(rows.shape[1], np.uint32),
-        )
+        """Make profiles from the classes' rows.
+
+        `owners` gives each row's place in `classes`. A class keeps the `most` heaviest features of its centroid.
+        """
+        starts = np.zeros(len(classes) + 1, np.int64)
+        features = np.empty(rows.nnz, np.uint32)
+        sums = np.empty(rows.nnz, np.float32)
+        peaks = np.empty(rows.nnz, np.float32)
+        slots = np.zeros(rows.shape[1], np.uint32)
         _pool(csr(rows), weights, *places_by_key(owners, len(classes)), slots, (starts, features, sums), peaks)
         features, sums, peaks = (each[: starts[-1]] for each in (features, sums, peaks))
         if np.diff(starts).max(initial=0) > most:
             starts, kept = largest_entries(starts, sums, most)
-            features, sums, peaks = features[kept], sums[kept], peaks[kept]
+            features = features[kept]
+            sums = sums[kept]
+            peaks = peaks[kept]
         values = np.zeros((len(features), 3), np.int8 if quantise else np.float32)
         profiles = cls(rows.shape[1], classes, sizes, starts, features, values, np.zeros((len(classes), 3), np.float32))
         profiles.set_column(CENTROID, unit_rows(sparse(starts, features, sums, rows.shape[1])).data)
@@ -162,13 +178,14 @@ class Profiles:
 
     @classmethod
     def assemble(cls, blocks: Callable[[], Iterable[Self]]) -> Self:
-        """A table of all classes, from blocks read one at a time. Where they share a class, the last one counts."""
+        """Join blocks, read one at a time, into a table of all classes. A later block's classes win."""
         lasts, widths, kinds = zip(*((each.classes.max(initial=0), each.width, each.values.dtype) for each in blocks()))
         count = 1 + int(max(lasts))
         source, lengths = np.empty(count, np.int32), np.empty(count, np.int64)
         sizes, scales = np.empty(count, np.int64), np.empty((count, 3), np.float32)
         for n, block in enumerate(blocks()):
-            source[block.classes], lengths[block.classes] = n, np.diff(block.starts)
+            source[block.classes] = n
+            lengths[block.classes] = np.diff(block.starts)
             sizes[block.classes], scales[block.classes] = block.sizes, block.scales
         starts = offsets_of(lengths)
         features, values = np.empty(starts[-1], np.uint32), np.empty((starts[-1], 3), kinds[0])
@@ -186,7 +203,8 @@ class Profiles:
     def column(self, column: int, span: slice = slice(None)) -> Sparse:
         """One kind of value, for a span of the classes, as a matrix of its own."""
         first, last, _ = span.indices(len(self.classes))
-        starts, entries = self.starts[first : last + 1], slice(self.starts[first], self.starts[last])
+        starts = self.starts[first : last + 1]
+        entries = slice(self.starts[first], self.starts[last])
         values = self.values[entries, column] * np.repeat(self.scales[span, column], np.diff(starts))
         return sparse(starts - starts[0], self.features[entries].copy(), values, self.width)
 
@@ -196,8 +214,10 @@ class Profiles:
         `rows` may hold each row in several consecutive parts. A part's sums are its dot products with the centroid, the
         peaks and the expert; its square and the share of its features that the class has; and its whole square.
         """
-        parts, slots = rows.shape[0] // len(classes), np.zeros(max(self.width, rows.shape[1]), np.uint32)
+        parts = rows.shape[0] // len(classes)
+        slots = np.zeros(max(self.width, rows.shape[1]), np.uint32)
         found = np.zeros((classes.size, _SUMS * parts), np.float32)
-        table, pairs = (self.starts, self.features, self.values), places_by_key(classes.ravel(), len(self.classes))
+        table = (self.starts, self.features, self.values)
+        pairs = places_by_key(classes.ravel(), len(self.classes))
         _match(table, self.scales, csr(rows), parts, *pairs, slots, found)
         return found.reshape(*classes.shape, -1)

@@ -18,7 +18,8 @@ _LONGEST_NPY_HEADER = 4096
 
 def npy_chunks(array: Array) -> list[Bytes]:
     """An .npy file's content, without a copy of the array."""
-    array, header = np.ascontiguousarray(array), io.BytesIO()
+    array = np.ascontiguousarray(array)
+    header = io.BytesIO()
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     return [header.getvalue(), array.reshape(-1).view(np.uint8).data]
 
@@ -31,8 +32,11 @@ def npy_view(content: memoryview) -> Array:
 
 
 def pack_fields(fields: dict[str, Any]) -> list[Bytes]:
-    """A length, a JSON header with the plain values, then each array as an aligned .npy."""
-    plain, offsets, chunks, size = {}, {}, [], 0
+    """Lay out named values: a length, a JSON header with the plain ones, then each array as an aligned .npy."""
+    plain = {}
+    offsets = {}
+    chunks = []
+    size = 0
     for name, value in fields.items():
         if isinstance(value, np.ndarray):
             offsets[name] = size
@@ -63,7 +67,7 @@ def list_parts(column: pa.ChunkedArray | pa.Array) -> tuple[Array, Array]:
 
 
 def as_binary(column: pa.ChunkedArray | pa.Array) -> pa.Array:
-    """Each row's list of numbers as one value."""
+    """Turn each row's list of numbers into one binary value."""
     starts, values = list_parts(column)
     return pa.Array.from_buffers(
         pa.binary(), len(column), [None, pa.py_buffer(starts * values.itemsize), pa.py_buffer(values)]

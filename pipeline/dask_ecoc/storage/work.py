@@ -95,7 +95,8 @@ class Work:
         checksums = [files.checksum(chunks) for chunks in pieces]
         url = f"{self.url}/{files.checksum([text.encode() for text in checksums])}{suffix}"
         files.write(url, *(chunk for chunks in pieces for chunk in chunks))
-        written, offset = [], 0
+        written = []
+        offset = 0
         for chunks, checksum in zip(pieces, checksums):
             written.append(File(url, sum(map(len, chunks)), checksum, offset))
             offset += written[-1].size

@@ -32,7 +32,7 @@ def candidates(features: int) -> list[int]:
 
 
 def paired_loss(before: Array, after: Array) -> Loss:
-    """From two models' hits on the same rows. Only rows on which they differ add to the uncertainty.
+    """Compare two models by their hits on the same rows. Only rows on which they differ add to the uncertainty.
 
     The limit is Agresti and Min's: half a row is added to each of the four outcomes, so that it is never certain.
     """

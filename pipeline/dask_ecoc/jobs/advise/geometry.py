@@ -34,9 +34,14 @@ class Geometry:
 def survey(
     training: tuple[Matrix, Array], validation: tuple[Matrix, Array], projections: Sequence[Projection], seed: int
 ) -> Geometry:
-    """Each sample is rows and their class numbers. The `projections` differ in dimension alone, and ascend."""
-    (rows, classes), (others, other_classes) = training, validation
-    rows, others = rows.astype(np.float64), others.astype(np.float64)
+    """Measure a sample's effective dimension, its margins, and the signs that each projection flips.
+
+    Each sample is rows and their class numbers. The `projections` differ in dimension alone, and ascend.
+    """
+    rows, classes = training
+    others, other_classes = validation
+    rows = rows.astype(np.float64)
+    others = others.astype(np.float64)
     mean = rows.mean(axis=0)
     variance = float(np.mean(_lengths(rows, mean) ** 2))
     if variance <= 1e-12 * (mean @ mean):
@@ -62,7 +67,7 @@ def _balanced_code(classes: int, seed: int) -> Array:
 
 
 def _lengths(rows: Matrix, mean: Array) -> Array:
-    """Of the rows about the mean. Sparse rows stay sparse."""
+    """Give the lengths of the rows about the mean. Sparse rows stay sparse."""
     if not sp.issparse(rows):
         return row_norms(rows - mean)
     return np.sqrt(np.maximum(0, row_norms(rows, squared=True) - 2 * (rows @ mean) + mean @ mean))

@@ -85,7 +85,8 @@ class Adviser:
         dimensions = choice.candidates(self.data.features.width)[::-1] if self.data.validation else []
         if not dimensions:
             return None
-        whole, losses = self._trial(None), []
+        whole = self._trial(None)
+        losses = []
         for dimension in dimensions:
             losses.append(self._loss(whole, self._trial(dimension)))
             if not losses[-1].within(DEFAULT_TOLERANCE):

@@ -34,7 +34,7 @@ def survey_rows(
 
 @stage("advise")
 def compare(work: Work, before: list[File], after: list[File]) -> Loss:
-    """From two models' shortlists of the same rows."""
+    """Find what compression costs, from two models' shortlists of the same rows."""
     return paired_loss(_first_is_right(before), _first_is_right(after))
 
 

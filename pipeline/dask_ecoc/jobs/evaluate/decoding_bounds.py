@@ -77,7 +77,8 @@ class DecodedColumns:
 
     def bound(self, values: Array, longest: float) -> Bound:
         """Bound the error, from the results of `measure` on all rows."""
-        columns, rows = self.decoder.columns, len(values)
+        columns = self.decoder.columns
+        rows = len(values)
         least, most = self.distances()
         norms, features = self._norms()
         delta = DELTA / _LEVELS
@@ -105,7 +106,8 @@ class DecodedColumns:
         """Limits below and above the Hamming distance between two classes' words."""
         columns = self.decoder.columns
         if isinstance(self.decoder, WordDecoder):  # two words of a linear code differ by a third
-            masks, count = self.decoder.masks.astype(np.uint32), 1 << self.decoder.bits
+            masks = self.decoder.masks.astype(np.uint32)
+            count = 1 << self.decoder.bits
             found = [
                 (signs(np.arange(span.start, span.stop, dtype=np.uint32), masks) < 0).sum(axis=1)
                 for span in spans(count, 1 + count * columns // _ENTRIES_AT_ONCE)

@@ -19,7 +19,7 @@ _EXAMPLE_LENGTH = 100
 
 
 def confusions(truth: Array, answers: Array, examples: pa.Array) -> pa.Table:
-    """Each pair of a true class and a wrong first answer, with its count and its first and last example."""
+    """Count each pair of a true class and a wrong first answer, and keep its first and last example."""
     short = pc.utf8_slice_codeunits(examples, 0, _EXAMPLE_LENGTH)
     rows = pa.table(
         {"truth": truth, "answer": answers, "rows": np.ones(len(truth), int), "first": short, "last": short}
@@ -28,7 +28,7 @@ def confusions(truth: Array, answers: Array, examples: pa.Array) -> pa.Table:
 
 
 def merge_confusions(tables: Sequence[pa.Table]) -> pa.Table:
-    """The commonest pairs first."""
+    """Add up tables of confusions, and put the commonest pairs first."""
     pairs = pa.concat_tables(tables).group_by(["truth", "answer"], use_threads=False)
     merged = pairs.aggregate([("rows", "sum"), ("first", "first"), ("last", "last")])
     merged = merged.rename_columns([name.partition("_")[0] for name in merged.column_names])

@@ -25,10 +25,8 @@ class Tally:
     @classmethod
     def of(cls, truth: Array, classes: Array, probabilities: Array, class_count: int, unseen_features: int) -> Self:
         hits = classes[:, :TOP] == truth[:, None]
-        ranks, owners = (
-            np.where(hits.any(axis=1), hits.argmax(axis=1), TOP),
-            np.where(truth == UNKNOWN, class_count, truth),
-        )
+        ranks = np.where(hits.any(axis=1), hits.argmax(axis=1), TOP)
+        owners = np.where(truth == UNKNOWN, class_count, truth)
         by_class = np.array(
             [np.bincount(owners[rows], minlength=class_count + 1) for rows in (..., ranks == 0, ranks < TOP)], np.int32
         )
@@ -44,9 +42,10 @@ class Tally:
         return cls(**sums)
 
     def metrics(self, training_rows: Array) -> dict[str, Any]:
-        """Shares are fractions of rows. `training_rows` counts each class's."""
+        """Work out the metrics, with shares as fractions of the rows. `training_rows` counts each class's."""
         rows = int(self.ranks.sum())
-        top, (tested, right, _) = np.cumsum(self.ranks[:TOP]) / rows, self.by_class[:, :-1]
+        top = np.cumsum(self.ranks[:TOP]) / rows
+        tested, right, _ = self.by_class[:, :-1]
         bins = self.by_probability.reshape(3, _BINS, -1).sum(axis=2)
         above = np.cumsum(self.by_probability[:2, ::-1], axis=1)[:, ::-1][:, :: _STEPS // _THRESHOLDS]
         return {
@@ -69,7 +68,7 @@ class Tally:
         }
 
     def _by_frequency(self, training_rows: Array) -> list[dict[str, Any]]:
-        """Classes are banded by powers of two."""
+        """Give the accuracy by the training rows of the class, in bands of powers of two."""
         bands = np.log2(training_rows).astype(int)
         sums = np.array([np.bincount(bands, each) for each in self.by_class[:, :-1]])
         return [

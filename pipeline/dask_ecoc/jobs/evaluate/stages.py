@@ -33,7 +33,9 @@ class Tallied:
 
 @stage("evaluate")
 def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -> Tallied:
-    parts, rows = model_parts(model), read_table(part.file)
+    """Tally a saved model's answers on one part of an input."""
+    parts = model_parts(model)
+    rows = read_table(part.file)
     classes = parts.classes
     truth = classes.numbers(rows["label"])
     sample = _sample(parts, len(rows))

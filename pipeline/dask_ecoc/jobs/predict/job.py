@@ -35,7 +35,8 @@ def predict(
     runner: Runner, model: SavedModel, rows: Parsed, out: str, top: int, min_probability: float
 ) -> dict[str, int]:
     """Write one result for each row, in order. `top` is at most the model's class count."""
-    url, attempt = files.absolute(out), uuid.uuid4().hex
+    url = files.absolute(out)
+    attempt = uuid.uuid4().hex
     done = runner.result([runner.submit(predict_part, model, part, top, min_probability) for part in rows.parts])
     outputs = {url: [file for each in done for file in each.files]}
     if is_folder(out):

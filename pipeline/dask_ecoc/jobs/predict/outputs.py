@@ -25,7 +25,7 @@ def _parquet(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
 
 
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
-    """With probabilities at the shortest spelling of their float32 values."""
+    """Give the rows as dictionaries, with each probability at the shortest spelling of its float32 value."""
     short = table["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
     for batch in table.set_column(table.num_columns - 1, "probabilities", short).to_batches(1024):
         yield from batch.to_pylist()
@@ -37,13 +37,14 @@ def _jsonl(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
 
 
 def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
     for number, table in enumerate(tables):
-        ids, writer = table.column_names[:-2], csv.writer(text := io.StringIO())
+        ids = table.column_names[:-2]
+        writer = csv.writer(text := io.StringIO())
         if not number:
             writer.writerow([*ids, *(f"{name}_{k + 1}" for k in range(top) for name in ("label", "probability"))])
         for row in _rows(table):

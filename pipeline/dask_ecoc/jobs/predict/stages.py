@@ -34,7 +34,9 @@ def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_pro
     parts = model_parts(model)
     rows = read_table(part.file)
     step = _ANSWERS_A_FILE // top
-    written, unanswered, unseen = [], 0, 0
+    written = []
+    unanswered = 0
+    unseen = 0
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
         ranking = rank(parts, piece, top)
         answered = ranking.probabilities[:, 0] >= min_probability

@@ -54,11 +54,11 @@ def percent_axis(title: str, most: float = 1.0) -> Axis:
 
 
 def count_axis(title: str, count: int) -> Axis:
-    """For things numbered from 1."""
+    """Make an axis for things numbered from 1."""
     step = 1 if count <= 10 else int(round_step(count))
     return Axis(title, 0.5, count + 0.5, [(tick, f"{tick:,}") for tick in range(step, count + 1, step)])
 
 
 def named_axis(title: str, names: Sequence[str]) -> Axis:
-    """For things at 0, 1, 2 and so on. At most seven are named."""
+    """Make an axis for things at 0, 1, 2 and so on. At most seven are named."""
     return Axis(title, -0.5, len(names) - 0.5, list(enumerate(names))[:: ceil(len(names) / 7)])

@@ -12,7 +12,7 @@ _MOST_DOTS = 4096
 
 
 def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[str, Any] | None, source: str) -> str:
-    """`source` is 'input', 'test' or 'validation': the rows that `metrics` were measured on."""
+    """Write the page's HTML. `source` is 'input', 'test' or 'validation': the rows that `metrics` were measured on."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"count": "{:,.0f}".format, "percent": "{:.1%}".format}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
@@ -21,7 +21,8 @@ def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[
 
 
 def _charts(metrics: dict[str, Any]) -> dict[str, Chart | None]:
-    accuracy, top = percent_axis("accuracy"), metrics["top_k"]
+    accuracy = percent_axis("accuracy")
+    top = metrics["top_k"]
     calibration = [(each["probability"], each["accuracy"]) for each in metrics["calibration"]]
     coverage = [(each["coverage"], each["accuracy"]) for each in metrics["coverage"]]
     return {

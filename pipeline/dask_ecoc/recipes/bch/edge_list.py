@@ -24,7 +24,8 @@ def read_edges(source: Source, classes: Classes) -> tuple[Similarity, int]:
     sides = [classes.numbers(pa.array([fields[side] for _, fields in lines], pa.string())) for side in range(2)]
     pairs = np.stack(sides, axis=1)
     if len(pairs) and (pairs[0] == UNKNOWN).all():
-        lines, pairs = lines[1:], pairs[1:]
+        lines = lines[1:]
+        pairs = pairs[1:]
     values = np.array([_weight(source, number, fields) for number, fields in lines], np.float32)
     known = (pairs != UNKNOWN).all(axis=1)
     if not known.any():

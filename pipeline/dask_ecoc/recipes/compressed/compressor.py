@@ -12,7 +12,10 @@ from dask_ecoc.projection import Projection
 
 @dataclass(eq=False)
 class Compressor(Part):
-    """Projected rows are centred, and share one scale, so that their angles are those that the theory speaks of."""
+    """Replaces features by their random projection.
+
+    Projected rows are centred, and share one scale, so that their angles are those that the theory speaks of.
+    """
 
     kind = "compressor"
     projection: str

@@ -45,7 +45,8 @@ class CompressedRecipe(Recipe):
         return self.inner.memory(replace(shape, features=width, values=shape.rows * width, dense=self.dense))
 
     def fit(self, runner: Runner, data: Data) -> Fitted:
-        width, most = data.features.width, self.inner.most_features
+        width = data.features.width
+        most = self.inner.most_features
         if self.dimension >= width:
             raise InputError(f"cannot compress {width:,} features to {self.dimension:,}; give fewer dimensions")
         if self.dimension > most:

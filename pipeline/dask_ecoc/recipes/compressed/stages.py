@@ -19,9 +19,11 @@ def make_compressor(work: Work, shard: Shard, kind: str, dimension: int, seed: i
     projected = Projection(kind=kind, features=shard.width, dimension=dimension, seed=seed).apply(rows)
     # Dense rows are centred and standardised already, by all rows. One shard of them may be a single class.
     if isinstance(rows, np.ndarray):
-        mean, variance = np.zeros(dimension, np.float32), shard.width / dimension
+        mean = np.zeros(dimension, np.float32)
+        variance = shard.width / dimension
     else:
-        mean, variance = projected.mean(axis=0), float(np.square(projected).mean())
+        mean = projected.mean(axis=0)
+        variance = float(np.square(projected).mean())
     scale = float(1 / np.sqrt((variance or 1) * (dimension if sparse else 1)))
     return Compressor(kind, shard.width, seed, mean, scale, sparse).save(work)
 

@@ -56,7 +56,7 @@ def code_products(blocks: Iterable[ClassSums], code: Array, mean: Array) -> Arra
 def solve(
     scatter: Scatter, shrinkage: float, most: int, products: Array | None = None, refits: int = 0
 ) -> Discriminant:
-    """At most `most` directions within the span of the columns whose S'M is `products`; without it, of all features.
+    """Find the `most` best directions in the span of the columns whose S'M is `products`, or else of all features.
 
     `shrinkage` is the ridge, in units of the mean variance within a class. A refit replaces each codeword by its
     class's mean output and solves again, which turns the span towards the best directions of all.

@@ -40,10 +40,14 @@ class Shapes(NamedTuple):
     def fit(
         cls, outputs: Array, places: Array, weights: Array, words: Array, most: int, noise: float, quantise: bool
     ) -> Self:
-        """From rows' outputs and their classes' places in `words`. An axis of variance `noise` is half forgiven."""
+        """Find each class's principal axes.
+
+        From rows' outputs and their classes' places in `words`. An axis of variance `noise` is half forgiven.
+        """
         shape = len(words), most
         axes = np.zeros((*shape, words.shape[1]), np.int8 if quantise else np.float32)
-        scales, volumes = np.ones(shape, np.float32), np.zeros(shape[0], np.float32)
+        scales = np.ones(shape, np.float32)
+        volumes = np.zeros(shape[0], np.float32)
         order, starts = places_by_key(places, len(words))
         counts = np.diff(starts)
         for count in np.unique(counts[counts > 1]):
@@ -58,28 +62,31 @@ class Shapes(NamedTuple):
                 if quantise:
                     scales[filled] = np.maximum(np.abs(found).max(axis=2) / 127, 1e-20)
                     found = np.rint(found / scales[filled][..., None])
-                axes[filled], volumes[some] = found, np.log1p(variances / noise).sum(axis=1) / 2
+                axes[filled] = found
+                volumes[some] = np.log1p(variances / noise).sum(axis=1) / 2
         return cls(axes, scales, np.einsum("ijk,ik->ij", axes, words), volumes)
 
 
 def _principal_axes(stacks: Array, most: int) -> tuple[Array, Array]:
-    """For each stack of rows, the largest eigenvalues of X'X, and its eigenvectors times their roots."""
+    """Find, for each stack of rows, the largest eigenvalues of X'X, and its eigenvectors times their roots."""
     wide = stacks.shape[1] < stacks.shape[2]
     values, vectors = np.linalg.eigh(stacks @ stacks.mT if wide else stacks.mT @ stacks)
-    values, vectors = np.maximum(values[:, -most:], 0), np.ascontiguousarray(vectors.mT[:, -most:])
+    values = np.maximum(values[:, -most:], 0)
+    vectors = np.ascontiguousarray(vectors.mT[:, -most:])
     return values, vectors @ stacks if wide else vectors * np.sqrt(values)[..., None]
 
 
 @kernel
 def opinions_of(outputs: Array, listed: Array, axes: Array, scales: Array, centres: Array, volumes: Array) -> Array:
-    """For each listed class, how much likelier the row is under the class's own shape than under the shared one."""
+    """Give, for each listed class, how much likelier the row is under the class's own shape than the shared one."""
     opinions = np.empty(listed.shape, np.float32)
     for row in range(len(listed)):
         output = outputs[row]
         for place, each in enumerate(listed[row]):
             forgiven = np.float32(0)
             for axis in range(axes.shape[1]):
-                entries, along = axes[each, axis], np.float32(0)
+                entries = axes[each, axis]
+                along = np.float32(0)
                 for i in range(len(output)):
                     along += output[i] * np.float32(entries[i])
                 forgiven += ((along - centres[each, axis]) * scales[each, axis]) ** 2
@@ -88,7 +95,7 @@ def opinions_of(outputs: Array, listed: Array, axes: Array, scales: Array, centr
 
 
 def fit_blend(scores: Array, opinions: Array, priors: Array, hits: Array, weights: Array) -> tuple[float, float]:
-    """The factors of scores and of opinions, by a softmax over validation rows' shortlists.
+    """Fit the factors of scores and of opinions, by a softmax over validation rows' shortlists.
 
     The second is 0 unless the experts clearly help. `priors` are added as they are.
     """
@@ -97,7 +104,8 @@ def fit_blend(scores: Array, opinions: Array, priors: Array, hits: Array, weight
     listed = hits.any(axis=1)
     signals = np.stack([scores[listed], opinions[listed]], axis=2).astype(float)
     signals -= signals[hits[listed]][:, None]
-    priors, weights = priors[listed] - priors[hits][:, None], weights[listed]
+    priors = priors[listed] - priors[hits][:, None]
+    weights = weights[listed]
 
     def losses(sharpness: float, trust: float) -> tuple[Array, Array]:
         logits = signals @ [sharpness, sharpness * trust] + priors
@@ -105,7 +113,8 @@ def fit_blend(scores: Array, opinions: Array, priors: Array, hits: Array, weight
         return each, np.einsum("i,ij,ijk->k", weights, np.exp(logits - each[:, None]), signals)
 
     def objective(values: Array) -> tuple[float, Array]:
-        sharpness, trust = np.exp(values[0]), values[1]
+        sharpness = np.exp(values[0])
+        trust = values[1]
         each, (by_score, by_opinion) = losses(sharpness, trust)
         gradient = sharpness * np.array([by_score + trust * by_opinion, by_opinion])
         return weights @ each + values @ values / 2, gradient + values  # a pull to the Gaussian's own odds, (1, 0)

@@ -69,9 +69,10 @@ def row_count(shards: list[Shard]) -> int:
 
 
 def shard_groups(shards: list[Shard], count: int) -> list[list[Shard]]:
-    """At most `count` runs of shards, with about as many rows in each."""
+    """Cut shards into at most `count` runs, with about as many rows in each."""
     groups: list[list[Shard]] = [[] for _ in range(count)]
-    before, total = 0, row_count(shards)
+    before = 0
+    total = row_count(shards)
     for shard in shards:
         groups[(2 * before + shard.rows) * count // (2 * total)].append(shard)
         before += shard.rows

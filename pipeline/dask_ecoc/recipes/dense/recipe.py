@@ -125,7 +125,8 @@ class _Steps:
 
     def fit_experts(self, solved: _Solved, plan: experts.ExpertPlan) -> tuple[Pending[File], Pending[File], int]:
         """Give the draft's and the final experts, and the axes of one: none, unless they help on validation rows."""
-        submit, validation = self.runner.submit, self.data.validation
+        submit = self.runner.submit
+        validation = self.data.validation
         rank = solved.choice.rank
         priors = submit(experts.find_priors, solved.statistics.blocks, self.settings.class_balance).output
         tried = self._shapes(solved.draft, rank, plan) if plan.axes and validation else []
@@ -149,12 +150,14 @@ class _Steps:
         """S'M by block of columns; nothing if they span every feature, since the code then makes no difference."""
         if self.columns >= self.data.features.width:
             return []
-        submit, scatter = self.runner.submit, self._scatter(sums)
+        submit = self.runner.submit
+        scatter = self._scatter(sums)
         blocks = spans(self.columns, ceil(self.columns / COLUMNS_A_TASK))
         if self.code:
             code = self.code.decoder
             return [submit(decoding.multiply_code, sums.blocks, scatter, code, span).output for span in blocks]
-        classes, seed = self.data.classes.count, self.settings.seed
+        classes = self.data.classes.count
+        seed = self.settings.seed
         return [
             submit(decoding.multiply_random_code, sums.blocks, scatter, classes, span, seed).output for span in blocks
         ]
@@ -162,14 +165,16 @@ class _Steps:
     def _solution(self, sums: Statistics, shrinkage: float) -> Pending[File]:
         classes = self.data.classes.count
         refits = _REFITS if not self.code and classes > self.columns else 0
-        scatter, products = self._scatter(sums), self._products(sums)
+        scatter = self._scatter(sums)
+        products = self._products(sums)
         return self.runner.submit(
             decoding.solve_columns, scatter, products, refits, shrinkage, most_rank(classes)
         ).output
 
     def _choose(self, sums: Statistics) -> Choice:
         submit = self.runner.submit
-        classes, validation = self.data.classes.count, self.data.validation
+        classes = self.data.classes.count
+        validation = self.data.validation
         default = default_shrinkage(self.data.rows, classes, self.data.features.width)
         trials = {
             each: submit(decoding.try_ranks, self._solution(sums, each), sums.blocks, classes, validation).output
@@ -179,12 +184,14 @@ class _Steps:
 
     def _model(self, choice: Choice, for_columns: Statistics, for_words: Statistics, held_out: list[Shard]) -> _Model:
         solution = self._solution(for_columns, choice.shrinkage)
-        scatter, classes = self._scatter(for_columns), self.data.classes.count
+        scatter = self._scatter(for_columns)
+        classes = self.data.classes.count
         decoder = self.runner.submit(decoding.fit_decoder, solution, choice.rank, scatter, for_words.blocks, classes)
         return _Model(solution, decoder.output, held_out)
 
     def _shapes(self, model: _Model, rank: int, plan: experts.ExpertPlan) -> list[Pending[File]]:
-        submit, settings = self.runner.submit, self.settings
+        submit = self.runner.submit
+        settings = self.settings
         dealt = [
             submit(experts.deal_outputs, some, model.solution, rank, self.data.classes, plan, settings.seed).output
             for shards in (self.data.shards, model.held_out)

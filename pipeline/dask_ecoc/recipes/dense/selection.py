@@ -18,7 +18,7 @@ _AMPLE_ROWS_A_FEATURE = 10
 
 
 def merits(listed: Array, classes: Array) -> Array:
-    """From each row's shortlist, best first, and its true class."""
+    """Give each row's reciprocal rank, from its shortlist, best first, and its true class."""
     return np.asarray((listed == classes[:, None]) @ (1 / np.arange(1, listed.shape[1] + 1)), np.float32)
 
 
@@ -40,12 +40,14 @@ def default_shrinkage(rows: int, classes: int, width: int) -> float:
 
 def choose(tried: Mapping[float, Mapping[int, Array]], default: float, weights: Array) -> tuple[float, int]:
     """The shrinkage and rank, from the merits of each rank at each shrinkage."""
-    best, best_gain = (default, max(tried[default])), 0.0
+    best = (default, max(tried[default]))
+    best_gain = 0.0
     usual = tried[default][best[1]]
     for shrinkage, ranks in tried.items():
         for rank, each in ranks.items():
             if (gain := sure_gain(each - usual, weights, 1)) > best_gain:
-                best, best_gain = (shrinkage, rank), gain
+                best = (shrinkage, rank)
+                best_gain = gain
     return best
 
 

@@ -16,7 +16,7 @@ _FEW_FEATURES = 256  # below this, the stages after the solve would gain nothing
 
 
 def blocks_at_once(room: int, width: int) -> int:
-    """Blocks of class sums that fit in a task beside X'X and a shard."""
+    """Count the blocks of class sums that fit in a task beside X'X and a shard."""
     return max((room - 4 * width**2 - SHARD_COPIES * _SHARD_BYTES) // BLOCK_BYTES, 1)
 
 

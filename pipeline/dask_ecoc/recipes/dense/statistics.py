@@ -20,7 +20,8 @@ def add_gram(gram: Array, rows: Array, weights: Array) -> None:
         return
     factor = float(weights[0])
     if np.any(weights != factor):
-        rows, factor = rows * np.sqrt(weights, dtype=np.float32)[:, None], 1.0
+        rows = rows * np.sqrt(weights, dtype=np.float32)[:, None]
+        factor = 1.0
     ssyrk(factor, rows.T, 1.0, gram.T, overwrite_c=True)  # transposes are Fortran's order, so nothing is copied
 
 
@@ -29,7 +30,9 @@ def _add_rows(rows: Array, places: Array, weights: Array, sums: Array, totals: A
     for row, place in enumerate(places):
         if 0 <= place < len(sums):
             totals[place] += weights[row]
-            source, target, weight = rows[row], sums[place], weights[row]
+            source = rows[row]
+            target = sums[place]
+            weight = weights[row]
             for feature in range(len(target)):
                 target[feature] += weight * source[feature]
 
@@ -54,7 +57,7 @@ class ClassSums(NamedTuple):
         return ClassSums(classes.start, self.sums[own], self.totals[own])
 
     def add(self, rows: Array, classes: Array, weights: Array) -> None:
-        """Rows of other classes are passed over."""
+        """Add rows to their classes' sums. Rows of other classes are passed over."""
         _add_rows(rows, classes - self.first, weights, self.sums, self.totals)
 
     def mean_outputs(self, weights: Array) -> Array:
@@ -71,11 +74,12 @@ class Scatter(NamedTuple):
 
     @classmethod
     def of(cls, grams: Iterable[Array], blocks: Iterable[ClassSums], width: int) -> Self:
-        """From every piece of X'X, and complete sums of every class."""
+        """Work out the covariances from every piece of X'X, and complete sums of every class."""
         within, between = (np.zeros((width, width), np.float32) for _ in range(2))
         for gram in grams:
             within += gram
-        mean, weight = np.zeros(width), 0.0
+        mean = np.zeros(width)
+        weight = 0.0
         for block in blocks:
             add_gram(between, block.sums, _reciprocal(block.totals))
             mean += block.sums.sum(axis=0, dtype=float)

@@ -38,7 +38,7 @@ def _lean(centroids: Csr, members: Array, sides: Array, axis: Array, lean: Array
 
 
 def _halve(centroids: Csr, members: Array, axis: Array) -> Array:
-    """Shuffled members in a new order, in which each half is a cluster. `axis` is scratch, zero before and after."""
+    """Reorder shuffled members so that each half is a cluster. `axis` is scratch, zero before and after."""
     sides, lean = np.zeros((2, len(members)), np.float32)
     wanted = np.array([1, -1], np.float32)
     for round_ in range(_ROUNDS):  # the first rounds only find the direction, so a sample will do
@@ -46,7 +46,8 @@ def _halve(centroids: Csr, members: Array, axis: Array) -> Array:
         sides[: len(wanted)] = wanted
         count = len(members) if round_ >= _ROUNDS - _FULL_ROUNDS else min(len(members), _SAMPLE)
         _lean(centroids, members[:count], sides, axis, lean)
-        order, wanted = np.argsort(-lean[:count], kind="stable"), np.ones(count, np.float32)
+        order = np.argsort(-lean[:count], kind="stable")
+        wanted = np.ones(count, np.float32)
         wanted[order[(count + 1) // 2 :]] = -1
         if np.count_nonzero(wanted != sides[:count]) <= _SETTLED * count and count == len(members):
             break
@@ -55,8 +56,9 @@ def _halve(centroids: Csr, members: Array, axis: Array) -> Array:
 
 
 def tree_paths(centroids: Sparse, depth: int, rng: np.random.Generator) -> Array:
-    """Each class's leaf, from 0 to 2**depth, in a balanced binary tree."""
-    rows, axis = csr(centroids), np.zeros(centroids.shape[1], np.float32)
+    """Cluster the classes into a balanced binary tree, and give each one's leaf, from 0 to 2**depth."""
+    rows = csr(centroids)
+    axis = np.zeros(centroids.shape[1], np.float32)
     nodes = [np.arange(centroids.shape[0])]
     for _ in range(depth):
         nodes = [_halve(rows, rng.permutation(each), axis) if len(each) > 2 else each for each in nodes]

@@ -76,9 +76,12 @@ def _decode(
             normaliser += np.log(mass) + peak
         for known in listed[row]:
             if known != NO_CLASS:
-                classes[row, count], scores[row, count], seen[known] = known, _total(z, groups.of_class, known), row
+                classes[row, count] = known
+                scores[row, count] = _total(z, groups.of_class, known)
+                seen[known] = row
                 count += 1
-        more_classes, more_scores = classes[row, count:], scores[row, count:]
+        more_classes = classes[row, count:]
+        more_scores = scores[row, count:]
         more_scores[:] = NO_SCORE
         for rank in range(beam - 1 if len(more_scores) else -1, -1, -1):  # a heap's last entries are among its best
             for segment in range(segments):
@@ -120,7 +123,8 @@ class GroupDecoder(CodeDecoder):
         return _Groups(of_class, starts.astype(np.uint32), members, of_class[members], offsets)
 
     def apply(self, batch: Batch) -> None:
-        count, (class_count, segments) = len(batch.outputs), self.messages.shape
+        count = len(batch.outputs)
+        class_count, segments = self.messages.shape
         listed = batch.classes if len(batch.classes) else np.empty((count, 0), np.int32)
         size = min(listed.shape[1] + batch.shortlist, class_count)
         sizes = np.diff(self._groups.starts)

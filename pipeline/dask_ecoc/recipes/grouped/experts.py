@@ -28,7 +28,9 @@ def _solve(examples: Csr, state: Array, weights: Array) -> None:
     starts, places, values = examples
     for _ in range(_PASSES):
         for i in range(len(state)):
-            score, sign, dual = np.float32(_BIAS), state[i, _SIGN], state[i, _DUAL]
+            score = np.float32(_BIAS)
+            sign = state[i, _SIGN]
+            dual = state[i, _DUAL]
             for p in range(starts[i], starts[i + 1]):
                 score += weights[places[p]] * values[p]
             change = max(-dual, (np.float32(1) - sign * score - state[i, _DAMPING] * dual) / state[i, _CURVATURE])
@@ -49,35 +51,47 @@ def _train(
     largest: tuple[int, int],
     weights: Array,
 ) -> None:
-    """Class c learns from rows `chosen[bounds[c] : bounds[c + 1]]`; `signs` holds their signed importance.
+    """Solve each class's SVM into its span of `weights`.
+
+    Class c learns from rows `chosen[bounds[c] : bounds[c + 1]]`; `signs` holds their signed importance.
 
     `largest` is the most rows, and the most entries, that any class has.
     """
-    (starts, features), (row_starts, row_features, row_values) = table, rows
-    (most, room), last = largest, len(chosen) - 1
-    ends, places, values = np.zeros(most + 1, np.uint32), np.empty(room + 1, np.uint32), np.empty(room + 1, np.float32)
+    starts, features = table
+    row_starts, row_features, row_values = rows
+    most, room = largest
+    last = len(chosen) - 1
+    ends = np.zeros(most + 1, np.uint32)
+    places = np.empty(room + 1, np.uint32)
+    values = np.empty(room + 1, np.float32)
     state = np.empty((most, 4), np.float32)
     for c in range(len(bounds) - 1):
         set_slots(features, starts[c], starts[c + 1], slots)
-        first, count, end = np.uint64(starts[c] + 1), np.uint64(starts[c + 1] - starts[c]), np.uint64(0)
+        first = np.uint64(starts[c] + 1)
+        count = np.uint64(starts[c + 1] - starts[c])
+        end = np.uint64(0)
         for i, n in enumerate(range(bounds[c], bounds[c + 1])):
             prefetch(row_starts, chosen[min(n + 2 * _AHEAD, last)])
             prefetch_row(rows, chosen[min(n + _AHEAD, last)])
             for p in range(row_starts[chosen[n]], row_starts[chosen[n] + 1]):
                 place = np.uint64(slots[row_features[p]]) - first
-                places[end], values[end] = place, row_values[p]
+                places[end] = place
+                values[end] = row_values[p]
                 end += np.uint64(place < count)  # no branch: it could not be predicted
-            ends[i + 1], matched = end, np.float32(0)
+            ends[i + 1] = end
+            matched = np.float32(0)
             for p in range(ends[i], ends[i + 1]):
                 matched += values[p] * values[p]
             slack = 1 / (2 * _COST * abs(signs[n]) + 1e-12)
-            state[i, _SIGN], state[i, _DUAL] = np.sign(signs[n]), 0
-            state[i, _DAMPING], state[i, _CURVATURE] = slack + 1 - matched, slack + 1
+            state[i, _SIGN] = np.sign(signs[n])
+            state[i, _DUAL] = 0
+            state[i, _DAMPING] = slack + 1 - matched
+            state[i, _CURVATURE] = slack + 1
         _solve((ends, places, values), state[: bounds[c + 1] - bounds[c]], weights[starts[c] : starts[c + 1]])
 
 
 def train_experts(profiles: Profiles, rows: Sparse, owners: Array, chosen: Array, signs: Array) -> Array:
-    """A weight for each entry of `profiles`, from rows of unit length.
+    """Learn a weight for each entry of `profiles`, from rows of unit length.
 
     Example i is row `chosen[i]` for the class at place `owners[i]`. `signs[i]` is its weight, negated for a rival.
     """

@@ -71,7 +71,8 @@ def assign_groups(
     pieces = [read_fields(file) for file in subtrees]
     order = np.argsort(np.concatenate([piece["classes"] for piece in pieces]))
     paths = np.concatenate([piece["paths"] for piece in pieces])[order]
-    masks, count = segment_masks(bits), 1 << bits
+    masks = segment_masks(bits)
+    count = 1 << bits
     messages = np.arange(count, dtype=np.int32)
     score = None
     if how != "tree":

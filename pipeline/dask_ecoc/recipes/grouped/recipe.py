@@ -89,7 +89,8 @@ class GroupedRecipe(Recipe):
         touched = steps.profiles(data.shards, touched_by=added.shards)
         index = steps.index([old_profiles, *touched])
 
-        first_new, count = checkpoint.data.classes.count, data.classes.count
+        first_new = checkpoint.data.classes.count
+        count = data.classes.count
         if count > first_new:
             new_classes = steps.index([old_profiles, *touched], first_new)
             rivals = [runner.submit(add_rivals, each, new_classes).output for each in rivals]
@@ -158,13 +159,15 @@ class _Steps:
             most_rows_a_class=MOST_OWN_ROWS + MOST_RIVAL_ROWS,
             touched_by=touched_by,
         )
-        classes, quantise = self.data.classes, self.settings.quantise
+        classes = self.data.classes
+        quantise = self.settings.quantise
         return [self.runner.submit(profile_block, shards, classes, block, quantise).output for block in blocks]
 
     def codes(self, profiles: list[Pending[File]]) -> list[Pending[Code]]:
         """Group the classes for each segment. A tree's upper levels are one task, and each subtree below another."""
         submit = self.runner.submit
-        count, features = self.data.classes.count, self.schedule.features
+        count = self.data.classes.count
+        features = self.schedule.features
         sketches = [submit(sketch_block, block, count, features).output for block in profiles]
         upper = int(np.clip(log2(self.partitions / self.segments), 0, self.bits - 3))
         assignment = self.settings.assignment or _ASSIGNMENT
@@ -181,7 +184,8 @@ class _Steps:
 
     def segment(self, shards: list[Shard], decoder: Pending[File]) -> Pending[File]:
         """Train one segment. Row partitions train apart and merge their weights in rounds, so as not to drift far."""
-        submit, schedule = self.runner.submit, self.schedule
+        submit = self.runner.submit
+        schedule = self.schedule
         count = min(self.partitions // max(self.segments, DEFAULT_SEGMENTS), len(shards))
         if count < 2:
             return submit(train_segment, shards, decoder, 0, schedule, earlier=None).output
@@ -232,7 +236,9 @@ class _Steps:
 
     def ranking(self, parts: Pending[PartFiles]) -> Pending[Calibrated]:
         """Fit the ranker and the calibrator that follow `parts`."""
-        submit, data, settings = self.runner.submit, self.data, self.settings
+        submit = self.runner.submit
+        data = self.data
+        settings = self.settings
         listed = [
             submit(list_signals, shard, list(parts.values()), data.classes.count, names_only=not data.validation).output
             for shard in data.validation or data.shards[:1]

@@ -26,7 +26,8 @@ _CONTEXT_START = (0.6, 0, 0)
 
 @kernel
 def _split(rows: Csr, channels: Array, split: Csr) -> None:
-    (starts, features, values), (new_starts, new_features, new_values) = rows, split
+    starts, features, values = rows
+    new_starts, new_features, new_values = split
     cursors = np.empty(CHANNELS, np.int64)
     for row in range(len(starts) - 1):
         cursors[:] = 0
@@ -34,10 +35,12 @@ def _split(rows: Csr, channels: Array, split: Csr) -> None:
             cursors[channels[features[p]]] += 1
         for channel in range(CHANNELS):
             first = new_starts[CHANNELS * row + channel]
-            new_starts[CHANNELS * row + channel + 1], cursors[channel] = first + cursors[channel], first
+            new_starts[CHANNELS * row + channel + 1] = first + cursors[channel]
+            cursors[channel] = first
         for p in range(starts[row], starts[row + 1]):
             channel = channels[features[p]]
-            new_features[cursors[channel]], new_values[cursors[channel]] = features[p], values[p]
+            new_features[cursors[channel]] = features[p]
+            new_values[cursors[channel]] = values[p]
             cursors[channel] += 1
 
 
@@ -50,7 +53,8 @@ class Channels(Part):
 
     @classmethod
     def of(cls, keys: Array, text: bool) -> Self:
-        kinds, channels = keys & KIND_MASK, np.full(KIND_MASK + 1, CHANNELS - 1, np.uint8)
+        kinds = keys & KIND_MASK
+        channels = np.full(KIND_MASK + 1, CHANNELS - 1, np.uint8)
         channels[[SHORT_GRAM, GRAM, WORD, PAIR]] = 0, 1, 2, 2
         bands = np.searchsorted(_FREQUENCY_BANDS, np.arange(len(keys)), "right").astype(np.uint8)
         return cls(channels[kinds] if text else np.where(kinds < NUMERIC, bands, channels[kinds]))

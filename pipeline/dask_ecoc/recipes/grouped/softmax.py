@@ -48,7 +48,8 @@ def softmax_pass(
     outputs, z = np.empty(weights.shape[1], np.float32), np.empty(len(offsets), np.float32)
     scale = np.float32(1 / len(plan.buckets))
     for row in range(len(messages)):
-        row_features, row_values = features[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
+        row_features = features[starts[row] : starts[row + 1]]
+        row_values = values[starts[row] : starts[row + 1]]
         row_outputs(row_features, row_values, weights, outputs)
         score_words(plan, outputs, z)
         mass, _ = exponentiate(z, offsets)

@@ -27,7 +27,8 @@ class Calibrated:
 
 def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dict[str, Any]) -> Fitted:
     """Finish a model whose parts leave a shortlist, best first: add its calibrator, and its validation accuracy."""
-    files, count = list(parts.values()), data.classes.count
+    files = list(parts.values())
+    count = data.classes.count
     listed = [runner.submit(list_validation, shard, files, count).output for shard in data.validation]
     result = runner.result(runner.submit(fit_calibrator, listed, count))
     parts = runner.result(parts) | result.parts

@@ -34,29 +34,39 @@ class Examples(NamedTuple):
 
 @kernel
 def _pick(listed: Array, places: Array, room: Array, picked: Array, used: Array) -> int:
-    """Column 0 of `listed` is the row's own class. `room` counts down; `picked` gets place, row and side."""
+    """Choose the rows that each class learns from, up to its cap, and return the count of the choices.
+
+    Column 0 of `listed` is the row's own class. `room` counts down; `picked` gets place, row and side.
+    """
     count = rows = 0
     for row in range(len(listed)):
         for column in range(listed.shape[1]):
-            place, side = places[listed[row, column]], min(column, 1)
+            place = places[listed[row, column]]
+            side = min(column, 1)
             if place >= 0 and room[place, side]:
                 room[place, side] -= 1
-                picked[0, count], picked[1, count], picked[2, count], used[row] = place, rows, side, True
+                picked[0, count] = place
+                picked[1, count] = rows
+                picked[2, count] = side
+                used[row] = True
                 count += 1
         rows += used[row]
     return count
 
 
 def gather_examples(sources: Sequence[Rivals], classes: Array, class_count: int) -> Examples:
-    """The first rows count, which makes a fair sample, because shards are shuffled."""
+    """Gather the own and the rival rows of some classes. The first rows count: shards are shuffled, so that is fair."""
     places = np.full(class_count + 1, -1, np.int32)  # the last is for NO_CLASS
     places[classes] = np.arange(len(classes))
-    room, picks, count = np.tile([MOST_OWN_ROWS, MOST_RIVAL_ROWS], (len(classes), 1)), [], 0
+    room = np.tile([MOST_OWN_ROWS, MOST_RIVAL_ROWS], (len(classes), 1))
+    picks = []
+    count = 0
     grown = [bytearray() for _ in range(4)]  # these grow in place; joining pieces would hold every row twice
     for source in sources:
         rows = source.shard.read()
         listed = np.hstack([rows.classes[:, None], *(read_fields(file)["classes"] for file in source.files)])
-        picked, used = np.empty((3, listed.size), np.int32), np.zeros(len(listed), bool)
+        picked = np.empty((3, listed.size), np.int32)
+        used = np.zeros(len(listed), bool)
         picks.append(picked[:, : _pick(listed, places, room, picked, used)].copy())
         picks[-1][1] += count
         taken, _, weights = rows.take(np.flatnonzero(used))

@@ -25,7 +25,7 @@ _LEAST_ENTRIES = 2048
 
 @dataclass(frozen=True)
 class ClassBlock:
-    """Every `count`th class from `number` on. If `touched_by` is given, only those of them that have rows there."""
+    """A task's share of the classes: every `count`th from `number` on, or those of them with rows in `touched_by`."""
 
     number: int
     count: int

@@ -43,7 +43,8 @@ def starting_block(earlier: File | None, features: int, columns: int, first: int
         weights, scales, history = (saved[name][first : first + features] for name in ("weights", "scales", "history"))
         restore_weights(weights, scales, block.weights)
         block.history[: len(history)] = history
-        block.biases, block.bias_history = saved["biases"].copy(), saved["bias_history"].copy()
+        block.biases = saved["biases"].copy()
+        block.bias_history = saved["bias_history"].copy()
     return block
 
 

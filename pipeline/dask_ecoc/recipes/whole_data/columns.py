@@ -54,7 +54,7 @@ def fisher_sum(rows: Matrix, signs: Array, projections: Sequence[Projection]) ->
 
 
 def fisher_voters(rows: Matrix, signs: Array, projections: Sequence[Projection]) -> Columns:
-    """Each member's rule in its own projection, with the members on the first axis."""
+    """Fit each member's rule in its own projection, with the members on the first axis."""
 
     def fit(some: Matrix, sides: Array) -> Columns:
         members = list(fit_members(some, sides, projections))
@@ -64,7 +64,7 @@ def fisher_voters(rows: Matrix, signs: Array, projections: Sequence[Projection])
 
 
 def fit_estimators(estimator: Any, rows: Matrix, signs: Array, weights: Array, seed: int) -> list[Any]:
-    """A clone for each column, fitted to labels 0 and 1. Any `random_state` that was left open becomes `seed`."""
+    """Fit a clone for each column, to labels 0 and 1. Any `random_state` that was left open becomes `seed`."""
     settled = clone(estimator)
     open_states = [key for key, value in settled.get_params().items() if key.endswith("random_state") and value is None]
     settled.set_params(**dict.fromkeys(open_states, seed % 2**32))
@@ -88,15 +88,16 @@ def takes_weights(estimator: Any) -> bool:
 
 def as_linear(estimators: Sequence[Any], rows: Matrix) -> Columns | None:
     """The estimators' `coef_` and `intercept_`, if those give their outputs."""
-    some, weights, biases = rows[:: -(-rows.shape[0] // _ROWS_TO_COMPARE)], [], []
+    some = rows[:: -(-rows.shape[0] // _ROWS_TO_COMPARE)]
+    weights = []
+    biases = []
     for each in estimators:
-        slopes, bias = getattr(each, "coef_", None), np.ravel(getattr(each, "intercept_", []))
+        slopes = getattr(each, "coef_", None)
+        bias = np.ravel(getattr(each, "intercept_", []))
         if slopes is None or len(bias) != 1 or not hasattr(each, "decision_function"):
             return None
-        slopes, outputs = (
-            np.ravel(slopes.toarray() if hasattr(slopes, "toarray") else slopes),
-            estimator_outputs(each, some),
-        )
+        slopes = np.ravel(slopes.toarray() if hasattr(slopes, "toarray") else slopes)
+        outputs = estimator_outputs(each, some)
         if len(slopes) != rows.shape[1] or np.abs(some @ slopes + bias - outputs).max() > 1e-3 * np.abs(outputs).max():
             return None
         weights.append(slopes)
@@ -105,7 +106,7 @@ def as_linear(estimators: Sequence[Any], rows: Matrix) -> Columns | None:
 
 
 def _problems(rows: Matrix, signs: Array) -> Iterator[tuple[Matrix, Array]]:
-    """Columns without zeros have the same rows, so they go together and can share work."""
+    """Yield rows with their signs. Columns without zeros have the same rows, so they go together and share work."""
     if signs.all():
         yield rows, signs
         return

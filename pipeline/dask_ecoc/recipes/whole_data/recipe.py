@@ -91,7 +91,8 @@ class WholeDataRecipe(Recipe):
         return runner.submit(stages.gather_columns, blocks, members, dense, settings.quantise).output
 
     def _require_room(self, runner: Runner, data: Data, columns: int) -> None:
-        needed, room = task_bytes(data, self.settings, columns), task_room(runner)
+        needed = task_bytes(data, self.settings, columns)
+        room = task_room(runner)
         if needed > room:
             raise InputError(
                 f"{self.title} holds all {data.rows:,} rows in memory, and needs about {format_bytes(needed)} in each "

@@ -69,7 +69,8 @@ class VoteScorer(Part):
         return int(8 * self.weights.shape[1] + 16 * self.weights.shape[2])
 
     def apply(self, batch: Batch) -> None:
-        (count, features), (_, dimension, columns) = batch.features.shape, self.weights.shape
+        count, features = batch.features.shape
+        _, dimension, columns = self.weights.shape
         votes = np.zeros((count, columns), np.float32)
         for seed, weights, biases in zip(self.seeds, self.weights, self.biases):
             matrix = Projection(kind=self.projection, features=features, dimension=dimension, seed=seed)
@@ -99,7 +100,7 @@ class EstimatorScorer(Part):
 
 
 def estimator_outputs(estimator: Any, rows: Matrix) -> Array:
-    """Of a classifier that was fitted to labels 0 and 1: positive for 1."""
+    """Give the outputs of a classifier that was fitted to labels 0 and 1: positive for 1."""
     if hasattr(estimator, "decision_function"):
         return np.ravel(estimator.decision_function(rows))
     if hasattr(estimator, "predict_proba"):

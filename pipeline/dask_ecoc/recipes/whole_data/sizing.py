@@ -26,7 +26,9 @@ def columns_a_task(data: Data, settings: Settings, columns: int) -> int:
 
 def task_bytes(data: Data, settings: Settings, columns: int) -> int:
     """Estimate the memory of the largest task, for a code of so many columns."""
-    rows, width, sparse = data.rows, data.features.width, not data.features.dense
+    rows = data.rows
+    width = data.features.width
+    sparse = not data.features.dense
     stored = sum(shard.file.size for shard in data.shards)
     if settings.learner == "hard-svm":
         working = hard_margin.working_bytes(rows, width, sparse)

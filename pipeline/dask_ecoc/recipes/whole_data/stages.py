@@ -101,7 +101,8 @@ def gather_columns(work: Work, blocks: list[list[Block]], members: int, dense: b
     means = (_mean(batches, members) for batches in blocks)
     if dense:
         return AffineScorer(*(np.concatenate(each, axis=-1) for each in zip(*means))).save(work)
-    stored, width = [], 0
+    stored = []
+    width = 0
     for weights, biases in means:
         width = width or padded(len(biases))
         stored.append((*stored_weights(np.pad(weights, [(0, 0), (0, width - len(biases))]), quantise), biases))

@@ -37,7 +37,7 @@ class Decoder:
 
 
 def first_rows(shards: Sequence[Shard], count: int) -> Iterator[Rows]:
-    """Validation shards are shuffled, so their first rows are a fair sample."""
+    """Read the first `count` rows. Validation shards are shuffled, so those are a fair sample."""
     for shard in shards:
         if count > 0:
             yield shard.read().take(slice(count))
@@ -59,6 +59,7 @@ def multiply_code(work: Work, blocks: list[File], scatter: File, code: File, col
 def multiply_random_code(
     work: Work, blocks: list[File], scatter: File, classes: int, columns: range, seed: int
 ) -> File:
+    """S'M for some columns of a random code."""
     words = np.random.default_rng([seed, columns.start]).integers(2, size=(classes, len(columns)), dtype=np.int8)
     words *= 2
     words -= 1
@@ -67,6 +68,7 @@ def multiply_random_code(
 
 @stage("solve")
 def solve_columns(work: Work, scatter: File, products: list[File], refits: int, shrinkage: float, most: int) -> File:
+    """Solve for all columns at one shrinkage, and keep the best directions among their outputs."""
     right_sides = np.hstack([read_fields(file)["products"] for file in products]) if products else None
     return work.write_fields(**solve(read_scatter(scatter), shrinkage, most, right_sides, refits)._asdict())
 
@@ -92,6 +94,7 @@ def try_ranks(work: Work, solution: File, blocks: list[File], classes: int, vali
 
 @stage("select")
 def choose(work: Work, trials: dict[float, File], default: float) -> Choice:
+    """Choose the shrinkage and the rank, from the merits that `try_ranks` found at each shrinkage."""
     fields = {shrinkage: read_fields(file) for shrinkage, file in trials.items()}
     tried = {shrinkage: dict(zip(each["ranks"], each["merits"])) for shrinkage, each in fields.items()}
     return Choice(*selection.choose(tried, default, fields[default]["weights"]))
@@ -99,6 +102,7 @@ def choose(work: Work, trials: dict[float, File], default: float) -> Choice:
 
 @stage("solve")
 def fit_decoder(work: Work, solution: File, rank: int, scatter: File, blocks: list[File], classes: int) -> Decoder:
+    """Make the decoder: the first `rank` directions, and each class's mean output as its word."""
     weights = read_weights(solution, rank)
     variance = output_variance(read_scatter(scatter), weights)
     return Decoder(FittedDecoder.fit(weights, read_sums(blocks), classes).save(work), rank, variance)

@@ -37,6 +37,7 @@ class Factors:
 
 @stage("experts")
 def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
+    """Choose the axes of an expert, and cut the classes into blocks."""
     counts = np.minimum(load_as(Classes, table.part).counts, MOST_ROWS)
     axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
     blocks = np.cumsum(counts + axes) * rank // BLOCK_VALUES
@@ -47,8 +48,10 @@ def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
 def deal_outputs(
     work: Work, shards: list[Shard], solution: File, rank: int, table: ClassTable, plan: ExpertPlan, seed: int
 ) -> list[Shard]:
-    """For each block of classes, the outputs of a sample of its rows."""
-    weights, counts, pieces = read_weights(solution, rank), load_as(Classes, table.part).counts, []
+    """Work out the outputs of a sample of each class's rows, and deal them to the blocks of classes."""
+    weights = read_weights(solution, rank)
+    counts = load_as(Classes, table.part).counts
+    pieces = []
     for shard in shards:
         rows = shard.read()
         draws = np.random.default_rng([seed, int(shard.file.checksum, 16)]).random(shard.rows)
@@ -64,6 +67,7 @@ def deal_outputs(
 
 @stage("experts")
 def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, quantise: bool) -> File:
+    """Fit the experts of one block of classes."""
     outputs, numbers, weights = Rows.join([piece.read() for piece in pieces])
     words = (
         load_as(FittedDecoder, decoder.part).words[classes.start : classes.stop].copy()
@@ -74,7 +78,10 @@ def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range
 
 @stage("blend")
 def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File, validation: list[Shard]) -> Factors:
-    parts, odds, columns = [load_part(decoder.part)], read_fields(priors)["priors"], []
+    """Find on validation rows how far the experts can be trusted."""
+    parts = [load_part(decoder.part)]
+    odds = read_fields(priors)["priors"]
+    columns = []
     joined = _joined(shapes, len(odds))
     for rows in first_rows(validation, _BLEND_ROWS):
         batch = apply_parts(parts, Batch(features=rows.features))
@@ -93,14 +100,16 @@ def find_priors(work: Work, blocks: list[File], balance: float) -> File:
 
 @stage("blend")
 def gather_experts(work: Work, shapes: list[File], priors: File, factors: Factors) -> File:
+    """Join the blocks of experts into the model's part."""
     odds = read_fields(priors)["priors"]
     joined = _joined(shapes if factors.trust else [], len(odds))
     return DenseExperts(*joined, odds, factors.sharpness, factors.trust).save(work)
 
 
 def _joined(files: list[File], classes: int) -> Shapes:
-    """A block at a time, so that the experts are never held twice."""
-    joined, first = [np.empty(0, np.float32)] * len(Shapes._fields), 0
+    """Join blocks of experts, one at a time, so that they are never held twice."""
+    joined = [np.empty(0, np.float32)] * len(Shapes._fields)
+    first = 0
     for file in files:
         block = Shapes(**read_fields(file))
         if not first:

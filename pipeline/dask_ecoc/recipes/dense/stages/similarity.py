@@ -29,8 +29,9 @@ def sketch_means(work: Work, blocks: list[File], classes: int, width: int, seed:
 
 @stage("similarity")
 def similar_means(work: Work, sketch: File, span: range, seed: int) -> Edges:
-    """Each class of `span` with its nearest neighbours, and with a class drawn at random if that is dissimilar."""
-    means, own = read_fields(sketch)["means"], np.arange(span.start, span.stop)
+    """Pair each class of `span` with its nearest neighbours, and with a random class if that is dissimilar."""
+    means = read_fields(sketch)["means"]
+    own = np.arange(span.start, span.stop)
     first = max(min((span.start + span.stop - _MOST_SEARCHED) // 2, len(means) - _MOST_SEARCHED), 0)
     search = FittedDecoder(np.eye(means.shape[1], dtype=np.float32), means[first : first + _MOST_SEARCHED])
     nearest = apply_parts([search], Batch(features=means[own], shortlist=NEIGHBOURS + 1)).classes + first

@@ -19,7 +19,7 @@ class PartialSums:
 
 
 def read_sums(blocks: Sequence[File]) -> Iterator[ClassSums]:
-    """One block at a time, so that all classes' sums are never held at once."""
+    """Read class sums one block at a time, so that those of all classes are never held at once."""
     return (ClassSums(**read_fields(file)) for file in blocks)
 
 
@@ -55,5 +55,6 @@ def merge_sums(work: Work, pieces: list[File]) -> File:
 
 @stage("statistics")
 def find_scatter(work: Work, grams: list[File], blocks: list[File], width: int) -> File:
+    """Work out the covariances within and between the classes."""
     scatter = Scatter.of((read_fields(file)["gram"] for file in grams), read_sums(blocks), width)
     return work.write_fields(**scatter._asdict())
