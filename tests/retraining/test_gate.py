@@ -1,7 +1,7 @@
 import numpy as np
 
+from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import parse
-from dask_ecoc.dataset.parse import DRAWS
 from dask_ecoc.jobs.train import fit, save
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.retraining import gate

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Census, Layout
 from dask_ecoc.features.dense import DenseFeaturiser, dense_width

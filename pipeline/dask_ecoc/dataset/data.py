@@ -14,8 +14,9 @@ from dask_ecoc.dataset.census import (
     list_classes,
     merge_counts,
 )
+from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.dataset.shards import HoldOut, Shard, as_unseen, featurise_part, featurise_validation, gather_pile
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner

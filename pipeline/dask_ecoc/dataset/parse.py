@@ -1,29 +1,21 @@
-"""Parse: input files become Parquet parts of bounded size, in the readers' schema plus each row's draw.
-
-A row's draw is a hash of its id, or else of its label and features. It decides which side of a hold-out the row is on,
-so that the row stays there from one run to the next.
-"""
+"""Parse: input files become Parquet parts of bounded size, in the readers' schema plus each row's draw."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import xxhash
 
+from dask_ecoc.dataset.draws import draws_of
 from dask_ecoc.features.census import Layout
-from dask_ecoc.kernels.arrays import Array, spans
+from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.readers.blocks import plan_blocks, read_block
 from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.reading import Block
 from dask_ecoc.readers.rows import ReadReport
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import as_binary
 from dask_ecoc.storage.work import Work, stage
-
-DRAWS = 1 << 32
 
 _BLOCKS_A_FILE = 32
 _BLOCK_BYTES = (1 << 19, 64 << 20)
@@ -61,7 +53,7 @@ def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool) 
 def store_rows(work: Work, tables: Iterable[pa.Table]) -> list[RowFile]:
     """Write tables in the readers' schema as parts, in order."""
     return [
-        RowFile(work.write_table(part.append_column("draw", pa.array(_draws(part)))), len(part), Layout.of(part))
+        RowFile(work.write_table(part.append_column("draw", pa.array(draws_of(part)))), len(part), Layout.of(part))
         for part in _regrouped(tables)
     ]
 
@@ -86,12 +78,3 @@ def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             full += _fullness(piece)
     if waiting:
         yield pa.concat_tables(waiting)
-
-
-def _draws(rows: pa.Table) -> Array:
-    """Hash each row to its draw."""
-    fields = [rows[name].cast(pa.binary()) for name in ("label", "text") if name in rows.column_names]
-    fields += [as_binary(rows[name]) for name in ("indices", "values", "dense") if name in rows.column_names]
-    content = pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")
-    identities = pc.coalesce(rows["id"].cast(pa.binary()), content).to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, identities), np.uint64, len(rows)).astype(np.uint32)

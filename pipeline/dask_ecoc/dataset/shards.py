@@ -9,7 +9,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_ecoc.dataset.census import ClassTable, weighted_rows
-from dask_ecoc.dataset.parse import DRAWS, RowFile
+from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser

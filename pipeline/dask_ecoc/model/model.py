@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve
@@ -93,7 +94,7 @@ class Model:
         if isinstance(rows, list | tuple) and not rows:
             shape = 0, min(top, len(self.classes))
             return Predictions(np.empty(shape, self.classes.dtype), np.empty(shape, np.float32))
-        ranking = rank(self._parts, model_rows(self._parts, self._facts, rows), top, threads or os.cpu_count() or 1)
+        ranking = rank(self._parts, model_rows(self._parts, self._facts, rows), top, threads or usable_cores())
         return Predictions(self.classes[ranking.classes], ranking.probabilities)
 
 

@@ -2,8 +2,8 @@
 
 from dask_ecoc.dataset.census import make_featuriser
 from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, featurising_need
+from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import DRAWS
 from dask_ecoc.dataset.shards import HoldOut
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.runtime.room import require_room

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dask_ecoc.dataset.census import weighted_rows
-from dask_ecoc.dataset.parse import DRAWS, RowFile, store_rows
+from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.parse import RowFile, store_rows
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
 from dask_ecoc.storage.files import File

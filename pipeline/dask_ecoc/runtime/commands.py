@@ -1,10 +1,10 @@
 """The runner that each kind of command gets: where its tasks run, and what becomes of its work files."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.runtime.runner import Runner
@@ -44,7 +44,7 @@ def passing_runner(
     with ExitStack() as stack:
         url = stack.enter_context(passing_folder(work))
         if cluster == ClusterSettings():
-            yield stack.enter_context(closing(Runner(url, threads=os.cpu_count() or 1)))
+            yield stack.enter_context(closing(Runner(url, threads=usable_cores())))
         else:
             from dask_ecoc.runtime.cluster import cluster_runner
 
