@@ -15,7 +15,7 @@ from tests.training import parsed_table
 
 BCH = {"recipe": "bch"}
 OTHER_VALUES = {
-    "passes": 3,
+    "passes": 1,
     "rate": 0.1,
     "assignment": "random",
     "quantise": False,
