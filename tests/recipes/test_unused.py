@@ -81,7 +81,8 @@ def test_a_setting_that_these_rows_cannot_honour_is_noted(runner, values, width,
 @pytest.mark.parametrize("base", [{}, BCH, BCH | {"learner": "fisher"}], ids=str)
 @pytest.mark.parametrize("kind", ["text", "dense"])
 def test_every_setting_changes_the_model_or_is_refused_or_noted(runner, base, kind):
-    labels, texts = zip(*catalogue(12, 40))
+    mislabelled = [("c00000", text) for _, text in catalogue(12, 4, seed=1)]  # so that passes and balance count
+    labels, texts = zip(*catalogue(12, 36), *mislabelled)
     points, numbers = clouds(12, 40, 480)
     rows = parsed_table(runner, rows_table(labels, text=texts) if kind == "text" else rows_table(numbers, dense=points))
 
