@@ -1,38 +1,37 @@
 import json
 import shutil
 from contextlib import closing
+from functools import cache
 
 import numpy as np
 import pytest
 
 import dask_ecoc
 from dask_ecoc.storage import files
-from tests.catalogue import catalogue, write_tsv
+from tests.faults.cases import CASES
 from tests.faults.processes import Processes, wait_until
 from tests.faults.traps import VARIABLE, Traps
 
-CLASSES = 300
-QUESTIONS = [text for _, text in catalogue(CLASSES + 2, 1, seed=9)]
 REPEATED = ("save", "gate", "evaluate")  # each attempt copies the model to a folder of its own, and scores that copy
-
-
-def predictions(store):
-    labels, probabilities = dask_ecoc.load(store).predict(QUESTIONS, top=3)
-    return labels.tolist(), np.asarray(probabilities).tolist()
 
 
 class Site:
     """A store whose first version serves, a run that is due on it, and what that run gives when undisturbed."""
 
-    def __init__(self, folder, processes, inputs):
+    def __init__(self, folder, processes, case):
         self.folder, self.processes, self.traps = folder, processes, Traps(folder / "traps")
         self.store, self.manifest = str(folder / "store"), folder / "due.toml"
-        self.environment, self.patches = {}, {"dask_ecoc.runtime.runner.RETRY_SECONDS": []}
-        self.inputs = inputs
+        self.case, self.inputs, self.environment = case, case.inputs, {}
+        self.patches = {"dask_ecoc.runtime.runner.RETRY_SECONDS": [], "dask_ecoc.runtime.pools.STOP_SECONDS": 0}
 
     def write_manifest(self, store_settings=""):
-        inputs = json.dumps(self.inputs)
-        self.manifest.write_text(f'train = {inputs}\nout = "{self.store}"\n[store]\nmargin = 1\n{store_settings}')
+        model = [f"{name} = {json.dumps(value)}" for name, value in self.case.model]
+        top = [f"train = {json.dumps(self.inputs)}", f'out = "{self.store}"']
+        self.manifest.write_text("\n".join([*top, "[model]", *model, "[store]", "margin = 1", store_settings]))
+
+    def predictions(self):
+        labels, probabilities = dask_ecoc.load(self.store).predict(self.case.questions(), top=3)
+        return labels.tolist(), np.asarray(probabilities).tolist()
 
     def start_cluster(self, workers=1):
         address = self.scheduler.address if hasattr(self, "scheduler") else None
@@ -59,13 +58,13 @@ class Site:
         return client
 
     def check_serving(self):
-        assert predictions(self.store) == self.before
+        assert self.predictions() == self.before
 
     def check_resumes(self):
         """The same command ends as the undisturbed run did, and all attempts together did each task once."""
         assert not self.traps.pending()
         assert self.run()["current"] == 2
-        assert predictions(self.store) == self.after
+        assert self.predictions() == self.after
         done = [task.partition("/")[0] for task in self.traps.journal() if not task.startswith(REPEATED)]
         assert sorted(done) == self.tasks
 
@@ -84,25 +83,28 @@ def processes(_processes):
 
 @pytest.fixture(scope="session")
 def _rehearsed(tmp_path_factory, _processes):
-    """A site for each kind of start, with its store as it was before the undisturbed run kept aside."""
-    folder, sites = tmp_path_factory.mktemp("site"), {}
-    write_tsv(folder / "old.tsv", catalogue(CLASSES, 4))
-    write_tsv(folder / "new.tsv", catalogue(CLASSES + 2, 4, seed=1))
-    first = Site(folder, _processes, ["old.tsv"])
-    first.write_manifest()
-    first.start_cluster()
-    first.run()
-    shutil.copytree(first.store, folder / "pristine")
-    for start, inputs in {"full": ["new.tsv"], "warm": ["old.tsv", "new.tsv"]}.items():
-        site = sites[start] = _restored(Site(folder, _processes, inputs))
-        site.scheduler, site.before = first.scheduler, predictions(site.store)
-        assert site.run()["start"] == start
+    """Gives a case's site after an undisturbed run, with its store as it was before that run kept aside."""
+
+    @cache
+    def rehearse(name):
+        case, folder = CASES[name], tmp_path_factory.mktemp(name)
+        case.write_inputs(folder)
+        site = Site(folder, _processes, case)
+        site.inputs = ["old.tsv"]
+        site.write_manifest()
+        site.start_cluster()
+        site.run()
+        shutil.copytree(site.store, folder / "pristine")
+        site.inputs, site.before = case.inputs, site.predictions()
+        assert _restored(site).run()["start"] == case.start
         done = [task.partition("/")[0] for task in site.traps.journal()]
         site.stages, site.tasks = set(done), sorted(stage for stage in done if stage not in REPEATED)
-        site.after = predictions(site.store)
-        assert site.after != site.before and len(site.stages) > 8
-    _processes.kill_all()
-    return sites
+        site.after, site.writers = site.predictions(), site.traps.writers()
+        assert site.after != site.before and len(site.stages) > 8 and case.stage in site.stages, site.stages
+        _processes.kill_all()
+        return site
+
+    return rehearse
 
 
 def _restored(site):
@@ -115,8 +117,9 @@ def _restored(site):
 
 @pytest.fixture
 def site(request, _rehearsed, processes):
-    """Due for a full run, or for a warm start if the test's parameter says so."""
-    known = _rehearsed[getattr(request, "param", "full")]
-    site = Site(known.folder, processes, known.inputs)
+    """Due for the run of the case that the test's parameter names; by default, the grouped recipe's."""
+    known = _rehearsed(getattr(request, "param", "grouped"))
+    site = Site(known.folder, processes, known.case)
     site.before, site.after, site.stages, site.tasks = known.before, known.after, known.stages, known.tasks
+    site.writers = known.writers
     return _restored(site)

@@ -122,13 +122,15 @@ def _load():
     from dask_ecoc.jobs.train import train
     from dask_ecoc.runtime.runner import Runner
     from dask_ecoc.settings.job import Job
-    from tests.catalogue import catalogue, write_tsv
+    from tests.faults.cases import CASES
 
     for module in (*_PROGRAMS.values(), "dask_ecoc.retraining.run", "dask_ecoc.retraining.candidate", "s3fs"):
         import_module(module)
-    with tempfile.TemporaryDirectory() as folder, closing(Runner(f"{folder}/work")) as runner:
-        rows = str(write_tsv(Path(folder, "rows.tsv"), catalogue(300, 4)))
-        train(runner, Job(train=(rows,), test=(rows,), out=f"{folder}/model"))
+    for case in (case for case in CASES.values() if case.start == "full"):
+        with tempfile.TemporaryDirectory() as folder, closing(Runner(f"{folder}/work")) as runner:
+            case.write_inputs(Path(folder))
+            rows = (f"{folder}/old.tsv",)
+            train(runner, Job(train=rows, test=rows, out=f"{folder}/model", model=dict(case.model)))
     import_module("dask_ecoc.runtime.preload")
     gc.freeze()
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.faults.conftest import predictions
+from tests.faults.cases import CASES
 from tests.faults.processes import PATIENCE, ROOT, is_alive, wait_until
 from tests.faults.traps import VARIABLE
 
 
-@pytest.mark.parametrize("site", ["full", "warm"], indirect=True)
+@pytest.mark.parametrize("site", CASES, indirect=True)
 def test_a_worker_is_killed_in_every_stage(site):
     site.traps.set("kill", site.stages)
     site.start_cluster(workers=2)
@@ -28,18 +28,18 @@ def test_a_worker_is_killed_in_every_stage(site):
     wait_until(replace_the_dead)
     assert json.loads(client.finish())["current"] == 2
     assert not site.traps.pending()
-    assert predictions(site.store) == site.after
+    assert site.predictions() == site.after
 
 
-@pytest.mark.parametrize(
-    ("site", "number", "exit_code"), [("full", "SIGKILL", None), ("warm", "SIGINT", 130)], indirect=["site"]
-)
-def test_the_client_is_ended_in_every_stage(site, number, exit_code):
+@pytest.mark.parametrize("site", CASES, indirect=True)
+def test_the_client_is_ended_in_every_stage(site):
+    """Warm starts meet Ctrl-C, and full runs SIGKILL."""
+    number, exit_code = (signal.SIGINT, 130) if site.case.start == "warm" else (signal.SIGKILL, None)
     site.traps.set("hold", site.stages)
     site.start_cluster()
     for _ in site.stages:
         client = site.run_into_trap()
-        client.send(signal.Signals[number])
+        client.send(number)
         output = client.finish(exit_code)
         assert exit_code is None or json.loads(output)["result"] == "interrupted"
         site.traps.release()
@@ -73,7 +73,7 @@ def test_a_run_paused_past_its_lease_cannot_promote(site):
     paused.send(signal.SIGCONT)
     assert "lost its lease" in json.loads(paused.finish(3))["message"]
     assert site.run()["version"] == 2
-    assert predictions(site.store) == site.after
+    assert site.predictions() == site.after
 
 
 def test_a_local_cluster_leaves_no_process_however_its_client_ends(site):
@@ -117,4 +117,4 @@ def test_a_local_cluster_leaves_no_process_however_its_client_ends(site):
     stderr = client.communicate(timeout=PATIENCE)[1]
     assert client.returncode == 0 and "Traceback" not in stderr and "from an earlier run" in stderr, stderr
     wait_until(lambda: not survivors(client))
-    assert not site.traps.pending() and predictions(site.store) == site.after
+    assert not site.traps.pending() and site.predictions() == site.after

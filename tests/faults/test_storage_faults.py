@@ -8,7 +8,7 @@ from contextlib import suppress
 import fsspec
 import pytest
 
-from tests.faults.conftest import predictions
+from tests.faults.cases import CASES
 from tests.s3_server import client_environment
 
 
@@ -24,14 +24,15 @@ def test_the_disk_is_full_in_every_stage(site):
     site.check_resumes()
 
 
-@pytest.mark.parametrize("site", ["full", "warm"], indirect=True)
-def test_a_file_is_truncated_in_every_stage(site):
-    site.traps.set("truncate", site.stages - {"save"})
+@pytest.mark.parametrize("site", CASES, indirect=True)
+def test_a_file_of_every_kind_of_task_is_damaged(site):
+    """Warm starts lose the file, and full runs find it truncated."""
+    site.traps.set("lose" if site.case.start == "warm" else "truncate", site.writers)
     site.start_cluster()
     summary = site.run()
     assert sum("making it again" in note for note in summary["notes"]) >= len(site.stages) - 3
     assert not site.traps.pending()
-    assert predictions(site.store) == site.after
+    assert site.predictions() == site.after
 
 
 def test_a_truncated_new_model_is_never_promoted(site):

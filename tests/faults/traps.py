@@ -1,9 +1,10 @@
 """Faults that strike a worker in the middle of a task. Workers load this as a Dask preload, and tests set the traps.
 
-pending/STAGE   the stage has yet to be struck
-fault           what happens to it: kill, truncate, full-disk or hold
+pending/NAME    what has yet to be struck: a STAGE, or one function of it, as STAGE.FUNCTION
+fault           what happens to it: kill, truncate, lose, full-disk or hold
 armed           lets one more full-disk or hold strike; it is then renamed to `struck`
 journal         a line for each task that really ran to its end
+writers         a line STAGE.FUNCTION for each of those that left a file in the work folder
 """
 
 import os
@@ -48,9 +49,13 @@ class Traps:
     def journal(self):
         return (self.folder / "journal").read_text().split()
 
+    def writers(self):
+        return set((self.folder / "writers").read_text().split())
+
     def run(self, run, work, function, args):
         """Stands in for `Work.run`."""
-        pending = self.folder / "pending" / function.stage
+        step = f"{function.stage}.{function.__name__}"
+        pending = self.folder / "pending" / (step if step in self.pending() else function.stage)
         fault = (self.folder / "fault").read_text() if pending.exists() else None
         if fault and files.read_if_present(f"{work.url}/{MARKER}"):
             fault = None
@@ -68,12 +73,17 @@ class Traps:
         if fault == "kill" and _take(pending):
             files.remove(f"{work.url}/{MARKER}")  # as if it had died between its files and its marker
             os.kill(os.getpid(), signal.SIGKILL)
-        if fault == "truncate":
-            self._truncate(pending, work, value, args)
+        if fault in ("truncate", "lose"):
+            self._damage(fault, pending, work, value, args)
         if not reused:
-            with (self.folder / "journal").open("a") as journal:
-                journal.write("/".join(work.url.split("/")[-2:]) + "\n")
+            self._append("journal", "/".join(work.url.split("/")[-2:]))
+            if files.is_local(work.url) and set(files.names_in(work.url)) - {MARKER}:
+                self._append("writers", step)
         return value, reused
+
+    def _append(self, name, line):
+        with (self.folder / name).open("a") as file:
+            file.write(f"{line}\n")
 
     def _claim(self, pending):
         with suppress(FileNotFoundError):
@@ -81,12 +91,16 @@ class Traps:
             return _take(pending)
         return False
 
-    def _truncate(self, pending, work, value, args):
+    def _damage(self, fault, pending, work, value, args):
         if pending.name == "save":
             victims = [Path(files.shown(args[1]), array["file"]) for array in value["arrays"].values()]
         else:
             victims = [path for path in Path(files.shown(work.url)).iterdir() if path.name != MARKER]
-        if victims and _take(pending):
+        if not (victims and _take(pending)):
+            return
+        if fault == "lose":
+            victims[0].unlink()
+        else:
             os.truncate(victims[0], 3)
 
 

@@ -2,35 +2,24 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any
 
-import dask
-from dask.system import CPU_COUNT
-from dask.utils import parse_bytes
-from distributed import Client, KilledWorker, LocalCluster, Nanny, get_worker
+from distributed import Client, KilledWorker, get_worker
 from distributed.comm import CommClosedError
-from distributed.core import Status
 
 from dask_ecoc.errors import EcocError, InputError
-from dask_ecoc.runtime import launch
+from dask_ecoc.runtime.cluster_watch import ClusterWatch, lost_scheduler
+from dask_ecoc.runtime.local_cluster import RestartWatch, local_cluster
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.work_folders import passing_folder
 from dask_ecoc.runtime.worker_checks import WorkerChecks
 from dask_ecoc.settings.job import ClusterSettings
 
-_LOOPBACK = "127.0.0.1"
 _DASK_LOGGERS = ("distributed", "distributed.client", "tornado", "tornado.application")
-_LOCAL_CONFIG = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.worker-saturation": 1.0,
-    # Results are tiny, so there is nothing to spill, and a paused worker would never resume.
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-}
+_CLOSE_SECONDS = 10
 
 
 @contextmanager
@@ -38,19 +27,25 @@ def cluster_runner(
     settings: ClusterSettings, work: str, reads: Sequence[str] = (), writes: Sequence[str] = ()
 ) -> Iterator[Runner]:
     """Give a runner on a cluster. An existing one must reach `work`, the files `reads` and the folders `writes`."""
-    with ExitStack() as stack:
-        stack.enter_context(_quiet())
+    with _quiet():
         if settings.scheduler:
-            client = stack.enter_context(_connect(settings.scheduler))
+            with _connected(settings.scheduler) as client, _explaining(client), closing(Runner(work, client)) as runner:
+                _watch_outside_cluster(runner, client, reads, writes, runner.note)
+                yield runner
         else:
-            method = {"distributed.worker.multiprocessing-method": launch.start_method}
-            stack.enter_context(dask.config.set(_LOCAL_CONFIG | method))
-            client = stack.enter_context(Client(stack.enter_context(_local_cluster(settings)), set_as_default=False))
-        stack.enter_context(_explaining(client))
+            with _local_runner(settings, work) as runner:
+                yield runner
+
+
+@contextmanager
+def _local_runner(settings: ClusterSettings, work: str) -> Iterator[Runner]:
+    with local_cluster(settings) as cluster, Client(cluster, set_as_default=False) as client, _explaining(client):
         runner = Runner(work, client)
-        if settings.scheduler:
-            _check_workers(runner, client, reads, writes)
-        yield runner
+        runner.guards.append(RestartWatch(cluster, lambda: runner.finished))
+        try:
+            yield runner
+        finally:
+            runner.close(wait=False)
 
 
 @contextmanager
@@ -78,52 +73,34 @@ def _explaining(client: Client) -> Iterator[None]:
         lost = client.status != "running" or isinstance(error, CancelledError | CommClosedError)
         if isinstance(error, EcocError) or not lost:
             raise
-        raise EcocError(f"lost the scheduler at {address}; run the same command again to resume") from error
+        raise lost_scheduler(address) from error
 
 
-def _connect(address: str) -> Client:
+@contextmanager
+def _connected(address: str) -> Iterator[Client]:
     try:
-        return Client(address, set_as_default=False)
+        client = Client(address, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:  # the last two: the address and Dask's TLS settings disagree
         raise InputError(f"scheduler {address!r}: {error}") from error
     except OSError as error:
         raise EcocError(f"cannot reach the scheduler at {address}: {error.__cause__ or error}") from error
-
-
-class _BriskNanny(Nanny):
-    """Ends its worker at once, without waiting for a task. All that a worker has finished is in files."""
-
-    async def kill(self, *args: Any, **kwargs: Any) -> None:
-        if self.status == Status.closing and self.process and self.process.status == Status.running:
-            with suppress(ValueError):  # it has just ended by itself
-                await self.process.process.kill()  # type: ignore[union-attr]
-        await super().kill(*args, **kwargs)
-
-
-def _local_cluster(settings: ClusterSettings) -> LocalCluster:
     try:
-        memory_limit = parse_bytes(settings.memory_limit) if settings.memory_limit else "auto"
-    except ValueError:
-        raise InputError(f"memory_limit must be a size such as 4GB, not {settings.memory_limit!r}") from None
-    return LocalCluster(
-        n_workers=settings.workers or CPU_COUNT,
-        threads_per_worker=1,
-        memory_limit=memory_limit,
-        worker_class=_BriskNanny,
-        host=_LOOPBACK,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-        silence_logs=logging.ERROR if os.environ.get("ECOC_DEBUG") else logging.CRITICAL,
-    )
+        yield client
+    finally:
+        with suppress(TimeoutError):  # a scheduler that does not answer must not hide why the run ended
+            client.close(_CLOSE_SECONDS)
 
 
 @contextmanager
 def current_runner(work: str | os.PathLike[str] | None, threads: int) -> Iterator[Runner]:
     """A runner on the current Dask client, or else on threads of this process. Its files are removed afterwards."""
     client = _current_client()
-    with passing_folder(work) as url, closing(Runner(url, client, threads=threads)) as runner:
+    with ExitStack() as stack:
+        url = stack.enter_context(passing_folder(work))
+        runner = stack.enter_context(closing(Runner(url, client, threads=threads)))
         if client:
-            _check_workers(runner, client, reads=[], writes=[])
+            stack.enter_context(_explaining(client))
+            _watch_outside_cluster(runner, client, reads=[], writes=[], note=warnings.warn)
         yield runner
 
 
@@ -136,8 +113,11 @@ def _current_client() -> Client | None:
     return None
 
 
-def _check_workers(runner: Runner, client: Client, reads: Sequence[str], writes: Sequence[str]) -> None:
-    """Check the workers of someone else's cluster now, and again while the runner waits."""
-    checks = WorkerChecks(client, reads, [runner.work, *writes], runner.note)
-    checks()
-    runner.guards.append(checks)
+def _watch_outside_cluster(
+    runner: Runner, client: Client, reads: Sequence[str], writes: Sequence[str], note: Callable[[str], None]
+) -> None:
+    """Look at someone else's cluster and check its workers: now, and again while the runner waits."""
+    checks = WorkerChecks(client, reads, [runner.work, *writes])
+    watch = ClusterWatch(client, note, lambda: runner.finished, checks)
+    watch()
+    runner.guards.append(watch)

@@ -47,6 +47,15 @@ def prepare_workers(cluster: ClusterSettings) -> None:
     start_method = "forkserver"
 
 
+def shield_workers() -> None:
+    """Keep Ctrl-C from the processes that this thread starts. It is the client's to handle."""
+    if hasattr(signal, "pthread_sigmask"):
+        from multiprocessing import resource_tracker
+
+        resource_tracker.ensure_running()  # first, since its start lifts the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+
 def _end(server: psutil.Process) -> None:
     """Left alone, it would outlive this process by the time it takes to finish importing, or to unload."""
     with suppress(psutil.NoSuchProcess):

@@ -1,6 +1,5 @@
 """Submit tasks to a Dask cluster, or to threads of this process, and account for them."""
 
-import concurrent.futures
 import inspect
 import pickle
 import socket
@@ -8,12 +7,14 @@ import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, overload
 
 from dask_ecoc.errors import DamagedFileError, EcocError, StorageError
+from dask_ecoc.runtime.pools import ClusterPool, Pool, ThreadPool
+from dask_ecoc.runtime.stopping import unless_stopped
 from dask_ecoc.runtime.tasks import Pending, Task, keys_in, with_results
 from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.files import absolute
@@ -60,13 +61,13 @@ def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
     for outcome in needed:
         if outcome.error:
             return outcome
-    url, function, args = pickle.loads(call)
+    run, url, function, args = pickle.loads(call)
     args = with_results(args, {key: outcome.value for key, outcome in zip(keys_in(args), needed)})
     pauses = list(RETRY_SECONDS)
     while True:
         start = time.perf_counter()
         try:
-            value, reused = Work(url).run(function, args)
+            value, reused = unless_stopped(run, url, Work.run, function, args)
             return Outcome(value, seconds=time.perf_counter() - start, reused=reused)
         except MemoryError:
             return Outcome(error=EcocError(f"the {function.stage} stage ran out of memory; give the workers more"))
@@ -91,7 +92,9 @@ class Runner:
         self.awaited: list[str] = []
         self.notes: list[str] = []  # warnings and remarks for the user
         self.guards: list[Callable[[], None]] = []  # called about every second of waiting; each may raise
-        self._threads = None if client else concurrent.futures.ThreadPoolExecutor(threads)
+        self.finished = 0  # tasks so far, in all attempts
+        self._pool: Pool = ClusterPool(client) if client else ThreadPool(threads)
+        self._run = uuid.uuid4().hex
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
         self._attempt = uuid.uuid4().hex[:8]  # keeps Dask from answering with a result that it remembers
@@ -111,10 +114,11 @@ class Runner:
         if key not in self.records:
             stage = stage_name(function)
             needs = keys_in(arguments)
-            call = pickle.dumps((f"{self.work}/{stage}/{key}", function, arguments))
-            future = self._start(f"{stage}-{key}", call, [self.records[need].future for need in needs])
+            call = pickle.dumps((self._run, f"{self.work}/{stage}/{key}", function, arguments))
+            needed = [self.records[need].future for need in needs]
+            future = self._pool.start(f"{stage}-{key}{self._attempt}", _execute, (__version__, call), needed)
             record = self.records[key] = Record(stage, needs, len(self.awaited), future)
-            future.add_done_callback(lambda _: self._finish(key, record))
+            self._pool.when_done(future, lambda: self._finish(key, record))
         return Task(key)
 
     @overload
@@ -145,6 +149,20 @@ class Runner:
             outputs = [self.submit(merge, outputs[i : i + fan_in]).output for i in range(0, len(outputs), fan_in)]
         return outputs
 
+    def compute(self, stage: str, function: Callable[..., _Result], blocks: Iterable[Sequence[Any]]) -> list[_Result]:
+        """Give `function(work, *block)` for each block, whose items may be Dask delayed objects.
+
+        These calls leave no markers, and their errors are raised as they are. They end with the run, as tasks do.
+        """
+        from dask import delayed
+
+        calls = []
+        for number, block in enumerate(blocks):
+            url = f"{self.work}/{stage}/{number}"
+            name = f"{stage}-{uuid.uuid4().hex}"
+            calls.append(delayed(unless_stopped)(self._run, url, function, *block, dask_key_name=name))
+        return list(self._pool.compute(delayed(calls), self.guard))
+
     def repairing(self, pipeline: Callable[[], _Result]) -> _Result:
         """Run a pipeline. When a work file proves damaged, redo the task that wrote it and go on."""
         repairs: Counter[str] = Counter()
@@ -166,8 +184,7 @@ class Runner:
             dropped = [record for key, record in self.records.items() if key not in finished]
             self.records = finished
             self._failure = None
-        for record in dropped:
-            record.future.cancel()
+        self._pool.drop([record.future for record in dropped])
         self._attempt = uuid.uuid4().hex[:8]
 
     def note(self, text: str) -> None:
@@ -186,26 +203,26 @@ class Runner:
                 counts["seconds"] += record.outcome.seconds
         return stages
 
-    def close(self) -> None:
-        if self._threads:
-            self._threads.shutdown(cancel_futures=True)
+    def guard(self) -> None:
+        """Call the guards. Whoever waits for the cluster does so every now and then."""
+        for guard in self.guards:
+            guard()
 
-    def _start(self, name: str, call: bytes, needed: list[Any]) -> Any:
-        """Hand a pickled call to the cluster or to a thread, and give its future."""
-        if self.client:
-            priority = -len(self.records)
-            return self.client.submit(_execute, __version__, call, *needed, key=name + self._attempt, priority=priority)
-        assert self._threads  # first in, first out, so a task only ever waits for one that has started
-        return self._threads.submit(lambda: _execute(__version__, call, *(each.result() for each in needed)))
+    def close(self, *, wait: bool = True) -> None:
+        """End the run: no more of its tasks start, and those under way write no more work files.
+
+        `wait=False` is for a caller that is about to kill the workers.
+        """
+        self._pool.close(self._run, wait=wait)
 
     def _abandon(self) -> None:
         self.drop_unfinished()
+        self._pool.drop([record.future for record in self.records.values()])
         self.records = {}
         self.awaited = []
 
     def _await(self, record: Record) -> bool:
-        for guard in self.guards:
-            guard()
+        self.guard()
         with self._changed:
             return bool(self._changed.wait_for(lambda: self._failure or record.outcome, 1))
 
@@ -219,5 +236,6 @@ class Runner:
         with self._changed:
             if self.records.get(key) is record:
                 record.outcome = None if failure else outcome
+                self.finished += not failure
                 self._failure = self._failure or failure
             self._changed.notify_all()

@@ -2,53 +2,41 @@
 
 import asyncio
 import os
-import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from distributed import Client
 
 from dask_ecoc.errors import EcocError, StorageError
+from dask_ecoc.runtime.cluster_watch import Workers, worker_name
 from dask_ecoc.storage import files
 from dask_ecoc.version import __version__
 
-MOST_SECONDS_WITHOUT_WORKERS = 900
-_SECONDS_BETWEEN_LOOKS = 3
 _PROBE_SECONDS = 60
+_ANSWER_SECONDS = 2 * _PROBE_SECONDS  # the scheduler may first have to give up on a worker
 _WORKERS_NAMED = 5
 
 
 @dataclass
 class WorkerChecks:
-    """Checks the workers that have joined. Call it as often as you like: it looks only every few seconds."""
+    """Checks those of the given workers that are new. Raises OSError if the cluster does not answer."""
 
     client: Client
     reads: Sequence[str]  # files
     writes: Sequence[str]  # folders
-    note: Callable[[str], None]
     _passed: set[str] = field(default_factory=set)
-    _next_look: float = 0
-    _last_staffed: float = field(default_factory=time.monotonic)
+    _scheduler_passed: bool = False
 
-    def __call__(self) -> None:
-        if time.monotonic() < self._next_look:
-            return
-        workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
-        joined = {address: info["name"] for address, info in workers.items() if address not in self._passed}
-        if joined or not self._next_look:
-            self._refuse(joined, self._wrong_releases())
+    def __call__(self, workers: Workers) -> None:
+        joined = [address for address in workers if address not in self._passed]
+        if joined or not self._scheduler_passed:
+            self._refuse(workers, self._wrong_releases())
+            self._scheduler_passed = True
         if joined:
-            self._refuse(joined, self._unreachable(list(joined)))
-            self._passed |= joined.keys()
-        if workers:
-            self._last_staffed = time.monotonic()
-        elif time.monotonic() > self._last_staffed + MOST_SECONDS_WITHOUT_WORKERS:
-            raise EcocError(f"the cluster has had no workers for {MOST_SECONDS_WITHOUT_WORKERS} s")
-        else:
-            self.note("the cluster has no workers; waiting for one")
-        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+            self._refuse(workers, self._unreachable(joined))
+            self._passed.update(joined)
 
     def _wrong_releases(self) -> dict[str, str]:
         """Find the members that run another version. The scheduler counts too: it unpickles the tasks."""
@@ -59,8 +47,8 @@ class WorkerChecks:
             except ImportError:
                 return None
 
-        releases = self.client.run(running, on_error="ignore")
-        releases["the scheduler"] = self.client.run_on_scheduler(running)
+        releases = self.client.run(running, on_error="ignore", callback_timeout=_ANSWER_SECONDS)
+        releases["the scheduler"] = self.client.run_on_scheduler(running, callback_timeout=_ANSWER_SECONDS)
         return {
             member: f"has {f'dask-ecoc {release}' if release else 'no dask-ecoc'}, but this client has {__version__}"
             for member, release in releases.items()
@@ -71,14 +59,20 @@ class WorkerChecks:
         """Find the workers that cannot reach the storage. One that does not answer is left to the scheduler."""
         with ExitStack() as stack:
             probes = [stack.enter_context(_probe(folder)) for folder in self.writes]
-            answers = self.client.run(_try_storage, list(self.reads), probes, workers=workers, on_error="ignore")
+            answers = self.client.run(
+                _try_storage,
+                list(self.reads),
+                probes,
+                workers=workers,
+                on_error="ignore",
+                callback_timeout=_ANSWER_SECONDS,
+            )
         return {address: fault for address, fault in answers.items() if fault}
 
-    def _refuse(self, names: dict[str, str], faults: dict[str, str]) -> None:
+    def _refuse(self, workers: Workers, faults: dict[str, str]) -> None:
         lines = []
         for member, fault in sorted(faults.items())[:_WORKERS_NAMED]:
-            name = names.get(member, member)
-            who = member if "://" not in member else f"worker {member}" + f" ({name})" * (name != member)
+            who = worker_name(member, workers) if "://" in member else member
             lines.append(f"{who} {fault}")
         if lines:
             more = [f"and {len(faults) - len(lines)} more workers"] * (len(faults) > len(lines))

@@ -1,0 +1,89 @@
+"""A cluster that can do nothing for a run says why, and ends the run after a stated time."""
+
+import threading
+from contextlib import closing
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from distributed.core import Status
+
+from dask_ecoc import ECOCClassifier
+from dask_ecoc.errors import EcocError
+from dask_ecoc.runtime import cluster_watch
+from dask_ecoc.runtime.cluster import cluster_runner
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.job import ClusterSettings
+from dask_ecoc.storage.work import Work, stage
+from tests.catalogue import catalogue, write_tsv
+from tests.faults.processes import PATIENCE, wait_until
+
+STARTED, RELEASED = threading.Event(), threading.Event()
+
+
+@stage("held")
+def held(work: Work) -> bool:
+    STARTED.set()
+    return RELEASED.wait(PATIENCE)
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """One worker in this process, which pauses only when a test says so. Runs have no patience with that."""
+    monkeypatch.setattr(cluster_watch, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(cluster_watch, "MOST_SECONDS_PAUSED", 0.5)
+    lenient = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with (
+        dask.config.set(lenient),
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **loopback) as started,
+    ):
+        yield started
+
+
+def set_status(cluster, status):
+    worker = cluster.workers[0]
+    worker.loop.add_callback(setattr, worker, "status", status)
+    wait_until(lambda: cluster.scheduler.workers[worker.address].status == status)
+
+
+def test_a_paused_worker_is_noted_and_then_ends_the_command(cluster, ecoc, tmp_path):
+    set_status(cluster, Status.paused)
+    rows = write_tsv(tmp_path / "rows.tsv", catalogue(10, 3))
+    said = ecoc("train", rows, "--out", tmp_path / "m", "--scheduler", cluster.scheduler_address, exit_code=1).stderr
+    worker = f"worker {cluster.workers[0].address} (0)"
+    assert said.count(f"note: {worker} has paused for lack of memory") == 1
+    assert f"error: no task has run for 0.5 s, with {worker} paused" in said
+
+
+@pytest.mark.parametrize("as_rows", [np.asarray, da.from_array])
+def test_a_paused_worker_is_a_warning_and_then_an_error_of_fit(cluster, tmp_path, as_rows):
+    set_status(cluster, Status.paused)
+    with Client(cluster), pytest.warns(UserWarning, match="has paused"), pytest.raises(EcocError, match="no task has"):
+        ECOCClassifier(work=tmp_path).fit(as_rows(np.eye(8)), np.arange(8) % 2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_paused_worker_may_finish_its_task_however_long_that_takes(cluster, tmp_path):
+    with cluster_runner(ClusterSettings(scheduler=cluster.scheduler_address), str(tmp_path)) as runner:
+        task = runner.submit(held)
+        known = cluster.scheduler.workers[cluster.workers[0].address]
+        wait_until(lambda: STARTED.is_set() and known.metrics["task_counts"].get("executing"))
+        set_status(cluster, Status.paused)
+        looks = iter(range(2))
+        runner.guards.append(lambda: next(looks, None) is None and RELEASED.set())
+        assert runner.result(task)
+    assert "has paused" in runner.notes[0]
+
+
+def test_a_pause_that_passes_does_not_count_towards_the_next(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_watch, "MOST_SECONDS_PAUSED", 0)
+    with Client(cluster, set_as_default=False) as client, closing(Runner(str(tmp_path), client)) as runner:
+        watch = cluster_watch.ClusterWatch(client, runner.note, lambda: runner.finished, lambda workers: None)
+        for status in (Status.paused, Status.running, Status.paused):
+            set_status(cluster, status)
+            watch()
+        with pytest.raises(EcocError, match="paused for lack of memory"):
+            watch()
