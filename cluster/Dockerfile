@@ -4,8 +4,10 @@ FROM python:3.11-slim
 
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
-RUN pip install --no-cache-dir "/src[s3]" && useradd --create-home --uid 1000 ecoc
+RUN pip install --no-cache-dir "/src[delta,http,s3]"
 
+# Any user id can run the image: it needs no entry in /etc/passwd, and compiled kernels are cached below this home.
+ENV HOME=/tmp USER=ecoc
+WORKDIR /tmp
 USER 1000
-WORKDIR /home/ecoc
 CMD ["ecoc", "--help"]

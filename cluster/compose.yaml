@@ -1,43 +1,49 @@
-# A scheduler and workers over TLS, with no port published. From this folder, with the AWS_* variables set:
+# A scheduler and workers over TLS, with no port published. From this folder, with the AWS_* variables set and your
+# manifest in retrain.toml:
 #   ./make-certificates.sh tls /tls
-#   export CERTIFICATE_OWNER=$(id -u)
-#   docker compose up --detach --scale worker=4
+#   export CERTIFICATE_OWNER=$(id -u) WORKERS=4
+#   docker compose up --build --detach
 #   docker compose run --rm retrain
 name: dask-ecoc
 
 x-member: &member
   image: dask-ecoc
-  build:
-    context: ..
-    dockerfile: cluster/Dockerfile
+  pull_policy: never  # the scheduler's service builds it
   init: true
   user: ${CERTIFICATE_OWNER:?set it to the id of the user who can read ./tls}
   environment:
     DASK_CONFIG: /tls/dask.yaml
-    HOME: /tmp  # compiled kernels are cached below it
     AWS_ACCESS_KEY_ID:
     AWS_SECRET_ACCESS_KEY:
     AWS_SESSION_TOKEN:
     AWS_DEFAULT_REGION:
     AWS_ENDPOINT_URL:
   volumes:
-    - ./tls:/tls:ro
-    - ./retrain.toml:/etc/ecoc/retrain.toml:ro
+    # In the short form, Docker would make a folder of root's in the place of a missing source.
+    - &certificates {type: bind, source: ./tls, target: /tls, read_only: true}
 
 services:
   scheduler:
     <<: *member
+    build:
+      context: ..
+      dockerfile: cluster/Dockerfile
     command: [dask, scheduler, --dashboard-address, "127.0.0.1:8787"]
     restart: unless-stopped
 
   worker:
     <<: *member
     command: [dask, worker, "tls://scheduler:8786", --nthreads, "1", --dashboard-address, "127.0.0.1:0"]
+    deploy:
+      replicas: ${WORKERS:-4}
     depends_on: [scheduler]
     restart: unless-stopped
 
   retrain:
     <<: *member
     command: [ecoc, run, /etc/ecoc/retrain.toml, --scheduler, "tls://scheduler:8786"]
+    volumes:
+      - *certificates
+      - {type: bind, source: ./retrain.toml, target: /etc/ecoc/retrain.toml, read_only: true}
     depends_on: [worker]
     profiles: [retrain]

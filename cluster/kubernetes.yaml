@@ -5,6 +5,9 @@
 #   kubectl create secret generic ecoc-storage --from-env-file=FILE_WITH_THE_AWS_VARIABLES
 #   kubectl create configmap ecoc-manifest --from-file=retrain.toml
 #   kubectl apply -f kubernetes.yaml
+#
+# The operator cannot remove workers unless the http-dashboard port answers. That port has no TLS, so it serves only
+# /health. Finding no more there, the operator removes the last workers, whose tasks then run on the others.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:
@@ -14,14 +17,16 @@ spec:
     spec:
       containers:
         - name: scheduler
-          image: registry.example.com/dask-ecoc:0.1.0
-          args: [dask, scheduler, --dashboard-address, "127.0.0.1:8787"]
+          image: registry.example.com/dask-ecoc:0.2.0
+          args: [dask, scheduler, --no-dashboard, --dashboard-address, ":8787"]
           env:
+            - {name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: '["distributed.http.health"]'}
             - {name: DASK_CONFIG, value: /tls/dask.yaml}
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
+            - {name: http-dashboard, containerPort: 8787, protocol: TCP}
           readinessProbe:
-            tcpSocket: {port: tcp-comm}
+            httpGet: {port: http-dashboard, path: /health}
           volumeMounts:
             - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
@@ -34,14 +39,27 @@ spec:
         dask.org/component: scheduler
       ports:
         - {name: tcp-comm, protocol: TCP, port: 8786, targetPort: tcp-comm}
+        - {name: http-dashboard, protocol: TCP, port: 8787, targetPort: http-dashboard}
   worker:
     replicas: 8
     spec:
       containers:
         - name: worker
-          image: registry.example.com/dask-ecoc:0.1.0
-          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --dashboard-address, "127.0.0.1:0"]
+          image: registry.example.com/dask-ecoc:0.2.0
+          args:
+            - dask
+            - worker
+            - --name=$(DASK_WORKER_NAME)
+            - --nthreads=1
+            - --memory-limit=6GiB  # as in `limits` below; Dask's default would divide that by the node's cores
+            - --no-dashboard
+            - --dashboard-address=:8788
+          ports:
+            - {name: http-dashboard, containerPort: 8788, protocol: TCP}
+          readinessProbe:
+            httpGet: {port: http-dashboard, path: /health}
           env:
+            - {name: DASK_DISTRIBUTED__WORKER__HTTP__ROUTES, value: '["distributed.http.health"]'}
             - {name: DASK_CONFIG, value: /tls/dask.yaml}
             - {name: DASK_SCHEDULER_ADDRESS, value: "tls://ecoc-scheduler:8786"}  # the operator's default is tcp://
           envFrom:
@@ -64,6 +82,7 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
+      activeDeadlineSeconds: 82800  # 23 hours, so that no run keeps the next from starting, which resumes it
       backoffLimit: 2  # a repeated run resumes
       podFailurePolicy:
         rules:
@@ -74,7 +93,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: retrain
-              image: registry.example.com/dask-ecoc:0.1.0
+              image: registry.example.com/dask-ecoc:0.2.0
               args: [ecoc, run, /etc/ecoc/retrain.toml, --scheduler, "tls://ecoc-scheduler:8786"]
               env:
                 - {name: DASK_CONFIG, value: /tls/dask.yaml}

@@ -4,7 +4,7 @@
 #
 #   cluster/make-certificates.sh FOLDER [PLACE]    then, on every host:    export DASK_CONFIG=PLACE/dask.yaml
 #
-# PLACE is where the hosts or containers will find the folder; by default, where it is made.
+# PLACE is where the hosts or containers will find the folder; by default, where it is made. Needs OpenSSL 3.
 set -euo pipefail
 umask 077
 
@@ -24,8 +24,8 @@ distributed:
   comm:
     require-encryption: true
     tls:
-      ca-file: $place/ca.pem
-      scheduler: &member {cert: $place/member.pem, key: $place/member.key}
+      ca-file: "$place/ca.pem"
+      scheduler: &member {cert: "$place/member.pem", key: "$place/member.key"}
       worker: *member
       client: *member
 END

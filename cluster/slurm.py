@@ -20,6 +20,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int, required=True, help="jobs to submit, of one core each")
     parser.add_argument("--memory", default="6GiB", help="of each worker")
     parser.add_argument("--walltime", default="02:00:00")
+    parser.add_argument("--patience", default="12h", help="how long to wait for the first worker")
     parser.add_argument("--queue", help="the SLURM partition")
     parser.add_argument("--interface", help="the network interface that joins this host and the nodes, such as ib0")
     parser.add_argument("command", nargs="+", help="the arguments for ecoc")
@@ -40,7 +41,10 @@ def main() -> int:
         worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
     ) as cluster:
         cluster.scale(options.workers)
-        cluster.wait_for_workers(1)  # the others join as the queue lets them
+        try:
+            cluster.wait_for_workers(1, options.patience)  # the others join as the queue lets them
+        except TimeoutError:
+            sys.exit(f"error: no worker joined within {options.patience}; see squeue, and the jobs' slurm-*.out files")
         command = [sys.executable, "-m", "dask_ecoc", *options.command, "--scheduler", cluster.scheduler_address]
         return subprocess.call(command)
 
