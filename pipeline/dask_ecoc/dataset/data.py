@@ -17,6 +17,7 @@ from dask_ecoc.dataset.census import (
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.dataset.shards import HoldOut, Shard, as_unseen, featurise_part, featurise_validation, gather_pile
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
@@ -86,6 +87,9 @@ def count_rows(runner: Runner, rows: Parsed) -> list[Pending[Counts]]:
 def take_census(runner: Runner, rows: Parsed, gate: float = 0) -> Counted:
     """List the classes of the training rows, and find out whether the rows are dense."""
     counts = count_rows(runner, rows)
+    if any(each.has_ids for each in runner.result(counts)):
+        rows = without_repeated_ids(runner, rows)
+        counts = count_rows(runner, rows)  # only the parts that changed are counted again
     classes = runner.submit(list_classes, counts, rows.integer_labels, int(gate * DRAWS), old=None).output
     width = 0 if rows.layout.text else runner.result(runner.submit(find_dense_width, counts, rows.layout))
     return Counted(rows, gate, counts, classes, width)
@@ -149,6 +153,8 @@ class Sharding:
     def _given_validation(self, rows: Parsed) -> list[Pending[Shard]]:
         submit = self.runner.submit
         share = min(1.0, _MOST_GIVEN_VALIDATION / rows.rows)
+        if share < 1:
+            rows = without_repeated_ids(self.runner, rows)
         piles = _piles(self._row_values * rows.rows * share, self.settings.partitions or 1)
         dealt = [
             submit(featurise_validation, part, self.classes, self.features.part, share, piles).output

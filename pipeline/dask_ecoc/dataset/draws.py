@@ -16,8 +16,27 @@ DRAWS = 1 << 32
 
 def draws_of(rows: pa.Table) -> Array:
     """Hash each row to its draw."""
+    return hashes(pc.coalesce(ids_of(rows), content_of(rows))).astype(np.uint32)
+
+
+def ids_of(rows: pa.Table) -> pa.ChunkedArray:
+    """Give each row's id as bytes, and null for a blank one."""
+    blank = pc.equal(pc.utf8_trim_whitespace(rows["id"]), "")
+    return pc.if_else(blank, None, rows["id"]).cast(pa.binary())
+
+
+def content_of(rows: pa.Table) -> pa.ChunkedArray:
+    """Join each row's label, if the table has that column, and its features into bytes."""
     fields = [rows[name].cast(pa.binary()) for name in ("label", "text") if name in rows.column_names]
     fields += [as_binary(rows[name]) for name in ("indices", "values", "dense") if name in rows.column_names]
-    content = pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")
-    identities = pc.coalesce(rows["id"].cast(pa.binary()), content).to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, identities), np.uint64, len(rows)).astype(np.uint32)
+    return pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")
+
+
+def hashes(values: pa.ChunkedArray) -> Array:
+    """Hash each binary value, of which none is null, to 64 bits."""
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, values.to_pylist()), np.uint64, len(values))
+
+
+def with_draws(rows: pa.Table, draws: Array) -> pa.Table:
+    """Replace the draws of parsed rows."""
+    return rows.set_column(rows.schema.get_field_index("draw"), "draw", pa.array(draws))
