@@ -1,14 +1,47 @@
+"""What the promotion gate lets pass, and on which rows."""
+
+import os
+import random
+import shutil
+
 import numpy as np
+import pytest
 
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import parse
 from dask_ecoc.jobs.train import fit, save
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.retraining import gate
+from dask_ecoc.retraining.gate_rows import hold_back, judging_rows
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.packing import read_table
 from tests.catalogue import catalogue, write_tsv
+from tests.retraining.project import Project, shifted
+
+RUINOUS = "[model]\ncompress = 1\n[store]\n"
+COMMON = catalogue(20, 40)
+ROWS = COMMON + catalogue(range(20, 24), 1)  # the last four classes have no held-back rows
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory, ecoc, scheduler):
+    project = Project(tmp_path_factory.mktemp("gate"), ecoc, scheduler)
+    project.add("rows.tsv", ROWS)
+    project.summary = project.run()
+    return project
+
+
+@pytest.fixture
+def empty(tmp_path, ecoc, scheduler):
+    return Project(tmp_path, ecoc, scheduler)
+
+
+@pytest.fixture
+def project(first, empty):
+    """A store with one version, moved from where it was made."""
+    shutil.copytree(first.folder, empty.folder, dirs_exist_ok=True)
+    return empty
 
 
 def test_the_gate_gets_exactly_the_rows_that_neither_version_learned(runner, tmp_path):
@@ -27,11 +60,10 @@ def test_the_gate_gets_exactly_the_rows_that_neither_version_learned(runner, tmp
     unlearned_old, unlearned_new = len(tables[0]) - learned[0], rows.rows - learned[1]
     assert unlearned_old < low[0]
 
-    judged = gate.score(runner, models, {"train": rows}, share)["gate"]
+    held = hold_back(runner, [part.file for part in rows.parts], share)
+    judges = judging_rows(runner, held, list(models.values()), share)
     spared_by_old, spared_by_new = low[0] - unlearned_old, sum(low) - unlearned_new
-    assert judged["new"]["rows"] == judged["current"]["rows"]
-    assert sum(low) - spared_by_old - spared_by_new <= judged["new"]["rows"] <= sum(low) - spared_by_old
-    assert gate.score(runner, models, {"train": rows, "validation": rows}, share) == {}
+    assert sum(low) - spared_by_old - spared_by_new <= judges.rows <= sum(low) - spared_by_old
 
 
 def test_a_loss_of_exactly_the_margin_passes_and_test_rows_count_too():
@@ -40,3 +72,100 @@ def test_a_loss_of_exactly_the_margin_passes_and_test_rows_count_too():
 
     assert gate.objection({"gate": both(0.88)}, 0.02) is None
     assert "100 test rows is 87.00%" in gate.objection({"gate": both(0.95), "test": both(0.87)}, 0.02)
+
+
+def test_a_first_version_is_said_to_be_unjudged(first):
+    assert first.summary["unjudged"] == "it is the first version"
+    assert "unjudged" in first.summary["message"]
+
+
+def test_rare_classes_may_be_lost_only_once_they_are_retired(project):
+    project.add("rows.tsv", COMMON)
+    summary = project.run(exit_code=4)
+    assert summary["lost_classes"] == project.versions()[-1]["lost_classes"] == 4
+    assert "`retired`" in summary["message"] and "c00020" in summary["message"]
+
+    summary = project.run('[store]\nretired = ["c00020", "c00021", "c00022", "c00023", "c00000", 7]')
+    assert (summary["result"], summary["lost_classes"], summary["unjudged"]) == ("promoted", 4, None)
+    assert any("still predicted: c00000" in note for note in summary["notes"])
+    assert len(project.classes()) == 20
+    assert project.run()["stages"] == {}
+
+
+def test_one_large_class_counts_by_its_rows(project):
+    project.add("rows.tsv", [row for row in ROWS if row[0] != "c00003"])
+    assert "4.2% of them, with 5.0% of its rows" in project.run("[store]\nmargin = 0.045", exit_code=4)["message"]
+
+
+def test_shifted_labels_are_caught_and_can_be_accepted_as_the_rejection_says(project, ecoc):
+    project.add("rows.tsv", shifted(ROWS))
+    summary = project.run(exit_code=4)
+    assert summary["metrics"]["earlier"]["new"]["top1"] < 0.1 < summary["metrics"]["gate"]["new"]["top1"]
+    assert project.held_back(2) == project.held_back(1)
+    assert f"`ecoc rollback {project.store} 2`" in summary["message"]
+
+    ecoc("rollback", project.store, 2)
+    project.add("rows.tsv", shifted(ROWS + catalogue(20, 1, seed=1)))
+    assert project.run()["start"] == "warm"
+
+
+@pytest.mark.parametrize("victims", ["nothing", "record.json", "rows/held-*"])
+def test_shuffled_labels_are_caught_whatever_else_is_damaged(project, victims):
+    for path in project.store.glob(f"versions/*/{victims}"):
+        os.truncate(path, 10)
+    labels, texts = zip(*ROWS)
+    project.add("rows.tsv", zip(random.Random(0).sample(labels, len(labels)), texts))
+    cause = "shuffled or shifted" if victims == "rows/held-*" else "that the current version held back"
+    assert cause in project.run(exit_code=4)["message"]
+
+
+@pytest.mark.parametrize(("rows", "shop"), [(COMMON, " "), (COMMON, "shop"), (catalogue(20, 4) * 10, "")])
+def test_a_ruined_model_is_kept_out_though_ids_or_rows_repeat(empty, rows, shop):
+    empty.add_with_ids("rows.tsv", rows, [shop] * len(rows))
+    empty.run()
+    scores = empty.run(RUINOUS, exit_code=4)["metrics"]["gate"]
+    assert 20 < scores["new"]["rows"] < 60 and scores["current"]["top1"] > 0.9
+
+
+def test_rows_keep_their_sides_when_they_are_numbered_afresh(empty):
+    empty.add_with_ids("rows.tsv", COMMON, range(1000))
+    empty.run()
+    added = catalogue(20, 1, seed=1)
+    empty.add_with_ids("rows.tsv", added + COMMON[::-1], range(1000))
+    summary = empty.run("[store]\n[model]\nseed = 1")
+    assert empty.held_back(2) - {text for _, text in added} == empty.held_back(1)
+    assert summary["metrics"]["earlier"]["new"]["rows"] == len(empty.held_back(1))
+
+
+def test_a_validation_input_that_covers_the_gate_leaves_it_its_rows(project):
+    summary = project.run(f'validation = "data"\n{RUINOUS}', exit_code=4)
+    held = len(project.held_back(2))
+    assert summary["metrics"]["gate"]["new"]["rows"] > 20
+    assert any(note.startswith(f"{held} of {len(ROWS)} validation rows") for note in summary["notes"])
+
+
+def test_with_no_share_a_collapse_is_still_caught_and_a_pass_is_called_unjudged(project):
+    assert "sampled rows" in project.run(f"{RUINOUS}gate_share = 0", exit_code=4)["message"]
+    summary = project.run("[store]\ngate_share = 0")
+    assert "gate_share = 0" in summary["unjudged"] and summary["unjudged"] in summary["message"]
+    summary = project.run("[store]\ngate_share = 0.1")
+    assert summary["unjudged"] is None and summary["metrics"]["gate"]["current"]["rows"] > 50
+
+
+def test_a_version_that_learned_the_gates_rows_does_not_block_an_honest_one(empty):
+    """Half of the rows are noise, which a model gets right only by having learned them."""
+    draw = random.Random(0)
+    noise = [(label, "".join(draw.choices("abcdefghijklmnopqrstuvwxyz", k=12))) for label, _ in COMMON]
+    empty.add("rows.tsv", COMMON[::2] + noise[::2])
+    empty.run("[store]\ngate_share = 0")
+    summary = empty.run("[store]\ngate_share = 0.1")
+    scores = summary["metrics"]["gate"]
+    assert scores["current"]["top1"] > scores["new"]["top1"] + 0.1
+    assert any("seems to have learned" in note for note in summary["notes"])
+
+
+def test_a_store_too_small_to_hold_back_a_row_says_so(empty):
+    empty.add("rows.tsv", catalogue(4, 1))
+    empty.run()
+    empty.add("rows.tsv", catalogue(5, 1))
+    assert "too small" in empty.run()["unjudged"]

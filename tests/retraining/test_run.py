@@ -12,42 +12,15 @@ import pytest
 import dask_ecoc
 from dask_ecoc.retraining.lease import Lease
 from dask_ecoc.storage.documents import DocumentFolder
-from tests.catalogue import catalogue, write_tsv
+from tests.catalogue import catalogue
+from tests.retraining.project import Project
 
 CLASSES = 300
-
-
-class Project:
-    """A folder with a manifest, its input and its store."""
-
-    def __init__(self, folder, ecoc, scheduler):
-        self.folder, self.store, self.data = folder, folder / "store", folder / "data"
-        self._ecoc, self._scheduler = ecoc, scheduler
-
-    def run(self, tables="[store]", exit_code=0):
-        manifest = self.folder / "retrain.toml"
-        manifest.write_text(f'train = "data"\nout = "store"\n{tables}\n')
-        result = self._ecoc("run", manifest, "--json", "--scheduler", self._scheduler, exit_code=exit_code)
-        return json.loads(result.stdout)
-
-    def add(self, name, rows):
-        return write_tsv(self.data / name, rows)
-
-    def versions(self):
-        return json.loads(self._ecoc("versions", self.store, "--json").stdout)
-
-    def classes(self):
-        return set(dask_ecoc.load(self.store).classes)
-
-    def accuracy(self, rows):
-        labels, texts = zip(*rows)
-        return (dask_ecoc.load(self.store).predict(list(texts), top=1).labels[:, 0] == labels).mean()
 
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory, ecoc, scheduler):
     project = Project(tmp_path_factory.mktemp("retrain") / "project", ecoc, scheduler)
-    project.data.mkdir(parents=True)
     project.add("a.tsv", catalogue(CLASSES - 5, 8))
     project.add("b.tsv", catalogue(range(CLASSES - 5, CLASSES), 8))
     project.summary = project.run()
@@ -196,7 +169,6 @@ def test_a_manifest_without_a_store_trains_a_model_folder(project, ecoc, schedul
 
 def test_dense_rows_are_trained_afresh_and_other_widths_are_not_promoted(tmp_path, ecoc, scheduler):
     project, rng = Project(tmp_path, ecoc, scheduler), np.random.default_rng(0)
-    project.data.mkdir()
 
     def write(name, width):
         labels = rng.integers(4, size=300)

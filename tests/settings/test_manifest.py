@@ -20,6 +20,8 @@ def test_relative_paths_start_from_the_manifest(tmp_path):
         ('train = "a"\nout = "b"\n[store]\nkep = 1', "unknown key 'store.kep'"),
         ('train = "a"\nout = "b"\n[store]\nkeep = 0', "store.keep"),
         ('train = "a"\nout = "b"\n[store]\nmargin = 2', "store.margin"),
+        ('train = "a"\nout = "b"\n[store]\nretired = "c"', "store.retired must be a list"),
+        ('train = "a"\nout = "b"\n[store]\nretired = [1.5]', "store.retired"),
         ('train = "a"\nout = "b"\nwork = "c"\n[store]', "cannot go with"),
     ],
 )

@@ -52,6 +52,8 @@ def _show_summary(summary: "Summary") -> None:
         for name, both in summary.metrics.items():
             before = f", against {both['current']['top1']:.2%} before" if "current" in both else ""
             click.echo(f"top-1 on {both['new']['rows']:,} {name} rows: {both['new']['top1']:.2%}{before}")
+        if summary.lost_classes:
+            click.echo(f"lost classes: {summary.lost_classes:,}")
 
 
 @click.command()

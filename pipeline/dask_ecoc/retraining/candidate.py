@@ -2,21 +2,26 @@
 
 import platform
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version as installed
 from typing import Any
 
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
+from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.errors import DamagedFileError
 from dask_ecoc.jobs.saved_model import SavedModel, open_model
 from dask_ecoc.jobs.train import fit, save, warm_fit
 from dask_ecoc.model import folder
 from dask_ecoc.model.store_state import Version
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
-from dask_ecoc.retraining import gate
 from dask_ecoc.retraining.changes import Given, Sources
 from dask_ecoc.retraining.checkpoint import read_checkpoint, write_checkpoint
-from dask_ecoc.retraining.versions import Record, require_description
+from dask_ecoc.retraining.comparison import Comparison, compare, digest
+from dask_ecoc.retraining.gate import Current, Gate, Verdict, headlines
+from dask_ecoc.retraining.gate_rows import default_share, hold_back, without_held_back
+from dask_ecoc.retraining.kept_rows import KeptRows, read_kept_rows, write_kept_rows
+from dask_ecoc.retraining.recovery import recover_kept_rows
+from dask_ecoc.retraining.versions import Record, Tolerance, require_description
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.settings.reading import ReadOptions
@@ -24,6 +29,15 @@ from dask_ecoc.storage.documents import DocumentFolder
 from dask_ecoc.version import __version__
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pyarrow", "scipy", "vowpalwabbit")
+
+
+@dataclass(frozen=True)
+class _Trained:
+    fitted: Fitted
+    model: SavedModel
+    kept: KeptRows
+    reason: str  # for its kind of start
+    warm_starts: int = 0  # in a row
 
 
 @dataclass
@@ -50,23 +64,32 @@ class Candidate:
         parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
         return given.model_copy(update={"parts": parts})
 
+    def hash_rows(self, given: Given) -> Given:
+        """Add checksums that tell whether the rows are the same, though the parts differ."""
+        for role in self.rows.keys() & {"train", "validation"}:
+            self.rows[role] = without_repeated_ids(self.runner, self.rows[role])
+        digests = {role: digest(self.runner, rows) for role, rows in self.rows.items()}
+        return given.model_copy(update={"digests": digests})
+
     def train(self, run: str, given: Given) -> Record:
-        """Write the draft's model and checkpoint, and return its record."""
+        """Write the draft's model, checkpoint and kept rows, and return its record."""
+        earlier = self._earlier_rows(run)
+        share = self.policy.gate_share
+        if share is None:
+            share = default_share(self.rows["train"].rows)
+        compared = compare(self.runner, self.rows["train"], earlier.ledger if earlier else [], share)
         try:
-            fitted, model, facts = self._warm(given)
+            trained = self._warm(given, compared, earlier)
         except ColdStart as reason:
             self.runner.note(f"a full run, because {reason}")
-            fitted, model, facts = self._full(str(reason))
-        write_checkpoint(self.files, self.draft, self.runner, fitted)
+            trained = self._full(compared, earlier, share, str(reason))
+        write_checkpoint(self.files, self.draft, self.runner, trained.fitted)
+        write_kept_rows(self.runner, self.files, self.draft, trained.kept)
         self._lap("train")
-        scores, objection = self._judge(model, facts["gate_share"])
+        gate = Gate(self.runner, self.policy, trained.model, trained.kept, compared.rows, self.rows.get("test"))
+        verdict = self._judge(gate, earlier)
         self._lap("gate")
-        measured: dict[str, Any] = {
-            "seconds": self.seconds["parse"] + self.seconds["train"],
-            "skipped_rows": self.rows["train"].skipped,
-        }
-        measured |= {"validation" if name == "gate" else name: both["new"] for name, both in scores.items()}
-        folder.write_run(model.url, measured | {"stages": self.runner.stages(), "notes": self.runner.notes})
+        self._write_run(trained.model, verdict)
         return Record(
             run=run,
             given=given,
@@ -74,84 +97,111 @@ class Candidate:
             libraries={"python": platform.python_version(), "dask-ecoc": __version__}
             | {name: installed(name) for name in _LIBRARIES},
             parent=self.current.number if self.current else None,
-            rows=fitted.facts["rows"],
-            classes=fitted.facts["classes"],
+            rows=trained.fitted.facts["rows"],
+            classes=trained.fitted.facts["classes"],
+            start="warm" if trained.warm_starts else "full",
+            reason=trained.reason,
+            warm_starts=trained.warm_starts,
             seconds=self.seconds,
-            metrics=gate.headlines(scores),
-            objection=objection,
-            **facts,
+            gate_share=trained.kept.share,
+            metrics=headlines(verdict.scores),
+            objection=verdict.objection,
+            unjudged=verdict.unjudged,
+            lost_classes=verdict.lost_classes,
+            tolerance=Tolerance.of(self.policy),
         )
 
-    def _full(self, reason: str) -> tuple[Fitted, SavedModel, dict[str, Any]]:
-        train = self.rows["train"]
-        share = self.policy.gate_share
-        share = gate.default_share(train.rows) if share is None else share
-        fitted = fit(self.runner, train, self.rows.get("validation"), self.manifest.model, share)
-        return fitted, self._save(fitted), {"start": "full", "reason": reason, "warm_starts": 0, "gate_share": share}
+    def _earlier_rows(self, run: str) -> KeptRows | None:
+        """Find the rows that the current version keeps."""
+        if self.current is None:
+            return None
+        if self.record and self.record.tolerance is None:
+            kept = recover_kept_rows(self.runner, self.files, self.current, self.record, run)
+        else:
+            kept = read_kept_rows(self.runner, self.files, self.current, run)
+        if kept is None:
+            self.runner.note(f"version {self.current.number} has no usable held-back rows of its own to judge with")
+        return kept
 
-    def _warm(self, given: Given) -> tuple[Fitted, SavedModel, dict[str, Any]]:
+    def _full(self, compared: Comparison, earlier: KeptRows | None, share: float, reason: str) -> _Trained:
+        kept, validation = self._hold_back(compared, earlier, share)
+        fitted = fit(self.runner, compared.rows, validation, self.manifest.model, share)
+        return _Trained(fitted, self._save(fitted), kept, reason)
+
+    def _warm(self, given: Given, compared: Comparison, earlier: KeptRows | None) -> _Trained:
         if self.current is None:
             raise ColdStart("the store has no version yet")
         version = self.current
         record = self.record
-        train = self.rows["train"]
         if record is None:
             raise ColdStart(f"the record of version {version.number} is damaged")
         if given.repeats(record.given):
             raise ColdStart(f"the model of version {version.number} is damaged")
         if obstacle := given.obstacle(record.given):
             raise ColdStart(obstacle)
+        if compared.removed:
+            raise ColdStart(f"{compared.removed:,} rows were changed or removed: {given.files_gone(record.given)}")
+        if not compared.added.parts:
+            raise ColdStart("no training rows were added")
         if record.warm_starts >= self.policy.warm_starts:
             raise ColdStart(f"store.warm_starts allows {self.policy.warm_starts} in a row")
         old, its_files = read_checkpoint(self.files, version, self.runner.work)
-        added = replace(train, parts=[train.parts[place] for place in given.added_parts(record.given)])
+        if earlier is None:
+            raise ColdStart(f"the list of the rows of version {version.number} is damaged")
+        kept, validation = self._hold_back(compared, earlier, earlier.share)
         try:
-            validation = self.rows.get("validation")
-            fitted = warm_fit(self.runner, old, added, validation, self.manifest.model, record.gate_share)
+            fitted = warm_fit(self.runner, old, compared.added, validation, self.manifest.model, kept.share)
             model = self._save(fitted)
         except DamagedFileError as error:
             if error.url not in its_files:
                 raise
             self.runner.drop_unfinished()
             raise ColdStart(f"the checkpoint is incomplete: {error}") from error
-        reason = f"{added.rows:,} rows were added to those of version {version.number}"
-        facts = {"reason": reason, "warm_starts": record.warm_starts + 1, "gate_share": record.gate_share}
-        return fitted, model, {"start": "warm", **facts}
+        reason = f"{compared.added.rows:,} rows were added to those of version {version.number}"
+        return _Trained(fitted, model, kept, reason, record.warm_starts + 1)
+
+    def _hold_back(
+        self, compared: Comparison, earlier: KeptRows | None, share: float
+    ) -> tuple[KeptRows, Parsed | None]:
+        """Collect the rows that the new version keeps, and give them with the validation rows that it may use."""
+        held = hold_back(self.runner, [part.file for part in compared.rows.parts], share)
+        validation = self.rows.get("validation")
+        if validation and share:
+            validation = without_held_back(self.runner, validation, held + (earlier.held if earlier else []))
+        return KeptRows(share, held, compared.ledger), validation
 
     def _save(self, fitted: Fitted) -> SavedModel:
         return save(self.runner, fitted, self.files.url(self.draft.model), self.options)
 
-    def _judge(self, model: SavedModel, share: float) -> tuple[gate.Scores, str | None]:
-        """The scores, and why the new version may not be promoted, if it may not."""
-        alone = {"new": model}
+    def _judge(self, gate: Gate, earlier: KeptRows | None) -> Verdict:
         if self.current is None:
-            return gate.score(self.runner, alone, self.rows, share), None
+            return gate.unjudged("it is the first version")
         url = self.files.url(self.current.model)
         record = self.record
-        unlearned = min(share, record.gate_share) if record else 0  # without its record, only test rows can judge
+        recorded_share = record.gate_share if record else None
+        share = earlier.share if earlier else recorded_share
         try:
             require_description(url)
-            current = open_model(url)[0]
-            if _columns(current) != _columns(model) or (record and record.layout != str(self.rows["train"].layout)):
-                unlike = "it reads other columns or features than the current version, so the two cannot be compared"
-                return gate.score(self.runner, alone, self.rows, share), unlike
-            scores = gate.score(self.runner, alone | {"current": current}, self.rows, unlearned)
+            return gate.judge(Current(open_model(url)[0], earlier, share, record.layout if record else None))
         except DamagedFileError as error:
             if not error.url.startswith(f"{url}/"):
                 raise
             self.runner.drop_unfinished()
             self.runner.note(f"the current version cannot serve, so it is replaced without a comparison: {error}")
-            return gate.score(self.runner, alone, self.rows, share), None
-        if not scores:
-            self.runner.note("no rows are held back and there is no test input, so the versions were not compared")
-        return scores, gate.objection(scores, self.policy.margin)
+            return gate.unjudged(f"the model of version {self.current.number} is damaged")
+
+    def _write_run(self, model: SavedModel, verdict: Verdict) -> None:
+        """Leave beside the model what `ecoc train` would."""
+        measured: dict[str, Any] = {
+            "seconds": self.seconds["parse"] + self.seconds["train"],
+            "skipped_rows": self.rows["train"].skipped,
+        }
+        for name, key in (("gate", "validation"), ("test", "test")):
+            if name in verdict.scores:
+                measured[key] = verdict.scores[name]["new"]
+        folder.write_run(model.url, measured | {"stages": self.runner.stages(), "notes": self.runner.notes})
 
     def _lap(self, name: str) -> None:
         now = time.perf_counter()
         self.seconds[name] = self.seconds.get(name, 0) + now - self._since
         self._since = now
-
-
-def _columns(model: SavedModel) -> dict[str, Any]:
-    saved = folder.read_description(model.url)["facts"]["input"]
-    return {name: value for name, value in saved.items() if name != "weight_column"}

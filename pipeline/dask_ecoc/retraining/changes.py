@@ -1,6 +1,5 @@
 """What a run is given, and how that differs from what an earlier version was given."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -27,7 +26,8 @@ class Given(Document):
 
     inputs: dict[str, list[Fingerprint]]  # by role
     settings: dict[str, Any]  # by their names in a manifest, such as "model.seed"
-    parts: dict[str, list[str]] = Field(default_factory=dict)  # checksums of each role's rows, once they are parsed
+    parts: dict[str, list[str]] = Field(default_factory=dict)  # by role: checksums of the parsed parts
+    digests: dict[str, str] = Field(default_factory=dict)  # by role: a checksum of the rows, in whatever order
 
     @classmethod
     def of(cls, manifest: Manifest, sources: Sources) -> Self:
@@ -39,31 +39,22 @@ class Given(Document):
 
     def repeats(self, old: "Given") -> bool:
         """Whether the settings are the same, and either the files or, though they were rewritten, their rows."""
-        same_rows = self.parts == old.parts and not self._changed_files(old, "similarity")
-        return not self._changed_settings(old) and (self.inputs == old.inputs or same_rows)
+        same_rows = self.parts == old.parts or (bool(self.digests) and self.digests == old.digests)
+        same_input = self.inputs == old.inputs or (same_rows and not self._changed_files(old, "similarity"))
+        return same_input and not self._changed_settings(old)
 
     def obstacle(self, old: "Given") -> str | None:
-        """Why this is more than `old` with training rows added, if it is."""
+        """Why a model of `old` cannot go on with this, whatever the rows, if it cannot."""
         if names := self._changed_settings(old):
             return f"settings changed: {', '.join(names)}"
         if self._changed_files(old, "similarity"):
             return "the similarity file changed"
-        if Counter(old.parts["train"]) - Counter(self.parts["train"]):
-            gone = [each.path for each in old.inputs["train"] if each not in self.inputs["train"]]
-            return f"rows were changed or removed: {_some(gone)}"
-        if len(self.parts["train"]) == len(old.parts["train"]):
-            return "no rows were added, but the order of the files, or the validation or test rows, changed"
         return None
 
-    def added_parts(self, old: "Given") -> list[int]:
-        """The places of the training parts that `old` lacks."""
-        known = Counter(old.parts["train"])
-        added = []
-        for place, checksum in enumerate(self.parts["train"]):
-            known[checksum] -= 1
-            if known[checksum] < 0:
-                added.append(place)
-        return added
+    def files_gone(self, old: "Given") -> str:
+        """Name the training files of `old` that were changed or removed."""
+        present = set(self.inputs["train"])
+        return _some([each.path for each in old.inputs["train"] if each not in present])
 
     def _changed_files(self, old: "Given", role: str) -> bool:
         return self.inputs.get(role) != old.inputs.get(role)

@@ -1,37 +1,145 @@
-"""The promotion gate: score a new version and the current one on the same rows, and judge."""
+"""The promotion gate: score a new version and the current one on the same rows, count lost classes, and judge."""
 
+from dataclasses import dataclass
+from math import sqrt
 from typing import Any
 
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.jobs.evaluate.job import evaluate
 from dask_ecoc.jobs.saved_model import SavedModel
-from dask_ecoc.retraining.gate_rows import pick_rows, used_draws
+from dask_ecoc.model import folder
+from dask_ecoc.retraining.gate_rows import judging_rows, sample_rows
+from dask_ecoc.retraining.kept_rows import KeptRows
+from dask_ecoc.retraining.lost_classes import find_lost_classes
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.manifest import StoreSettings
 
-Scores = dict[str, dict[str, dict[str, Any]]]  # by rows ("gate", "test"), then by model ("new", "current")
+Metrics = dict[str, Any]
+Scores = dict[str, dict[str, Metrics]]  # by rows ("gate", "earlier", "test"), then by model ("new", "current")
 
-_ROWS = 5000
-_SHARES = (0.001, 0.05)
-_PARTS_A_TASK = 16
-
-
-def default_share(rows: int) -> float:
-    return min(max(_ROWS / rows, _SHARES[0]), _SHARES[1])
+_ENOUGH_ROWS = 30  # with fewer held-back rows of the current version, a sample of the input is tried too
+_COLLAPSE = 0.5  # a top-1 below this share of the expected one
+_LEAST_RIGHT = 5  # rows that must be expected to be right, for a collapse to be more than chance
 
 
-def score(runner: Runner, models: dict[str, SavedModel], rows: dict[str, Parsed], share: float) -> Scores:
-    """Metrics on the training input's held-back `share`, unless that has no rows, and on the test input, if any."""
-    parts = rows["train"].parts
-    validation = rows["validation"].parts if "validation" in rows else []
-    used = runner.submit(used_draws, list(models.values()), validation, share).output
-    groups = [parts[first : first + _PARTS_A_TASK] for first in range(0, len(parts), _PARTS_A_TASK)]
-    picked = runner.result([runner.submit(pick_rows, group, used, share) for group in groups])
-    judges = {"gate": Parsed([part for some in picked for part in some]), "test": rows.get("test", Parsed([]))}
-    return {
-        name: {which: evaluate(runner, model, judge) for which, model in models.items()}
-        for name, judge in judges.items()
-        if judge.parts
-    }
+@dataclass(frozen=True)
+class Verdict:
+    scores: Scores
+    objection: str | None = None  # why the new version may not be promoted
+    unjudged: str | None = None  # why it may be, without a comparison on rows that it has not learned
+    lost_classes: int | None = None
+
+
+@dataclass(frozen=True)
+class Current:
+    """The version to beat."""
+
+    model: SavedModel
+    kept: KeptRows | None
+    share: float | None  # of its rows, which it held back; None if that is not known
+    layout: str | None  # likewise
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Judges one new version."""
+
+    runner: Runner
+    policy: StoreSettings
+    model: SavedModel
+    kept: KeptRows
+    train: Parsed
+    test: Parsed | None
+
+    def unjudged(self, reason: str) -> Verdict:
+        """Let the new version pass, with its scores alone."""
+        return Verdict(self._scores_alone(), unjudged=reason)
+
+    def judge(self, current: Current) -> Verdict:
+        """Compare the new version with the current one."""
+        margin = self.policy.margin
+        retired = list(self.policy.retired)
+        loss = self.runner.result(self.runner.submit(find_lost_classes, current.model, self.model, retired))
+        if loss.not_gone:
+            self.runner.note(f"retired classes that still have rows are still predicted: {', '.join(loss.not_gone)}")
+        if _columns(current.model) != _columns(self.model) or current.layout not in (None, str(self.train.layout)):
+            unlike = "it reads other columns or features than the current version, so the two cannot be compared"
+            return Verdict(self._scores_alone(), unlike, lost_classes=loss.classes)
+
+        judges, surely_unlearned = self._judges(current)
+        scores = self._score({"new": self.model, "current": current.model}, judges)
+        bars = scores if surely_unlearned else self._without_flattery(scores, current)
+        why = loss.objection(margin) or objection(bars, margin)
+        if not why and judges["earlier"].rows < _ENOUGH_ROWS:
+            why = self._collapse(current)
+        if why or scores:
+            return Verdict(scores, why, lost_classes=loss.classes)
+        cause = "the input is too small to hold back a row" if self.kept.share else "gate_share = 0 holds back no row"
+        return Verdict(scores, unjudged=f"{cause}, and there is no test input", lost_classes=loss.classes)
+
+    def _judges(self, current: Current) -> tuple[dict[str, Parsed], bool]:
+        """Pick the rows to compare on, and tell whether the current version is sure not to have learned them."""
+        models = [self.model, current.model]
+        share = min(self.kept.share, current.share or 0)
+        fair = judging_rows(self.runner, self.kept.held, models, share)
+        earlier = current.kept.held if current.kept else []
+        judges = {
+            "gate": fair if fair.parts else judging_rows(self.runner, self.kept.held, models, self.kept.share),
+            "earlier": judging_rows(self.runner, earlier, models, share, shared_classes=True),
+            "test": self.test or Parsed([]),
+        }
+        return judges, bool(current.kept and fair.parts)
+
+    def _without_flattery(self, scores: Scores, current: Current) -> Scores:
+        """Where the current version scores as if it had learned the gate's rows, use its own validation instead."""
+        own = _own_validation(current.model)
+        if not own or "gate" not in scores:
+            return scores
+        now = scores["gate"]["current"]
+        noise = 2 * sqrt(own["top1"] * (1 - own["top1"]) * (1 / own["rows"] + 1 / now["rows"]))
+        if now["top1"] <= own["top1"] + noise:
+            return scores
+        bar = own["top1"] - noise
+        self.runner.note(
+            f"the current version seems to have learned the gate's rows, so its top-1 counts as {bar:.2%}: "
+            "what it had on its own validation rows, less two standard errors"
+        )
+        return scores | {"gate": scores["gate"] | {"current": now | {"top1": bar}}}
+
+    def _collapse(self, current: Current) -> str | None:
+        """Look for a gross failure on a sample of the input. Both may have learned it, so passing shows nothing."""
+        models = {"new": self.model, "current": current.model}
+        scores = self._score(models, {"sampled": sample_rows(self.runner, self.train)})
+        if not scores:
+            return None
+        new = scores["sampled"]["new"]
+        old = scores["sampled"]["current"]
+        own = _own_validation(current.model)
+        known = old["rows"] - old["unseen_label_rows"]
+        agreeing = old["top1"] * old["rows"] / max(known, 1)
+        if own and self._has_collapsed(agreeing, own["top1"], known):
+            return (
+                f"the input's labels seem shuffled or shifted: the current version agrees with {agreeing:.2%} of "
+                f"{known:,} rows of its classes, but had a top-1 of {own['top1']:.2%} on its own"
+            )
+        if self._has_collapsed(new["top1"], old["top1"], new["rows"]):
+            return objection(scores, self.policy.margin)
+        return None
+
+    def _has_collapsed(self, top1: float, expected: float, rows: int) -> bool:
+        return top1 < min(_COLLAPSE * expected, expected - self.policy.margin) and expected * rows >= _LEAST_RIGHT
+
+    def _scores_alone(self) -> Scores:
+        held = judging_rows(self.runner, self.kept.held, [self.model], self.kept.share)
+        return self._score({"new": self.model}, {"gate": held, "test": self.test or Parsed([])})
+
+    def _score(self, models: dict[str, SavedModel], judges: dict[str, Parsed]) -> Scores:
+        """Measure each model on each set of rows that is not empty. A worker loads each model only once."""
+        scores: Scores = {name: {} for name, rows in judges.items() if rows.parts}
+        for which, model in models.items():
+            for name, both in scores.items():
+                both[which] = evaluate(self.runner, model, judges[name])
+        return scores
 
 
 def objection(scores: Scores, margin: float) -> str | None:
@@ -40,8 +148,9 @@ def objection(scores: Scores, margin: float) -> str | None:
         new = both["new"]
         current = both.get("current")
         if current and round(current["top1"] - new["top1"], 12) > margin:
+            rows = "rows that the current version held back" if name == "earlier" else f"{name} rows"
             return (
-                f"its top-1 on {new['rows']:,} {name} rows is {new['top1']:.2%}, "
+                f"its top-1 on {new['rows']:,} {rows} is {new['top1']:.2%}, "
                 f"against the current version's {current['top1']:.2%}"
             )
     return None
@@ -53,3 +162,14 @@ def headlines(scores: Scores) -> Scores:
         name: {which: {key: metrics[key] for key in kept} for which, metrics in both.items()}
         for name, both in scores.items()
     }
+
+
+def _own_validation(model: SavedModel) -> Metrics | None:
+    """The rows and top-1 that a model's training measured, unless it had no validation rows."""
+    validation = folder.read_description(model.url)["facts"].get("validation", {})
+    return validation if validation.get("rows") else None
+
+
+def _columns(model: SavedModel) -> dict[str, Any]:
+    saved = folder.read_description(model.url)["facts"]["input"]
+    return {name: value for name, value in saved.items() if name != "weight_column"}

@@ -15,11 +15,19 @@ from dask_ecoc.retraining.changes import Given, Sources, list_inputs
 from dask_ecoc.retraining.lease import Lease
 from dask_ecoc.retraining.retention import WORK, remove_old
 from dask_ecoc.retraining.summary import RUNS, Summary
-from dask_ecoc.retraining.versions import Record, add_version, draft_version, read_record, verify_model, work_of
+from dask_ecoc.retraining.versions import (
+    Record,
+    Tolerance,
+    add_version,
+    draft_version,
+    read_record,
+    verify_model,
+    work_of,
+)
 from dask_ecoc.runtime.launch import prepare_workers
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.storage.documents import DocumentFolder
-from dask_ecoc.storage.files import absolute
+from dask_ecoc.storage.files import absolute, shown
 from dask_ecoc.storage.secrets import redacted
 
 if TYPE_CHECKING:
@@ -84,6 +92,8 @@ class _Run:
             record = read_record(self.files, version)
             if not (record and given.repeats(record.given)):
                 continue
+            if version != current and record.objection and record.tolerance not in (None, Tolerance.of(self.policy)):
+                continue  # the user has answered the rejection
             try:
                 if current:
                     verify_model(self.files.url(current.model))
@@ -114,7 +124,10 @@ class _Run:
 
             def pipeline() -> Record | None:
                 parsed = candidate.read(sources, given)
-                return None if self._is_known(parsed) else candidate.train(self.summary.run, parsed)
+                if self._is_known(parsed):
+                    return None
+                hashed = candidate.hash_rows(parsed)
+                return None if self._is_known(hashed) else candidate.train(self.summary.run, hashed)
 
             try:
                 record = runner.repairing(pipeline)
@@ -137,11 +150,18 @@ class _Run:
         summary.version = version.number
         summary.current = self.state.current
         summary.metrics = record.metrics
+        summary.lost_classes = record.lost_classes
         if version.number == self.state.current:
-            summary.end("promoted", 0, f"{lead}, which is current")
+            summary.unjudged = record.unjudged
+            remark = f"; it was promoted unjudged, because {record.unjudged}" if record.unjudged else ""
+            summary.end("promoted", 0, f"{lead}, which is current{remark}")
         elif version.verdict == "promoted":
             summary.end("promoted", 0, f"{lead}; version {self.state.current} is current since a rollback")
         else:
             why = record.objection or "the current version was changed by hand during its run"
-            message = f"{lead}, which was not promoted: {why}. Version {self.state.current} is still current"
+            accept = redacted(f"ecoc rollback {shown(absolute(self.manifest.out))} {version.number}")
+            message = (
+                f"{lead}, which was not promoted: {why}. Version {self.state.current} is still current. "
+                f"If the change is intended, accept it with `{accept}`"
+            )
             summary.end("rejected", NotPromotedError.exit_code, message)

@@ -30,6 +30,8 @@ class Summary(BaseModel):
     current: int | None = None
     start: Literal["full", "warm"] | None = None
     reason: str | None = None  # why that kind of start
+    unjudged: str | None = None  # why the version was promoted without a comparison, if it was
+    lost_classes: int | None = None  # that the version before it had; None if there was none to compare with
     metrics: dict[str, Any] = {}
     seconds: dict[str, float] = {}
     stages: dict[str, dict[str, float]] = {}

@@ -2,14 +2,26 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from dask_ecoc.errors import DamagedFileError, InputError
 from dask_ecoc.model.store_state import State, Version, change_state, is_store, read_state
 from dask_ecoc.retraining.changes import Given
 from dask_ecoc.retraining.lease import Lease
+from dask_ecoc.settings.manifest import StoreSettings
 from dask_ecoc.storage.documents import Document, DocumentFolder
 from dask_ecoc.storage.files import absolute, read_if_present, shown
+
+
+class Tolerance(Document):
+    """The settings that decide a verdict, and nothing about the model."""
+
+    margin: float
+    retired: frozenset[str]
+
+    @classmethod
+    def of(cls, policy: StoreSettings) -> Self:
+        return cls(margin=policy.margin, retired=frozenset(policy.retired))
 
 
 class Record(Document):
@@ -29,6 +41,9 @@ class Record(Document):
     gate_share: float  # of the rows, which it was not trained or calibrated on
     metrics: dict[str, Any]
     objection: str | None = None  # why the gate rejected it
+    unjudged: str | None = None  # why the gate let it pass without a comparison
+    lost_classes: int | None = None  # that its parent had
+    tolerance: Tolerance | None = None  # what it was judged with; release 0.1.0 did not record that
 
 
 class StoredCheckpoint(Document):
@@ -105,8 +120,8 @@ def describe_versions(files: DocumentFolder) -> list[dict[str, Any]]:
         line = version.model_dump(mode="json", include={"number", "created", "verdict"})
         place = {"current": version.number == state.current, "model": shown(files.url(version.model))}
         if record := read_record(files, version):
-            place |= record.model_dump(mode="json", exclude={"given"})
-            place |= record.given.model_dump(mode="json", exclude={"parts"})
+            place |= record.model_dump(mode="json", exclude={"given", "tolerance"})
+            place |= record.given.model_dump(mode="json", exclude={"parts", "digests"})
         described.append(line | place)
     return described
 

@@ -4,7 +4,7 @@ import tomllib
 from os.path import isabs
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.checking import Frozen, checked
@@ -18,12 +18,20 @@ _PATHS = ("out", "work")
 class StoreSettings(Frozen):
     """How a model store is kept."""
 
-    margin: float = Field(default=0.02, ge=0, le=1)  # of top-1 that a new version may lose and still be promoted
+    margin: float = Field(default=0.02, ge=0, le=1)  # of top-1, or of the classes, that a new version may lose
     gate_share: float | None = Field(default=None, ge=0, le=0.25)  # of the rows, held back to compare versions on
+    retired: tuple[str, ...] = ()  # labels of classes that a new version may lose, however many
     warm_starts: NonNegativeInt = 10  # in a row, before a full run
     keep: PositiveInt = 5  # newest versions
     grace_hours: float = Field(default=24, ge=0, le=1e6)  # that a reader may go on using a replaced version
     lease_seconds: float = Field(default=60, ge=1, le=86_400)  # of silence, after which a run counts as dead
+
+    @field_validator("retired", mode="before")
+    @classmethod
+    def _labels_as_text(cls, labels: Any) -> Any:
+        if not isinstance(labels, list | tuple):
+            raise ValueError(f"store.retired must be a list of labels, not {labels!r}")
+        return tuple(str(label) if type(label) is int else label for label in labels)
 
 
 class Manifest(Job):

@@ -1,0 +1,105 @@
+"""Match an input's rows with those of an earlier version, by their hashes, and settle each row's draw."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.dataset.draws import content_of, hashes
+from dask_ecoc.kernels.arrays import Array
+
+# A version's ledger has one entry for each row. Stores keep it, so neither the fields nor the hashes may change.
+LEDGER = np.dtype([("features", "<u8"), ("row", "<u8"), ("draw", "<u4")])  # row: label, features and weight
+ENTRY = np.dtype([*LEDGER.descr, ("label", "<u8"), ("plain_draw", "<u4"), ("place", "<u4")])  # plain: without an id
+
+_MANY_COPIES = 4  # of the average row
+_FEW_HELD_BACK = 50  # distinct rows
+_LEAST_CROWD = 10  # copies of one row
+
+
+class Match(NamedTuple):
+    draws: Array  # by entry
+    added: Array  # by entry: whether the earlier version lacked it
+    removed: int  # rows of the earlier version that are changed or gone
+
+
+def entries_of(rows: pa.Table) -> Array:
+    """Hash the rows of positive weight. An id counts only through the draw, since it is not learned."""
+    content = hashes(content_of(rows))
+    weights = rows["weight"].to_numpy()
+    entries = np.empty(len(rows), ENTRY)
+    entries["features"] = hashes(content_of(rows.drop_columns("label")))
+    entries["row"] = _mixed(content, weights.view(np.uint32))
+    entries["draw"] = rows["draw"].to_numpy()
+    entries["label"] = hashes(rows["label"].cast(pa.binary()))
+    entries["plain_draw"] = content.astype(np.uint32)
+    entries["place"] = np.arange(len(rows))
+    return entries[weights > 0]
+
+
+def ledger_of(entries: Array, draws: Array) -> Array:
+    ledger = entries[["features", "row", "draw"]].astype(LEDGER)
+    ledger["draw"] = draws
+    return ledger
+
+
+def match(old: Array, new: Array, share: float) -> Match:
+    """Pair new entries with those of an old ledger, copy for copy. A row keeps its partner's draw, and so its side.
+
+    That holds when its id or its label has changed too. `share` times the rows here is the size of the whole gate.
+    """
+    partners = np.full(len(new), -1)
+    _pair(partners, _mixed(old["row"], old["draw"]), _mixed(new["row"], new["draw"]))
+    same_draw = np.count_nonzero(partners >= 0)
+    _pair(partners, old["row"], new["row"])
+    added = partners < 0
+    same_row = len(new) - np.count_nonzero(added)
+    _pair(partners, _mixed(old["features"], old["draw"]), _mixed(new["features"], new["draw"]))
+    _pair(partners, old["features"], new["features"])
+
+    renumbered = same_draw < same_row / 2  # new rows may then get the same few ids in every export
+    draws = new["plain_draw" if renumbered else "draw"].copy()
+    if share:
+        _spread_copies(draws, new, share)
+    known = partners >= 0
+    draws[known] = old["draw"][partners[known]]
+    return Match(draws, added, int(len(old) - same_row))
+
+
+def _pair(partners: Array, old_keys: Array, new_keys: Array) -> None:
+    """Give new entries that have no partner yet a free old one of the same key."""
+    taken = np.zeros(len(old_keys), bool)
+    taken[partners[partners >= 0]] = True
+    free = np.flatnonzero(~taken)
+    single = np.flatnonzero(partners < 0)
+    _, in_old, in_new = np.intersect1d(_numbered(old_keys[free]), _numbered(new_keys[single]), return_indices=True)
+    partners[single[in_new]] = free[in_old]
+
+
+def _spread_copies(draws: Array, entries: Array, share: float) -> None:
+    """Give each copy of a row a draw of its own, where copies that stay together would empty the gate or crowd it."""
+    distinct, which, copies = np.unique(entries["row"], return_inverse=True, return_counts=True)
+    spare = len(distinct) - len(np.unique(entries["label"]))  # one row of each class is always learned
+    if len(entries) >= _MANY_COPIES * len(distinct) and spare * share < _FEW_HELD_BACK:
+        most_together = 1.0
+    else:
+        most_together = max(_LEAST_CROWD, len(entries) * share / 2)
+    spread = (copies[which] > most_together) & (draws == entries["plain_draw"])
+    draws[spread] = _numbered(entries["row"])[spread].astype(np.uint32)
+
+
+def _numbered(keys: Array) -> Array:
+    """Make equal keys differ, by hashing each with the count of its copies before it."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    earlier_copies = np.empty(len(keys), np.uint64)
+    earlier_copies[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return _mixed(keys, earlier_copies)
+
+
+def _mixed(keys: Array, numbers: Array) -> Array:
+    """Hash each key with a number, as SplitMix64 does its seed with a counter."""
+    mixed = keys + (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31))
