@@ -1,5 +1,6 @@
 """Read files as the pipeline does, and give the rows as plain Python values."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,12 @@ class Outcome:
         return list(zip(self.labels, self.features))
 
 
+def _with_none_for_nan(row):
+    """NaN equals nothing, so a missing number is given as None."""
+    numbers = {name: row[name] for name in ("dense", "values") if name in row}
+    return row | {name: [None if math.isnan(each) else each for each in listed] for name, listed in numbers.items()}
+
+
 def read_at(path, block_bytes, *, labelled=True, **options):
     options, outcome = ReadOptions(**options), Outcome()
     for source in list_sources([str(path)]):
@@ -50,7 +57,7 @@ def read_at(path, block_bytes, *, labelled=True, **options):
             outcome.report = report = ReadReport()
             rows = [row for table in read_block(block, options, report, labelled=labelled) for row in table.to_pylist()]
             assert [row.pop("position") for row in rows] == list(range(len(rows)))
-            outcome.rows += rows
+            outcome.rows += map(_with_none_for_nan, rows)
             outcome.skipped += report.skipped
             outcome.skipped_examples += report.skipped_examples
             outcome.warnings += report.warnings

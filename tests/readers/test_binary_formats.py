@@ -45,7 +45,7 @@ def test_labels_of_any_type_are_exact(parquet, labels, spelled, integers):
         ({"label": ["a", None]}, "row 2: no label"),
         ({"label": [[1], [1, 2]]}, "row 2: several labels"),
         ({"features": [[1.0], [1.0, 2.0]]}, "row 2: column 'features' has 2 values, but earlier rows have 1"),
-        ({"features": [[1.0], [None]]}, "row 2: column 'features', entry 0: the value is missing"),
+        ({"features": [[1.0], [np.inf]]}, "row 2: column 'features', entry 0: the value inf"),
         ({"features": [{"indices": [1], "values": [1]}, {"indices": [-1], "values": [1]}]}, "row 2: index -1"),
         ({"features": [{"indices": [1], "values": [1]}, None]}, "row 2: 'indices' is missing"),
     ],

@@ -76,7 +76,7 @@ def test_a_doubtful_decimal_mark_needs_its_option(file):
 
 
 @pytest.mark.parametrize(
-    "cell", ["", "n/a", "#DIV/0!", "about 2", "nan", "inf", "1e39", "1.2.3", "0x10", "(-2)", "$$2"]
+    "cell", ["unknown", "#DIV/0!", "about 2", "-Infinity", "inf", "1e39", "1.2.3", "0x10", "(-2)", "$$2"]
 )
 def test_a_bad_number_is_refused_or_skipped_with_its_place(file, cell):
     path = file("a.tsv", f"Prices\n\nlabel\tx\na\t1\nb\t{cell}\nc\t3\n")

@@ -50,7 +50,8 @@ def test_damaged_files_give_clean_rows_or_a_refusal_at_any_block_size(file, pref
         assert (whole and (whole.rows, whole.skipped)) == (split and (split.rows, split.skipped)), content
         for row in whole.rows if whole else []:
             assert bool(row["label"]) == options["labelled"], content
-            assert all(map(math.isfinite, [row["weight"], *row.get("values", []), *row.get("dense", [])])), content
+            present = [each for each in row.get("values", []) + row.get("dense", []) if each is not None]
+            assert all(map(math.isfinite, [row["weight"], *present])), content
             assert row.get("indices", []) == sorted(set(row.get("indices", []))), content
             accepted += 1
     assert accepted > ROUNDS / 4

@@ -45,8 +45,8 @@ def test_the_format_is_told_from_content_however_the_file_was_saved(file, format
         ("a.jsonl", '{"label": 1, "text": "x"}', "[" * 10_000, "one JSON object per line"),
         ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": 1.5, "text": "x"}', "not a class id"),
         ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": {}, "text": "x"}', "is not text"),
-        ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": 1, "text": "\\ud83d"}', "surrogate"),
-        ("a.jsonl", '{"label": 1, "features": [1]}', '{"label": 1, "features": [NaN]}', "missing or NaN"),
+        ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": "\\ud83d", "text": "x"}', "surrogate"),
+        ("a.jsonl", '{"label": 1, "features": [1]}', '{"label": 1, "features": [Infinity]}', "out of range"),
         ("a.jsonl", '{"label": 1, "features": [1]}', '{"label": 1, "features": [1, 2]}', "has 2 values"),
     ],
     ids=lambda value: value[:30],
@@ -82,3 +82,19 @@ def test_plain_lines_are_texts_to_predict(file):
         "steel pan",
         "glass lid, 28 cm",
     ]
+
+
+def test_anonymous_features_are_numbered_as_vowpal_wabbit_does(file):
+    values = range(1, 13)
+    anonymous = " ".join(f":{value}" for value in values)
+    named = " ".join(f"{place}:{value}" for place, value in enumerate(values))
+    lines = ["1 | :0.5 20:1 :0 :2", f"1 |a {anonymous} |b:2 :3", f"1 |a {named} |b 0:6"]
+    first, second, third = read(file("a.vw", "\n".join(lines))).features
+    assert first == {0: 0.5, 2: 2, 20: 1}
+    assert second == third
+    assert "without a name" in refusal(file("b.vw", "1 | :red\n"))
+
+
+def test_half_of_a_surrogate_pair_is_replaced_in_text(file):
+    path = file("a.jsonl", '{"label": "a", "text": "pan \\ud83d \\ud83d\\ude00"}\n')
+    assert read(path).features == ["pan \ufffd \U0001f600"]

@@ -1,14 +1,23 @@
 """Parse an input, and check that its files agree with each other."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from dask_ecoc.dataset.parse import ParsedBlock, RowFile, parse_block, plan_source
+from dask_ecoc.dataset.bundles import Earlier, find_earlier, group_sources, parse_bundle
+from dask_ecoc.dataset.parse import Account, ParsedRows, RowFile, parse_block, parse_download, plan_source
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
-from dask_ecoc.readers.listing import Source
+from dask_ecoc.readers.hugging_face import mixed_splits_warning
+from dask_ecoc.readers.roles import HEADER_ADVICE
+from dask_ecoc.readers.sources import Source
+from dask_ecoc.readers.unused_options import unused_options_warning
+from dask_ecoc.readers.web import is_web
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Task
 from dask_ecoc.settings.reading import ReadOptions
+
+_MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -26,46 +35,113 @@ class Parsed:
         return sum(part.rows for part in self.parts)
 
     @property
+    def missing(self) -> int:
+        """How many of the rows' numbers are missing."""
+        return sum(part.missing for part in self.parts)
+
+    @property
     def layout(self) -> Layout:
         return self.parts[0].layout
 
     def with_columns(self, options: ReadOptions) -> ReadOptions:
         """The options, naming the feature columns that were found here, so that other files are read alike."""
-        return options.model_copy(update={name: tuple(names) for name, names in self.columns.items()})
+        found = options.model_copy(update={name: tuple(names) for name, names in self.columns.items()})
+        return found.inheriting(self.columns.keys() - options.chosen())
 
 
 def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True) -> Parsed:
     """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes."""
-    plans = runner.result([runner.submit(plan_source, source, options) for source in sources])
-    blocks = [block for plan in plans for block in plan]
-    results = runner.result([runner.submit(parse_block, each, options, labelled) for each in blocks])
-    reports = [result.report for result in results]
-    for warning in [warning for report in reports for warning in report.warnings][:10]:
-        runner.note(warning)
-    if skipped := sum(report.skipped for report in reports):
-        examples = [example for report in reports for example in report.skipped_examples][:10]
-        runner.note("\n  ".join([f"skipped {skipped:,} bad row{'s, among them' * (skipped > 1)}:", *examples]))
-    filled = [(block.source.name, result) for block, result in zip(blocks, results) if result.parts]
+    sources = [source if source.stamp else replace(source, stamp=uuid.uuid4().hex) for source in sources]  # no reuse
+    parts, accounts = _parse_all(runner, sources, options, labelled)
+    if numeric := _shared_numeric_columns(accounts):
+        named = options.model_copy(update={"numeric_columns": tuple(numeric)})
+        runner.note(f"some files start without values in a numeric column; all are read with {', '.join(numeric)}")
+        parts, accounts = _parse_all(runner, sources, named, labelled)
+    skipped = sum(account.report.skipped for account in accounts)
+    for note in _notes(sources, accounts, options, skipped):
+        runner.note(note)
+    filled = [account for account in accounts if account.rows]
     if not filled:
         if labelled:
             raise InputError(f"{sources[0].name}{' and the other files' * (len(sources) > 1)}: no rows")
         return Parsed([], skipped=skipped)
-    columns = next((result.report.columns for _, result in filled if result.report.columns), {})
-    for name, result in filled:
-        _check_alike(name, result, filled[0][0], filled[0][1].parts[0].layout, columns)
-    integers = all(result.report.integer_labels for _, result in filled)
-    formats = sorted({result.report.format for _, result in filled})
-    return Parsed([part for _, result in filled for part in result.parts], integers, columns, formats, skipped)
+    columns = next((account.report.columns for account in filled if account.report.columns), {})
+    for account in filled:
+        _check_alike(account, filled[0], columns)
+    integers = all(account.report.integer_labels for account in filled)
+    parsed = Parsed(parts, integers, columns, sorted({account.report.format for account in filled}), skipped)
+    note_missing(runner, parsed)
+    return parsed
 
 
-def _check_alike(name: str, result: ParsedBlock, first: str, layout: Layout, columns: dict[str, list[str]]) -> None:
-    for part in result.parts:
-        if part.layout != layout:
-            raise InputError(f"{name} has rows with {part.layout}, but {first} has rows with {layout}")
-    if result.report.columns and column_names(result.report.columns) != column_names(columns):
+def note_missing(runner: Runner, rows: Parsed) -> None:
+    """Tell the user how many numbers are missing, if any are."""
+    if rows.missing:
+        numbers = f"{rows.missing:,} missing number{'s' * (rows.missing > 1)}"
+        runner.note(f"{numbers} in {rows.rows:,} row{'s' * (rows.rows > 1)}; each counts as its column's training mean")
+
+
+def _parse_all(
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool
+) -> tuple[list[RowFile], list[Account]]:
+    """Parse every file, in blocks, in a bundle or from a download. The parts are in the order of the input."""
+    groups = group_sources(sources)
+    earlier = find_earlier(runner.work) if len(groups) < len(sources) else Earlier({})
+    alone = [group[0] for group in groups if len(group) == 1 and not is_web(group[0].path)]
+    plans = dict(zip(alone, runner.result([runner.submit(plan_source, source, options) for source in alone])))
+    tasks: list[Task[ParsedRows]] = []
+    for group in groups:
+        if len(group) > 1:
+            tasks.append(runner.submit(parse_bundle, group, options, labelled, earlier.only(group, options, labelled)))
+        elif group[0] in plans:
+            tasks += [runner.submit(parse_block, block, options, labelled) for block in plans[group[0]]]
+        else:
+            tasks.append(runner.submit(parse_download, group[0], options, labelled))
+    results = runner.result(tasks)
+    return [part for each in results for part in each.parts], [found for each in results for found in each.accounts]
+
+
+def _shared_numeric_columns(accounts: list[Account]) -> list[str]:
+    """The numeric columns of all files, if their defaults differ only because a column is empty in some of them."""
+    filled = [account for account in accounts if account.rows]
+    chosen = [{name.casefold() for name in each.report.columns.get("numeric_columns", [])} for each in filled]
+    numeric: set[str] = set().union(*chosen)
+    if all(names == numeric for names in chosen):
+        return []
+    if not all(numeric <= {name.casefold() for name in each.maybe_numeric} for each in filled):
+        return []
+    return [name for name in filled[0].maybe_numeric if name.casefold() in numeric]
+
+
+def _notes(sources: Sequence[Source], accounts: list[Account], options: ReadOptions, skipped: int) -> Iterator[str]:
+    """Word what reading found. A warning that several files share is given once."""
+    by_name = {source.name: source for source in sources}
+    files: dict[str, dict[str, None]] = {}  # by warning
+    for account in accounts:
+        warnings = [warning.removeprefix(f"{account.name}: ") for warning in account.report.warnings]
+        unused = account.rows and unused_options_warning(by_name[account.name], account.report.format, options)
+        for warning in filter(None, [unused, *warnings]):
+            files.setdefault(str(warning), {})[account.name] = None
+    for warning, (first, *others) in list(files.items())[:_MOST_NOTES]:
+        more = f" and {len(others):,} more file{'s' * (len(others) > 1)}" if others else ""
+        yield f"{first}{more}: {warning}"
+    if mixed := mixed_splits_warning(by_name):
+        yield mixed
+    if skipped:
+        examples = [example for account in accounts for example in account.report.skipped_examples][:_MOST_NOTES]
+        yield "\n  ".join([f"skipped {skipped:,} bad row{'s, among them' * (skipped > 1)}:", *examples])
+
+
+def _check_alike(account: Account, first: Account, columns: dict[str, list[str]]) -> None:
+    name = account.name
+    if account.layout != first.layout:
+        raise InputError(f"{name} has rows with {account.layout}, but {first.name} has rows with {first.layout}")
+    if account.report.columns and column_names(account.report.columns) != column_names(columns):
         raise InputError(
-            f"{name} has other feature columns than {first}, or has them in another order; "
+            f"{name} has other feature columns than {first.name}, or has them in another order; "
             "name them with --text-columns, --categorical-columns and --numeric-columns"
+            + f"; {HEADER_ADVICE}"
+            * (account.report.format in ("csv", "tsv"))
         )
 
 

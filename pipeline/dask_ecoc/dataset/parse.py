@@ -1,5 +1,6 @@
 """Parse: input files become Parquet parts of bounded size, in the readers' schema plus each row's draw."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,11 +9,13 @@ import pyarrow as pa
 
 from dask_ecoc.dataset.draws import draws_of
 from dask_ecoc.features.census import Layout
+from dask_ecoc.features.keys import has_gaps
 from dask_ecoc.kernels.arrays import spans
-from dask_ecoc.readers.blocks import plan_blocks, read_block
-from dask_ecoc.readers.listing import Source
-from dask_ecoc.readers.reading import Block
+from dask_ecoc.readers.blocks import plan_blocks, read_rows
+from dask_ecoc.readers.downloads import at_hand
+from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.readers.sources import Source, unchanged
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.work import Work, stage
@@ -29,33 +32,87 @@ class RowFile:
     file: File
     rows: int
     layout: Layout
+    missing: int = 0  # numbers
 
 
 @dataclass(frozen=True)
-class ParsedBlock:
-    parts: list[RowFile]
+class Account:
+    """What reading a file, or a block of one, found besides the rows."""
+
+    name: str
+    rows: int
+    layout: Layout | None  # if it has rows
     report: ReadReport
+    maybe_numeric: list[str]  # columns that hold numbers, or nothing in the first rows, where no features were named
+
+
+@dataclass(frozen=True)
+class ParsedRows:
+    parts: list[RowFile]
+    accounts: list[Account]
 
 
 @stage("parse")
 def plan_source(work: Work, source: Source, options: ReadOptions) -> list[Block]:
     """Cut a file into blocks that can be parsed in parallel."""
-    return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)))
+    with unchanged(source):
+        return _plan(source, options)
 
 
 @stage("parse")
-def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool) -> ParsedBlock:
+def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool) -> ParsedRows:
     """Parse one block into parts in the work folder."""
-    report = ReadReport()
-    return ParsedBlock(store_rows(work, read_block(block, options, report, labelled=labelled)), report)
+    with unchanged(block.source):
+        return _parse_blocks(work, [block], options, labelled)
+
+
+@stage("parse")
+def parse_download(work: Work, source: Source, options: ReadOptions, labelled: bool) -> ParsedRows:
+    """Parse all the blocks of a file on a web server, from one download."""
+    with at_hand(source) as copy:
+        return _parse_blocks(work, _plan(copy, options), options, labelled)
+
+
+def read_whole(source: Source, options: ReadOptions, labelled: bool) -> tuple[list[pa.Table], Account]:
+    """Read all of a small file into memory."""
+    with at_hand(source) as readable:
+        (block,) = plan_blocks(readable, options, sys.maxsize)
+        reading = Reading(block, options, ReadReport(), labelled)
+        tables = list(read_rows(reading))
+    return tables, _account(reading, Layout.of(tables[0]) if tables else None)
 
 
 def store_rows(work: Work, tables: Iterable[pa.Table]) -> list[RowFile]:
     """Write tables in the readers' schema as parts, in order."""
-    return [
-        RowFile(work.write_table(part.append_column("draw", pa.array(draws_of(part)))), len(part), Layout.of(part))
-        for part in _regrouped(tables)
-    ]
+    parts = []
+    for rows in regrouped(tables):
+        file = work.write_table(rows.append_column("draw", pa.array(draws_of(rows))))
+        parts.append(RowFile(file, len(rows), Layout.of(rows), _missing_numbers(rows)))
+    return parts
+
+
+def _plan(source: Source, options: ReadOptions) -> list[Block]:
+    return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)))
+
+
+def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool) -> ParsedRows:
+    parsed = ParsedRows([], [])
+    for block in blocks:
+        reading = Reading(block, options, ReadReport(), labelled)
+        parts = store_rows(work, read_rows(reading))
+        parsed.parts.extend(parts)
+        parsed.accounts.append(_account(reading, parts[0].layout if parts else None))
+    return parsed
+
+
+def _account(reading: Reading, layout: Layout | None) -> Account:
+    return Account(reading.block.source.name, reading.rows, layout, reading.report, reading.maybe_numeric)
+
+
+def _missing_numbers(rows: pa.Table) -> int:
+    chunks = [chunk for name in ("values", "dense") if name in rows.column_names for chunk in rows[name].chunks]
+    numbers = (chunk.flatten().to_numpy() for chunk in chunks)
+    return sum(int(np.isnan(each).sum()) for each in numbers if has_gaps(each))
 
 
 def _fullness(table: pa.Table) -> float:
@@ -63,7 +120,7 @@ def _fullness(table: pa.Table) -> float:
     return float(max(len(table) / _PART_ROWS, size / _PART_BYTES))
 
 
-def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """Cut large tables and join small ones."""
     waiting: list[pa.Table] = []
     full = 0.0

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.features.keys import given_entries, numeric_rows
+from dask_ecoc.features.keys import given_entries, has_gaps, numeric_rows
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.kernels.arrays import Array
 
@@ -47,6 +47,9 @@ class Census:
     frequencies: Array  # by key: the rows that have it
     key_moments: Array  # 2 by keys: sums of values and of their squares; 0 by keys if there is text
     moments: Array  # 2 by dense width: likewise
+    gaps: Array  # by dense column: the rows in which it is missing, and which the moments leave out
+    gap_keys: Array  # sparse features that are missing in some rows
+    key_gaps: Array  # by gap key: in how many
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
@@ -54,15 +57,27 @@ class Census:
         keys = np.empty(0, np.int64)
         values = np.empty(0)
         whole = True
+        gap_keys = keys
         if layout.given:
             _, keys, values = given_entries(rows)
+            if has_gaps(values):
+                missing = np.isnan(values)
+                gap_keys = keys[missing]
+                keys = keys[~missing]
+                values = values[~missing]
             whole = bool(np.all(values == np.rint(values)) and not np.any(keys & 1))
         if layout.text:
             keys = np.concatenate([keys, text_entries(rows["text"]).keys])
         key_moments = np.empty((0, len(keys))) if layout.text else np.stack([values, np.square(values, dtype=float)])
         numbers = numeric_rows(rows) if layout.numbers else np.empty((0, 0), np.float32)
+        gaps = np.zeros(layout.numbers, np.int64)
+        if has_gaps(numbers):
+            gaps = np.isnan(numbers).sum(axis=0)
+            numbers = np.nan_to_num(numbers)
         moments = np.stack([numbers.sum(axis=0, dtype=float), np.einsum("ij,ij->j", numbers, numbers, dtype=float)])
-        return cls(len(rows), len(keys), whole, *_by_key(keys, None, key_moments), moments)
+        return cls(
+            len(rows), len(keys), whole, *_by_key(keys, None, key_moments), moments, gaps, *_counted(gap_keys, None)
+        )
 
     @classmethod
     def merge(cls, all_: Sequence[Self]) -> Self:
@@ -75,7 +90,11 @@ class Census:
         rows, values = sum(each.rows for each in all_), sum(each.values for each in all_)
         whole = all(each.whole for each in all_)
         moments = np.sum([each.moments for each in all_], axis=0)
-        return cls(rows, values, whole, keys[kept], frequencies[kept], key_moments[:, kept], moments)
+        gaps = np.sum([each.gaps for each in all_], axis=0)
+        key_gaps = _counted(
+            np.concatenate([each.gap_keys for each in all_]), np.concatenate([each.key_gaps for each in all_])
+        )
+        return cls(rows, values, whole, keys[kept], frequencies[kept], key_moments[:, kept], moments, gaps, *key_gaps)
 
 
 def commonest(frequencies: Array, most: int) -> Array:
@@ -83,11 +102,20 @@ def commonest(frequencies: Array, most: int) -> Array:
     return np.argsort(~np.minimum(frequencies, 0xFFFF).astype(np.uint16), kind="stable")[:most]
 
 
-def mean_and_deviation(moments: Array, rows: int) -> tuple[Array, Array]:
-    """Give each column's mean and deviation. That of a column that is constant to float32's precision is 0."""
+def mean_and_deviation(moments: Array, rows: Array) -> tuple[Array, Array]:
+    """Give each column's mean and deviation, over the `rows` in which it is not missing.
+
+    The deviation is 0 for a column that is constant to float32's precision, or always missing.
+    """
+    rows = np.maximum(rows, 1)
     mean = moments[0] / rows
     deviation = np.sqrt(np.maximum(moments[1] / rows - mean**2, 0))
     return mean, np.where(deviation > 2e-7 * np.abs(mean), deviation, 0)
+
+
+def _counted(keys: Array, counts: Array | None) -> tuple[Array, Array]:
+    distinct, places = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(places, counts, len(distinct)).astype(np.int64)
 
 
 def _by_key(keys: Array, frequencies: Array | None, moments: Array) -> tuple[Array, Array, Array]:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
 from dask_ecoc.features.featuriser import Featuriser
-from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, numeric_rows
+from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, has_gaps, numeric_rows
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
@@ -45,20 +45,29 @@ class DenseFeaturiser(Featuriser):
     mean: Array
     scale: Array  # 0 for a constant column
     limit: float  # deviations that no training row reaches; beyond them, one wild value would outvote all others
+    fill: list[float] | None = None  # what a missing number becomes, where rows are not centred and 0 is not the mean
 
     @classmethod
     def of(cls, census: Census, layout: Layout) -> Self:
         indices, places = np.unique(census.keys >> KIND_BITS, return_inverse=True)
         sums, squares = census.key_moments
         given = [np.bincount(places, each, len(indices)) for each in (np.where(census.keys & 1, -sums, sums), squares)]
-        mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), census.rows)
+        given_gaps = np.zeros(len(indices), np.int64)
+        _, columns, keys = np.intersect1d(indices, census.gap_keys >> KIND_BITS, return_indices=True)
+        given_gaps[columns] = census.key_gaps[keys]
+        present = census.rows - np.r_[census.gaps, given_gaps]
+        mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), present)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
         return cls(layout.given, indices, mean, scale, float(np.sqrt(census.rows)))
 
     def unscaled(self) -> Self:
         """Leave the features as they are, for a user's own estimator, which may need counts or be tuned to them."""
         limit = float(np.finfo(np.float32).max)
-        return replace(self, mean=np.zeros_like(self.mean), scale=np.ones_like(self.scale), limit=limit)
+        zeros = np.zeros_like(self.mean)
+        return replace(self, mean=zeros, scale=np.ones_like(self.scale), limit=limit, fill=self.mean.tolist())
+
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in super().fields().items() if value is not None}
 
     @property
     def layout(self) -> Layout:
@@ -80,7 +89,11 @@ class DenseFeaturiser(Featuriser):
         self.layout.require(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
         raw = self._filled(batch, self.layout.numbers) if self.given else numeric_rows(batch.rows)
-        _standardise(raw, self.mean, self.scale, self.limit, batch.features)
+        if has_gaps(raw):
+            _standardise(np.nan_to_num(raw), self.mean, self.scale, self.limit, batch.features)
+            np.copyto(batch.features, np.array(self.fill or 0, np.float32), where=np.isnan(raw))
+        else:
+            _standardise(raw, self.mean, self.scale, self.limit, batch.features)
 
     def _filled(self, batch: Batch, numbers: int) -> Array:
         raw = np.zeros(batch.features.shape, np.float32)
@@ -91,5 +104,5 @@ class DenseFeaturiser(Featuriser):
         rows = np.arange(len(raw)).repeat(np.diff(starts))
         seen = columns != ABSENT
         raw[rows[seen], numbers + columns[seen]] = np.where(keys & 1, -values, values)[seen]
-        batch.unseen_features += int(np.count_nonzero(~seen))
+        batch.unseen_features += int(np.count_nonzero(~np.isnan(values[~seen])))
         return raw

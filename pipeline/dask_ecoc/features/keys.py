@@ -40,6 +40,11 @@ def numeric_rows(rows: pa.Table) -> Array:
     return list_parts(rows["dense"])[1].reshape(len(rows), rows["dense"].type.list_size)
 
 
+def has_gaps(values: Array) -> bool:
+    """Whether any number is missing, which NaN stands for. The minimum tells that without a second array."""
+    return bool(np.isnan(values.min(initial=0)))
+
+
 @leaf_kernel
 def spread(key: int) -> int:
     """32 well-mixed bits."""

@@ -23,11 +23,12 @@ from dask_ecoc.features.keys import (
     Entries,
     Vocabulary,
     given_entries,
+    has_gaps,
     numeric_rows,
     signed_entries,
 )
 from dask_ecoc.features.ngrams import text_entries
-from dask_ecoc.kernels.arrays import Array, Sparse, sparse, unit_rows
+from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse, unit_rows
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
 
@@ -46,6 +47,14 @@ def _weigh(starts: Array, columns: Array, values: Array, idf: Array) -> None:
                 end += 1
         first = starts[row + 1]
         starts[row + 1] = end
+
+
+def _without_gaps(entries: Entries) -> Entries:
+    """Drop missing values. Sparse features are not centred, and the usual value of one is to be absent."""
+    if not has_gaps(entries.values):
+        return entries
+    kept = ~np.isnan(entries.values)
+    return Entries(offsets_of(kept)[entries.starts].astype(np.int32), entries.keys[kept], entries.values[kept])
 
 
 def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
@@ -73,7 +82,7 @@ class SparseFeaturiser(Featuriser):
         keys = census.keys[order]
         frequencies = census.frequencies[order]
         idf = np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)]
-        mean, deviation = mean_and_deviation(census.moments, census.rows)
+        mean, deviation = mean_and_deviation(census.moments, census.rows - census.gaps)
         scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
         shared = len(numeric) + int(np.count_nonzero(frequencies > 1))
         return cls(layout.text, layout.given, census.whole, np.r_[numeric, keys], idf, shared, mean, scale)
@@ -104,7 +113,7 @@ class SparseFeaturiser(Featuriser):
             blocks.append(unit_rows(self._columns(text_entries(batch.rows["text"]), batch)))
         length = np.float32(_BESIDE_TEXT if self.text else 1)
         if self.given:
-            starts, keys, values = given_entries(batch.rows)
+            starts, keys, values = _without_gaps(given_entries(batch.rows))
             if self.counts:
                 values = np.minimum(values, 1 + np.log(np.maximum(values, 1)))
             blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)) * length)
@@ -131,5 +140,7 @@ class SparseFeaturiser(Featuriser):
     def _numeric_entries(self, rows: pa.Table) -> Entries:
         count, width = len(rows), len(self.mean)
         deviations = np.clip((numeric_rows(rows) - self.mean) * self.scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        if has_gaps(deviations):
+            deviations = np.nan_to_num(deviations)  # a missing number is the mean
         values = (deviations.ravel() / np.sqrt(width)).astype(np.float32)
         return signed_entries(np.arange(count + 1) * width, np.tile(np.arange(width), count), values, NUMERIC)

@@ -5,21 +5,23 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from dask_ecoc.readers.arrow import read_arrow
 from dask_ecoc.readers.delimited import plan_delimited, read_delimited
 from dask_ecoc.readers.detection import detect_format
 from dask_ecoc.readers.fasttext import read_fasttext
+from dask_ecoc.readers.json_array import read_json_array
 from dask_ecoc.readers.jsonl import read_jsonl
 from dask_ecoc.readers.libsvm import read_libsvm, read_xmc
 from dask_ecoc.readers.lines import plan_lines
-from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.npy import plan_npy, read_npy
 from dask_ecoc.readers.parquet import plan_parquet, read_parquet
 from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.readers.vw import read_vw
 from dask_ecoc.settings.reading import Format, ReadOptions
 
-__all__ = ["Block", "plan_blocks", "read_block"]
+__all__ = ["Block", "plan_blocks", "read_block", "read_rows"]
 
 
 class _Reader(NamedTuple):
@@ -35,6 +37,8 @@ _READERS: dict[Format, _Reader] = {
     "csv": _Reader(plan_delimited, read_delimited),
     "tsv": _Reader(plan_delimited, read_delimited),
     "jsonl": _Reader(plan_lines, read_jsonl),
+    "json": _Reader(_plan_whole, read_json_array),
+    "arrow": _Reader(_plan_whole, read_arrow),
     "parquet": _Reader(plan_parquet, read_parquet),
     "npy": _Reader(plan_npy, read_npy),
     "libsvm": _Reader(plan_lines, read_libsvm),
@@ -52,8 +56,10 @@ def plan_blocks(source: Source, options: ReadOptions, block_bytes: int) -> list[
 
 def read_block(block: Block, options: ReadOptions, report: ReadReport, *, labelled: bool) -> Iterator[pa.Table]:
     """The block's rows in order, as non-empty tables of bounded size. Unless `labelled`, labels are not read."""
-    report.format = block.format
-    reading = Reading(block, options, report, labelled)
-    if options.weight_column and block.format not in ("csv", "tsv", "jsonl", "parquet"):
-        reading.warn(f"the {block.format} format has no columns, so --weight-column does not apply to it")
-    return (table for table in _READERS[block.format].read(reading) if len(table))
+    return read_rows(Reading(block, options, report, labelled))
+
+
+def read_rows(reading: Reading) -> Iterator[pa.Table]:
+    """The same, for a caller that wants to know more of the reading than its report."""
+    reading.report.format = reading.block.format
+    return (table for table in _READERS[reading.block.format].read(reading) if len(table))

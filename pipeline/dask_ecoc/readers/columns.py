@@ -1,4 +1,4 @@
-"""Named Arrow columns, from CSV, JSON Lines or Parquet, as rows."""
+"""Named Arrow columns, from a table of any format, as rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,26 +10,29 @@ import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.readers.arrow_types import (
+    SPARSE_PAIR,
+    is_list,
+    is_sparse_struct,
+    kind_of_type,
+    lengths_of,
+    mask_of,
+    plain,
+    seconds_of,
+)
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.hashing import category_indices
-from dask_ecoc.readers.labels import as_strings, check_labels, is_list, is_number, label_strings
+from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
 from dask_ecoc.readers.numerals import parse_numbers
+from dask_ecoc.readers.partitions import Partition
 from dask_ecoc.readers.reading import Reading
-from dask_ecoc.readers.roles import SPARSE_PAIR, Kind, Roles, folded
+from dask_ecoc.readers.roles import Roles, folded
 from dask_ecoc.readers.rows import Batch, check_width, checked_weights
-from dask_ecoc.readers.vector_columns import dense_lists, is_sparse_struct, sparse_lists, struct_vectors
+from dask_ecoc.readers.vector_columns import dense_lists, first_vector_size, sparse_lists, struct_vectors
 from dask_ecoc.readers.vectors import dense_rows, joined_rows, sparse_rows
 from dask_ecoc.settings.reading import ReadOptions
 
-
-def kind_of_type(kind: pa.DataType) -> Kind:
-    if pa.types.is_dictionary(kind):
-        return kind_of_type(kind.value_type)
-    if is_number(kind) or pa.types.is_boolean(kind):
-        return "number"
-    if is_sparse_struct(kind) or (is_list(kind) and kind_of_type(kind.value_type) == "number"):
-        return "vector"
-    return "text" if kind in (pa.string(), pa.large_string(), pa.string_view()) else "other"
+__all__ = ["Converter", "kind_of_type"]
 
 
 @dataclass
@@ -42,20 +45,30 @@ class Converter:
     widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns, from the file's first row
 
     def convert(self, reading: Reading, columns: Mapping[str, pa.Array], faults: Faults, numbers: Array) -> pa.Table:
+        """Give the good rows of a file's batch. A used column that is not among `columns` is a partition."""
+        partitions = {
+            each.name: self._partition(each, len(numbers), faults)
+            for each in reading.block.source.partitions
+            if each.name in self.roles.used and each.name not in columns
+        }
         try:
-            batch = self.batch(columns, faults)
+            batch = self.batch({**columns, **partitions}, faults)
         except InputError as error:
             raise reading.error(str(error)) from error
         return reading.finish(batch, numbers)
 
     def batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
         roles = self.roles
+        columns = {name: plain(columns[name]) for name in roles.used}
         batch = Batch(faults)
         if roles.label is not None:
             batch.labels = label_strings(columns[roles.label], faults, first_label=self.options.first_label)
             check_labels(batch.labels, faults, f"no label: {shown(roles.label.strip())} is empty")
         if roles.weight is not None:
-            batch.weights = checked_weights(self._numbers(columns[roles.weight], roles.weight, faults), faults)
+            weights = self._numbers(columns[roles.weight], roles.weight, faults)
+            no_weight = f"no weight: {shown(roles.weight.strip())} is missing"
+            faults.add(np.isnan(weights), lambda _: no_weight)
+            batch.weights = checked_weights(weights, faults)
         if roles.id is not None:
             batch.ids = _strings(columns[roles.id], roles.id)
         if roles.text:
@@ -65,6 +78,13 @@ class Converter:
         categories = [_categories(_strings(columns[name], name), name, faults) for name in roles.categorical]
         batch.sparse = joined_rows(sparse + categories)
         return batch
+
+    def _partition(self, partition: Partition, rows: int, faults: Faults) -> pa.Array:
+        cells = pa.repeat(pa.scalar(partition.value, pa.string()), rows)
+        if partition.name in (*self.roles.numeric, self.roles.weight):
+            numbers = parse_numbers(cells, ".", partition.name, faults)  # whatever the file's decimal mark
+            return pa.array(numbers, mask=np.isnan(numbers))
+        return cells
 
     def _numeric_features(
         self, columns: Mapping[str, pa.Array], faults: Faults
@@ -85,7 +105,8 @@ class Converter:
                 vectors = struct_vectors(column, self.widths.get(name), title, faults, hash_features=hashing)
                 (sparse if sp.issparse(vectors) else dense).append(vectors)
             elif is_list(column.type):
-                dense.append(dense_lists(column, self.widths.get(name, 0), title, faults))
+                width = self.widths[name] if name in self.widths else first_vector_size([column])
+                dense.append(dense_lists(column, width, title, faults))
             else:
                 dense.append(_dense_column(self._numbers(column, name, faults), title, faults))
         if len(sparse) > 1:
@@ -99,7 +120,9 @@ class Converter:
         kind = kind_of_type(column.type)
         if kind == "text":
             return parse_numbers(column.cast(pa.string()), self.decimal, name, faults)
-        if kind != "number":
+        if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
+            return seconds_of(column)
+        if kind != "number" and not pa.types.is_null(column.type):
             raise InputError(f"column {shown(name)} has type {column.type}, which is not numeric")
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
@@ -109,9 +132,16 @@ def _dense_column(numbers: Array, title: str, faults: Faults) -> Array:
 
 
 def _strings(column: pa.Array, name: str) -> pa.Array:
-    if is_list(column.type) and kind_of_type(column.type.value_type) == "text":
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    if is_list(column.type) and column.type.value_type in (pa.string(), pa.large_string(), pa.null()):
+        column = _joined_tokens(column)
     return as_strings(column, f"column {shown(name)}")
+
+
+def _joined_tokens(lists: pa.Array) -> pa.Array:
+    """Join each list's tokens with spaces, without its nulls."""
+    tokens = lists.flatten().cast(pa.string())
+    offsets = offsets_of(mask_of(tokens.is_valid()))[offsets_of(lengths_of(lists))]
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, tokens.drop_null(), mask=lists.is_null()), " ")
 
 
 def _categories(cells: pa.Array, name: str, faults: Faults) -> sp.csr_array:

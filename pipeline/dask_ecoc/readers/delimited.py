@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_ecoc.readers.arrow_types import mask_of
 from dask_ecoc.readers.columns import Converter
 from dask_ecoc.readers.dialect import Dialect, find_dialect, split_rows
 from dask_ecoc.readers.faults import Faults, counted, shown
-from dask_ecoc.readers.labels import mask_of
 from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
 from dask_ecoc.readers.lines import plan_lines, read_head, read_lines
-from dask_ecoc.readers.listing import Source
 from dask_ecoc.readers.numerals import evident_mark, kind_of_cells
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
-from dask_ecoc.readers.roles import assign_roles, folded
+from dask_ecoc.readers.roles import HEADER_ADVICE, Roles, assign_roles, folded
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.settings.reading import Format, ReadOptions
 
 _BATCH_CELLS = 2**20
@@ -44,23 +44,31 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
     if dialect.titled:
         reading.warn(f"line {dialect.header_lines} is the header, so what stands above it was left out")
     positions = {name: position for position, name in enumerate(dialect.header)}
+    stored = [name for name in converter.roles.used if name in positions]
+    keeps_empty_rows = _keeps_empty_rows(dialect.header, converter.roles)
     last_label = None
     for cells, lines, causes in _Splitter(dialect, reading).batches():
         table = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
         is_row = np.asarray(mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1))
         is_row[list(causes)] = True
-        is_row |= len(dialect.header) == 1  # there, `""` is how data frames write a row of empty text
+        is_row |= keeps_empty_rows
         rows = np.flatnonzero(is_row)
         faults = Faults(len(rows))
         for row, cause in zip(np.searchsorted(rows, list(causes)).tolist(), causes.values()):
             faults.add_row(row, cause)
-        columns = {name: table.take(rows * len(dialect.header) + positions[name]) for name in converter.roles.used}
+        columns = {name: table.take(rows * len(dialect.header) + positions[name]) for name in stored}
         converted = converter.convert(reading, columns, faults, np.array(lines)[rows])
         last_label = converted["label"][-1].as_py() if len(converted) else last_label
         yield converted
     is_last_block = reading.block.stop in (None, reading.block.source.size)
     if converter.roles.numeric and is_last_block and folded(last_label or "") in _TOTALS:
         reading.warn(f"the last row, {shown(last_label)}, is read as a class; delete it if it sums the others")
+
+
+def _keeps_empty_rows(header: list[str], roles: Roles) -> bool:
+    """Whether empty cells alone make a row, as data frames write one whose text, or all of whose numbers, it lacks."""
+    features = {*roles.text, *roles.categorical, *roles.numeric}
+    return len(header) == 1 or (bool(roles.numeric) and features.issuperset(header))
 
 
 def _dialect(source: Source, format: Format, options: ReadOptions) -> Dialect:
@@ -75,12 +83,21 @@ def _converter(dialect: Dialect, reading: Reading) -> Converter:
 
     names = dialect.header[: _named_width(dialect.header)]
     roles = assign_roles(names, lambda name: kind_of_cells(sample(name)) if dialect.sample else "text", reading)
-    numeric = roles.numeric if roles.weight is None else [*roles.numeric, roles.weight]
+    if not dialect.recognised and _are_measurements(names):
+        raise reading.error(f"the first row holds only numbers; {HEADER_ADVICE}")
+    numeric = [name for name in (*roles.numeric, roles.weight) if name in positions]
     usual_mark = None if dialect.delimiter == ";" else "."
     cells = list(chain.from_iterable(map(sample, numeric)))
     if any("," in cell for cell in cells):
         usual_mark = None
     return Converter(reading.options, roles, reading.options.decimal or evident_mark(cells, usual_mark))
+
+
+def _are_measurements(names: list[str]) -> bool:
+    """Whether a header is numbers, other than those with which data frames count their columns."""
+    cells = [name.strip() for name in names if name.strip()]
+    counts = any(cells == list(map(str, range(first, first + len(cells)))) for first in (0, 1))
+    return not counts and all(kind_of_cells([cell]) != "text" for cell in cells)
 
 
 def _named_width(cells: list[str]) -> int:

@@ -3,14 +3,22 @@
 import re
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.readers import arrow
 from dask_ecoc.readers.dialect import find_dialect
 from dask_ecoc.readers.fasttext import LABEL_PREFIX
+from dask_ecoc.readers.json_array import ARRAY_START
 from dask_ecoc.readers.libsvm import XMC_HEADER
 from dask_ecoc.readers.lines import read_head
-from dask_ecoc.readers.listing import Source, open_source
+from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
 
-_BY_SIGNATURE: dict[bytes, Format] = {b"PAR1": "parquet", b"\x93NUMPY": "npy"}
+_BY_SIGNATURE: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"\x93NUMPY": "npy",
+    arrow.FILE_SIGNATURE: "arrow",
+    arrow.STREAM_SIGNATURE: "arrow",
+    arrow.FIRST_FEATHER_SIGNATURE: "arrow",
+}
 _BY_SUFFIX: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -19,6 +27,10 @@ _BY_SUFFIX: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
     ".npy": "npy",
     ".vw": "vw",
 }
@@ -31,7 +43,7 @@ _UNREADABLE = {
     b"\xfd7zXZ": "compressed with xz; end its name in .xz",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard; end its name in .zst, and install the zstandard package",
 }
-_SIGNATURE_BYTES = 8
+_START_BYTES = 1024
 _SAMPLE_LINES = 20
 _SAMPLE_LENGTH = 200
 _LIBSVM_LINE = re.compile(r"[-+\d.,eE\s]*?(?<!\S)(qid|\d+):\S+(\s+\d+(:\S*)?)*\s*(#.*)?|[-+]?[\d.]+\s*(#.*)?")
@@ -40,16 +52,25 @@ _VW_LINE = re.compile(r"([-+]?\d[-+\d.,:eE\s]*(\s[^\s|]+)?\s*|'[^\s|]*\s*)?\|")
 
 def detect_format(source: Source, options: ReadOptions) -> Format:
     with open_source(source) as file:
-        start = file.read(_SIGNATURE_BYTES)
+        start = file.read(_START_BYTES)
     for signature, description in _UNREADABLE.items():
         if start.startswith(signature):
             raise InputError(f"{source.name}: this is {description}")
     if options.format:
         return options.format
+    by_suffix = _BY_SUFFIX.get(source.suffix)
     for signature, format in _BY_SIGNATURE.items():
-        if start.startswith(signature):
+        if start.startswith(signature) and (format != "arrow" or b"\0" in start):  # text can start as Arrow does
             return format
-    return _BY_SUFFIX.get(source.suffix) or _by_content(read_head(source, options), source.suffix, options)
+    if by_suffix in (None, "jsonl") and ARRAY_START.match(start.decode(options.encoding, "ignore")):
+        return "json"
+    return by_suffix or _by_content(read_head(source, options), source.suffix, options)
+
+
+def has_known_suffix(url: str) -> bool:
+    """Whether a name ends as that of an input file does."""
+    source = Source(url, 0, "")
+    return bool(source.compression) or source.suffix in (*_BY_SUFFIX, *_LIBSVM_SUFFIXES, ".txt")
 
 
 def _by_content(head: str, suffix: str, options: ReadOptions) -> Format:

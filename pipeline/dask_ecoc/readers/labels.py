@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.arrow_types import is_list, lengths_of, plain
 from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
 from dask_ecoc.readers.limits import MAX_LABEL_LENGTH
 
@@ -27,30 +27,9 @@ def class_id(token: bytes) -> str:
     raise BadRowError(_not_class_id(token))
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
-def holds_integers(kind: pa.DataType) -> bool:
-    """Whether labels of this type, once accepted, are whole numbers."""
-    return holds_integers(kind.value_type) if is_list(kind) or pa.types.is_dictionary(kind) else is_number(kind)
-
-
-def lengths_of(lists: pa.Array) -> Array:
-    return pc.list_value_length(lists).fill_null(0).to_numpy()
-
-
-def mask_of(condition: pa.Array) -> Array:
-    return condition.fill_null(False).to_numpy(zero_copy_only=False)
-
-
 def as_strings(column: pa.Array, name: str) -> pa.Array:
     try:
-        strings = column.cast(pa.string())
+        strings = plain(column).cast(pa.string())
         strings.validate(full=True)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"{name} has type {column.type}, and cannot be read as UTF-8 text") from error
@@ -59,8 +38,7 @@ def as_strings(column: pa.Array, name: str) -> pa.Array:
 
 def label_strings(column: pa.Array, faults: Faults, *, first_label: bool = False) -> pa.Array:
     """Convert labels of any Arrow type to strings, null where there is none."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = plain(column)
     if is_list(column.type):
         lists = column
         lengths = lengths_of(column)

@@ -82,6 +82,8 @@ def _label(head: bytes, reading: Reading) -> str | None:
         raise BadRowError(f"expected a label and then index:value pairs, found {shown(head)}")
     if not reading.labelled:
         return None
+    if not head and reading.folder_label:
+        return class_id(reading.folder_label.encode())
     if not head:
         raise BadRowError("no label")
     if len(labels) > 1 and not reading.options.first_label:

@@ -7,12 +7,13 @@ from itertools import chain
 from typing import IO
 
 from dask_ecoc.readers.limits import MAX_LINE_LENGTH
-from dask_ecoc.readers.listing import Source, open_source
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.rows import ReadReport
+from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
 
 HEAD_BYTES = 2**18
+_SHORT_HEAD = 2**15  # characters; such a head is worth the next run too, which may be a last line without its end
 _BOM = "\ufeff"
 _ENCODING_ADVICE = "give the file's encoding with --encoding, such as cp1252, latin-1 or utf-16"
 
@@ -29,8 +30,7 @@ def read_lines(reading: Reading, piece_bytes: int = BATCH_BYTES) -> Iterator[tup
                 text = pending + decoder.decode(piece, final=not piece)
             except UnicodeError as error:
                 before = piece[: getattr(error, "start", 0)].count(b"\n")
-                cause = f"the text is not {reading.options.encoding.upper()}; {_ENCODING_ADVICE}"
-                raise reading.error(cause, line + before) from None
+                raise reading.error(wrong_encoding(reading.options), line + before) from None
             if old_mac is None:
                 old_mac = reading.block.stop is None and _ends_lines_with_cr(text[:HEAD_BYTES])
             if old_mac:
@@ -46,6 +46,10 @@ def read_lines(reading: Reading, piece_bytes: int = BATCH_BYTES) -> Iterator[tup
                 line += text.count("\n")
 
 
+def wrong_encoding(options: ReadOptions) -> str:
+    return f"the text is not {options.encoding.upper()}; {_ENCODING_ADVICE}"
+
+
 def read_head(source: Source, options: ReadOptions) -> str:
     """The first lines. Every decision about a file's layout rests on them alone, so all its blocks agree."""
     reading = Reading(Block(source, "fasttext"), options, ReadReport(), labelled=False)
@@ -53,7 +57,7 @@ def read_head(source: Source, options: ReadOptions) -> str:
     with closing(read_lines(reading, HEAD_BYTES)) as runs:  # type: ignore[type-var]
         for _, text in runs:
             head = head[:HEAD_BYTES] + text
-            if text.strip():
+            if text.strip() and len(head) >= _SHORT_HEAD:
                 break
     if "\0" in head.partition("\n")[0]:
         raise reading.error(f"this is not {options.encoding.upper()} text; {_ENCODING_ADVICE}", 0)

@@ -1,128 +1,105 @@
-"""Which files an input names, frozen at one moment, and how one is opened."""
+"""Which files an input names, frozen at one moment."""
 
-import gzip
-import lzma
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from glob import has_magic
-from pathlib import PurePosixPath
-from typing import IO, Any
 
 from fsspec import AbstractFileSystem
-from fsspec.utils import infer_compression
 
-from dask_ecoc.errors import InputError
-from dask_ecoc.storage.files import locate, url_beside
+from dask_ecoc.errors import InputError, StorageError
+from dask_ecoc.readers.folders import Folders
+from dask_ecoc.readers.hugging_face import refuse_mixed_splits
+from dask_ecoc.readers.lakes import Lakes
+from dask_ecoc.readers.sources import Source, open_source
+from dask_ecoc.readers.walking import Found, walk
+from dask_ecoc.readers.web import is_web, require_http_extra, shown_address, without_query
+from dask_ecoc.storage.files import is_local, locate, url_beside
 
-NPY_LABELS = ".labels.npy"
-_STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
+__all__ = ["Source", "labels_path", "list_sources", "open_source"]
 
-
-@dataclass(frozen=True)
-class Source:
-    """One input file. The size and stamp change when its content does."""
-
-    path: str
-    size: int
-    stamp: str
-
-    @property
-    def name(self) -> str:
-        """The path as messages show it."""
-        return self.path.removeprefix("file://")
-
-    @property
-    def compression(self) -> str | None:
-        return infer_compression(self.path)
-
-    @property
-    def suffix(self) -> str:
-        """The extension under any compression, in lower case."""
-        path = PurePosixPath(self.path.lower())
-        return PurePosixPath(path.stem).suffix if self.compression else path.suffix
-
-    @property
-    def seekable(self) -> bool:
-        """Whether reading can start in the middle cheaply. Web servers need not honour ranges."""
-        return self.compression is None and not self.path.startswith(("http://", "https://"))
+_NPY_LABELS = ".labels.npy"
 
 
 def list_sources(inputs: Sequence[str]) -> list[Source]:
     """The files of each file, folder, glob or URL, in the order given and then by name (part-2 before part-10)."""
     if not inputs:
         raise InputError("no input was given")
-    return [source for given in inputs for source in _list_input(str(given))]
+    storages: dict[AbstractFileSystem, tuple[Folders, Lakes]] = {}
+    sources = []
+    for given in map(str, inputs):
+        require_http_extra(given)
+        filesystem, path = locate(given)
+        if filesystem not in storages:
+            folders = Folders(filesystem)
+            storages[filesystem] = folders, Lakes(folders, given)
+        try:
+            listed = _list_web(given, filesystem) if is_web(given) else _list(given, path, *storages[filesystem])
+        except PermissionError as error:
+            raise InputError(f"{error.filename or given}: cannot be read: {error.strerror or error}") from error
+        if not listed:
+            raise InputError(f"{shown_address(given)}: no such file, or no files in it")
+        sources += _with_labels(listed, filesystem)
+    return sources
 
 
-@contextmanager
-def open_source(source: Source) -> Iterator[IO[bytes]]:
-    """The decompressed bytes. Damage is the input's fault; a failure of the network is not, and may be retried."""
-    filesystem, path = locate(source.path)
+def labels_path(path: str) -> str:
+    """Where the labels of a .npy file are. They have its signature, if it has one."""
+    bare = without_query(path)
+    return bare.rsplit(".npy", 1)[0] + _NPY_LABELS + path.removeprefix(bare)
+
+
+def _list(given: str, path: str, folders: Folders, lakes: Lakes) -> list[Source]:
+    if not given:
+        return []
+    filesystem = folders.filesystem
+    details = filesystem.info(path) if filesystem.isfile(path) else None
+    is_file = details is not None and (details["size"] or not filesystem.isdir(path))  # not a folder's empty key
+    found = Found({path: details}, []) if details and is_file else walk(folders, path)
+    refuse_mixed_splits(folders, found.files)
+    paths = sorted(found.files, key=_natural_order)
+    sources = {each: Source.of(url_beside(given, filesystem, each), found.files[each]) for each in paths}
+    current = lakes.current(sources, found.whole_folders)
+    if sources and not current:
+        raise InputError(f"{given}: the current version of the Delta Lake table has no rows there")
+    return current
+
+
+def _list_web(url: str, filesystem: AbstractFileSystem) -> list[Source]:
+    """One address, or the links of a server's index page that a glob matches."""
     try:
-        if source.compression == "zip":
-            _check_single_member(filesystem, path, source)
-        with filesystem.open(path, "rb", compression=source.compression) as file:
-            yield file
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{source.name}: cannot be read: {error.strerror or error}") from error
-    except (OSError, *_DAMAGE) as error:
-        # bz2 and Parquet report damage as a bare OSError without a number.
-        if isinstance(error, _DAMAGE) or (type(error) is OSError and error.errno is None):
-            raise InputError(f"{source.name}: the file is damaged or cut short: {error}") from error
-        raise
+        return [Source.of(url, filesystem.info(url))]
+    except FileNotFoundError as error:
+        cause = error.__cause__
+    status = getattr(cause, "status", None)
+    if url == without_query(url) and has_magic(url) and status:
+        links = [link for link in filesystem.glob(url) if not link.endswith("/")]
+        return [Source.of(link, filesystem.info(link)) for link in sorted(links, key=_natural_order)]
+    if isinstance(cause, OSError) or (status or 0) >= 500:
+        raise StorageError(f"cannot read {shown_address(url)}: {getattr(cause, 'message', cause)}")
+    if status and status != 404:
+        raise InputError(
+            f"{shown_address(url)}: the server answers {status}; if the link is signed, it may have expired"
+        )
+    return []
 
 
-def _check_single_member(filesystem: AbstractFileSystem, path: str, source: Source) -> None:
-    with filesystem.open(path, "rb") as file:
-        members = len(zipfile.ZipFile(file).namelist())
-    if members != 1:
-        raise InputError(f"{source.name}: the archive holds {members} files, not one; unpack it")
+def _with_labels(sources: list[Source], filesystem: AbstractFileSystem) -> list[Source]:
+    """Give each .npy file its file of labels, which is no input by itself."""
+    by_path = {source.path: source for source in sources}
 
+    def paired(source: Source) -> Source:
+        path = labels_path(source.path)
+        if path in by_path:
+            return replace(source, labels=by_path[path])
+        if source.suffix == ".npy" or (len(sources) == 1 and is_local(path)):  # its content may show it to be one
+            with suppress(OSError):
+                return replace(source, labels=Source.of(path, filesystem.info(locate(path)[1])))
+        return source
 
-def _list_input(given: str) -> list[Source]:
-    filesystem, path = locate(given)
-    try:
-        files = _find_files(filesystem, path) if given else {}
-    except PermissionError as error:
-        raise InputError(f"{given}: cannot be read: {error.strerror or error}") from error
-    names = [name for name in files if not name.endswith(NPY_LABELS)] or list(files)
-    if not names:
-        raise InputError(f"{given}: no such file, or no files in it")
-    return [_source(url_beside(given, filesystem, name), files[name]) for name in sorted(names, key=_natural_order)]
-
-
-def _find_files(filesystem: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
-    if filesystem.isfile(path):
-        return {path: filesystem.info(path)}
-    if filesystem.isdir(path):
-        root = path
-        found = filesystem.find(path, detail=True)
-    elif has_magic(path):
-        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        found = filesystem.glob(path, detail=True)
-        for folder in [name for name, details in found.items() if details["type"] == "directory"]:
-            found |= filesystem.find(folder, detail=True)
-    else:
-        return {}
-    visible = {name: details for name, details in found.items() if not _is_hidden(name.removeprefix(root))}
-    followed = {name: filesystem.info(name) if details.get("islink") else details for name, details in visible.items()}
-    return {name: details for name, details in followed.items() if details["type"] == "file"}
-
-
-def _is_hidden(relative_path: str) -> bool:
-    """Dot files, Spark's and Hadoop's bookkeeping, and the lock files of open spreadsheets."""
-    return any(part.startswith((".", "_", "~$")) for part in relative_path.split("/"))
+    return [paired(each) for each in sources if not without_query(each.path).endswith(_NPY_LABELS)] or sources
 
 
 def _natural_order(name: str) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
-
-
-def _source(url: str, details: dict[str, Any]) -> Source:
-    stamp = next((details[key] for key in _STAMP_KEYS if details.get(key)), "")
-    return Source(url, details.get("size") or 0, str(stamp))

@@ -14,9 +14,10 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import check_labels, label_strings
-from dask_ecoc.readers.listing import NPY_LABELS, Source, list_sources, open_source
+from dask_ecoc.readers.listing import labels_path
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.rows import Batch, check_width
+from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.readers.vectors import dense_rows
 from dask_ecoc.settings.reading import Format, ReadOptions
 
@@ -27,13 +28,9 @@ def plan_npy(source: Source, format: Format, options: ReadOptions, block_bytes: 
     with open_source(source) as file:
         features = _StoredArray(file, source)
     features.check_features()
-    try:
-        (labels,) = list_sources([_labels_path(source)])
-    except InputError:
-        labels = None
     step = max(block_bytes // features.row_bytes, 1) if source.seekable else max(features.rows, 1)
     starts = range(0, max(features.rows, 1), step)
-    return [Block(source, format, start, min(start + step, features.rows), labels) for start in starts]
+    return [Block(source, format, start, min(start + step, features.rows)) for start in starts]
 
 
 def read_npy(reading: Reading) -> Iterator[pa.Table]:
@@ -41,10 +38,10 @@ def read_npy(reading: Reading) -> Iterator[pa.Table]:
     with ExitStack() as files:
         features = _StoredArray(files.enter_context(open_source(block.source)), block.source)
         labels = None
-        if reading.labelled:
-            if block.labels is None:
-                raise reading.error(f"no labels; save them, one a row, as {_labels_path(block.source)}")
-            labels = _StoredArray(files.enter_context(open_source(block.labels)), block.labels)
+        if reading.labelled and not (block.source.labels or reading.folder_label):
+            raise reading.error(f"no labels; save them, one a row, as {labels_path(block.source.name)}")
+        if reading.labelled and block.source.labels:
+            labels = _StoredArray(files.enter_context(open_source(block.source.labels)), block.source.labels)
             labels.check_labels(features.rows)
             reading.report.integer_labels = labels.dtype.kind in "iuf"
         step = _BATCH_BYTES // max(features.row_bytes, 4 * features.width, labels.row_bytes if labels else 0) + 1
@@ -54,13 +51,12 @@ def read_npy(reading: Reading) -> Iterator[pa.Table]:
             batch = Batch(Faults(stop - start))
             if labels:
                 batch.labels = label_strings(pa.array(labels.read(start, stop).ravel()), batch.faults)
+            elif reading.labelled:
+                batch.labels = pa.repeat(reading.folder_label, stop - start)
+            if batch.labels is not None:
                 check_labels(batch.labels, batch.faults, "no label")
             batch.dense = dense_rows(features.read(start, stop), batch.faults)
             yield reading.finish(batch, np.arange(start, stop))
-
-
-def _labels_path(source: Source) -> str:
-    return source.name.rsplit(".npy", 1)[0] + NPY_LABELS
 
 
 class _StoredArray:

@@ -6,15 +6,16 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import BadRowError, Faults, shown
-from dask_ecoc.readers.roles import Kind
+from dask_ecoc.readers.sources import Kind
 
 _SPACERS = " '\u2019\u00a0\u202f"
 _MINUS_SIGN = "\u2212"
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "-", "?"}
 _CURRENCY = re.compile(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$")
 _ACCOUNTING_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
 # Wider than what is accepted, so that a column of misspelled numbers is refused and not passed over as text.
@@ -30,11 +31,16 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", "," + _SPACERS), ",": str.maketrans(",", ".", "." + _SPACERS)}
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or one of the usual ways of saying that a number is unknown."""
+    return cell.strip().lower() in _MISSING
+
+
 def kind_of_cells(cells: Iterable[str]) -> Kind:
     """Say what a column holds. It is numeric if most of it is; its other cells are then faults, not text."""
     present = [cell for cell in (cell.strip().lower() for cell in cells) if cell not in _MISSING]
     if not present:
-        return "other"
+        return "empty"
     numbers = sum(cell in _TRUTH_VALUES or bool(_NUMBER_LIKE.fullmatch(cell)) for cell in present)
     return "number" if 2 * numbers >= len(present) else "text"
 
@@ -47,10 +53,13 @@ def evident_mark(cells: Iterable[str], usual: str | None) -> str | None:
 
 
 def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) -> Array:
-    """Strings as float64. With no decimal `mark`, each cell must leave no doubt by itself."""
+    """Strings as float64, or NaN where missing. With no decimal `mark`, each cell must leave no doubt by itself."""
     if mark == ".":
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        with suppress(pa.ArrowInvalid):
+            missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_MISSING)))
+            return pc.if_else(missing, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
     encoded = cells.fill_null("").dictionary_encode()
     numbers = np.zeros(len(encoded.dictionary))
     causes = {}
@@ -65,8 +74,8 @@ def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) 
 
 
 def parse_number(cell: str, mark: str | None) -> float:
-    if not cell:
-        raise BadRowError("empty, where a number is needed")
+    if is_missing(cell):
+        return np.nan
     if cell.lower() in _TRUTH_VALUES:
         return _TRUTH_VALUES[cell.lower()]
     readings = _readings(cell)

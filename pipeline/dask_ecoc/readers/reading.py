@@ -1,6 +1,6 @@
 """A block, and what every reader needs while it reads one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.readers.listing import Source, open_source
 from dask_ecoc.readers.rows import Batch, ReadReport
+from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
 
 BATCH_BYTES = 2**22  # of input at a time; parsed rows can be a few times larger
@@ -30,7 +30,6 @@ class Block:
     format: Format
     start: int = 0
     stop: int | None = None
-    labels: Source | None = None  # for .npy, whose labels are in a second file
 
 
 @dataclass
@@ -42,6 +41,7 @@ class Reading:
     report: ReadReport
     labelled: bool
     rows: int = 0
+    maybe_numeric: list[str] = field(default_factory=list)  # columns that hold numbers, or nothing in the first rows
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         """Make the error for a fault that skipping rows cannot mend. Lines count from 0 at the start of the block."""
@@ -53,13 +53,20 @@ class Reading:
             self.report.warnings.append(warning)
 
     def place(self, number: int) -> str:
-        """Where a line (counted from 0 in the block) or a binary file's row (from 0 in the file) is."""
+        """Where a line (counted from 0 in the block) or a row of a file without lines (from 0 in the file) is."""
         name = self.block.source.name
-        if self.block.format in ("parquet", "npy"):
+        if self.block.format in ("parquet", "arrow", "json", "npy"):
             return f"{name}, row {number + 1}"
         if self.options.skip_bad_rows and self.block.start > _MAX_RECOUNTED_BYTES:
             return f"{name}, line {number + 1} of those from byte {self.block.start}"
         return f"{name}, line {self._lines_before + number + 1}"
+
+    @cached_property
+    def folder_label(self) -> str | None:
+        """The label that a partition gives to rows without their own, in a format that has no columns."""
+        wanted = self.options.label_column.strip().casefold()
+        labels = [each.value for each in self.block.source.partitions if each.name.strip().casefold() == wanted]
+        return labels[-1] if labels else None
 
     def finish(self, batch: Batch, numbers: Array) -> pa.Table:
         """The batch's good rows; `numbers` are the places of all its rows."""

@@ -4,17 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
+from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.faults import shown
 from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.sources import Kind
 from dask_ecoc.settings.reading import ReadOptions
 
-Kind: TypeAlias = Literal["number", "vector", "text", "other"]
-
-SPARSE_PAIR = ("indices", "values")
 _ROW_NUMBERS = re.compile(r"|unnamed: \d+|__index_level_\d+__|__null_dask_index__")
 _LISTED_COLUMNS = 12
+
+HEADER_ADVICE = "the first row is taken as the header, so add one if the file has none"
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,24 @@ def expected_names(options: ReadOptions) -> set[str]:
     return {folded(name) for name in names if name}
 
 
-def assign_roles(names: Sequence[str], kind_of: Callable[[str], Kind], reading: Reading) -> Roles:
-    """Follow the options, or else the defaults, and record the outcome in the report."""
+def assign_roles(
+    names: Sequence[str],
+    kind_of: Callable[[str], Kind],
+    reading: Reading,
+    *,
+    indexes: Sequence[str] = (),
+    implied: Sequence[str] = (),
+) -> Roles:
+    """Follow the options, or else the defaults, and record the outcome in the report.
+
+    `indexes` are those of `names` that a data frame had as its index. `implied` columns, like the file's partitions,
+    are not stored in it. None of these is a feature unless it is named.
+    """
     options = reading.options
-    header = _Header(names, reading)
+    stored = set(map(folded, names))
+    partitions = {each.name: each for each in reading.block.source.partitions if folded(each.name) not in stored}
+    implied = [name for name in dict.fromkeys([*partitions, *implied]) if folded(name) not in stored]
+    header = _Header([*names, *implied], reading)
     label = header.find(options.label_column)
     weight = header.find(options.weight_column) if options.weight_column else None
     if reading.labelled:
@@ -64,10 +78,15 @@ def assign_roles(names: Sequence[str], kind_of: Callable[[str], Kind], reading: 
     row_id = header.find(options.id_column or "id")
     if options.id_column and options.requires_id:
         header.require(options.id_column, "--id-column")
+    if row_id in implied and not options.id_column and reading.labelled:
+        row_id = None  # ids decide the hold-out, which a partition would put a whole file on one side of
+    if label in partitions and reading.block.format not in ("csv", "tsv"):
+        reading.report.integer_labels = partitions[label].is_integer
     if not named:
-        free = [name for name in names if name not in (label, weight, row_id)]
-        text, numeric = _default_features(free, header, kind_of)
-        _check_defaults(free, text + numeric, reading)
+        others = [name for name in (*names, *implied) if name not in (label, weight, row_id)]
+        free = [name for name in others if name not in indexes and name not in implied]
+        text, numeric = _default_features(free, header, kind_of, reading)
+        _check_defaults(others, text + numeric, reading)
     reading.report.columns = {
         "text_columns": [name.strip() for name in text],
         "categorical_columns": [name.strip() for name in categorical],
@@ -96,11 +115,17 @@ class _Header:
         if found is None:
             if len(self._names) == 1 and self._reading.block.format in ("csv", "tsv"):
                 option = f"--delimiter and {option}"
-            raise self._reading.error(f"no column {shown(wanted)} among {_listed(self._names)}; see {option}")
+            cause = f"no column {shown(wanted)} among {_listed(self._names)}; see {option}"
+            is_recognised = expected_names(self._reading.options) & self._spellings.keys()
+            if self._reading.block.format in ("csv", "tsv") and not is_recognised:
+                cause += f"; {HEADER_ADVICE}"
+            raise self._reading.error(cause)
         return found
 
 
-def _default_features(free: list[str], header: _Header, kind_of: Callable[[str], Kind]) -> tuple[list[str], list[str]]:
+def _default_features(
+    free: list[str], header: _Header, kind_of: Callable[[str], Kind], reading: Reading
+) -> tuple[list[str], list[str]]:
     """The text and numeric columns: the first that exists of `text`, `features`, a sparse pair, numbers, any text."""
     if (text := header.find("text")) in free:
         return [str(text)], []
@@ -110,6 +135,7 @@ def _default_features(free: list[str], header: _Header, kind_of: Callable[[str],
             return [], list(map(str, found))
     kinds = {header.require(name, ""): kind_of(name) for name in free if not _ROW_NUMBERS.fullmatch(folded(name))}
     numeric = [name for name, kind in kinds.items() if kind in ("number", "vector")]
+    reading.maybe_numeric = [name.strip() for name, kind in kinds.items() if kind in ("number", "vector", "empty")]
     return ([], numeric) if numeric else ([name for name, kind in kinds.items() if kind == "text"], [])
 
 

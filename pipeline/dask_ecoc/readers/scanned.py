@@ -45,7 +45,7 @@ class Scan:
     def _cause(self, line: Array) -> str:
         token = _TOKEN.findall(self._bytes, line[scanning.FAULT_AT], line[scanning.FAULT_AT] + 200)[0]
         name, _, value = token.decode(errors="replace").partition(":")
-        feature = f"feature {shown(name)[1:-1]}"
+        feature = f"feature {shown(name)[1:-1]}" if name else "a feature without a name"
         match line[scanning.FAULT]:
             case scanning.NO_BAR:
                 return "no bar (|) before the features; if this is LIBSVM, pass --format libsvm"

@@ -20,6 +20,11 @@ _NEWLINE, _SPACE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _COLON, _BAR = b"\
 _TAB, _RETURN, _LETTER_E, _LOWER_CASE = b"\t\re\x20"
 _QID = np.frombuffer(b"qid:", np.uint8)
 _NAN = np.frombuffer(b"nan", np.uint8)
+_NA = np.frombuffer(b"na", np.uint8)
+_NOT_APPLICABLE = np.frombuffer(b"n/a", np.uint8)
+_NULL = np.frombuffer(b"null", np.uint8)
+_DIGITS = np.frombuffer(b"0123456789", np.uint8)
+_NAN_BITS = np.float32("nan").view(np.uint32)
 _INF = np.frombuffer(b"inf", np.uint8)
 _INFINITY = np.frombuffer(b"infinity", np.uint8)
 _FLOAT32_LIMIT = 3.4028235677973366e38  # the least number that rounds to infinity
@@ -117,6 +122,23 @@ def _number(text: Array, at: int, mark: int) -> tuple[float, int, int]:
 
 
 @kernel
+def _spells_nan(text: Array, start: int, stop: int) -> bool:
+    return text[stop] != _COLON and _spells(text, start + (text[start] == _MINUS), stop, _NAN)
+
+
+@kernel
+def _spells_missing(text: Array, start: int, stop: int) -> bool:
+    is_word = _spells(text, start, stop, _NA) or _spells(text, start, stop, _NOT_APPLICABLE)
+    return _spells_nan(text, start, stop) or (text[stop] != _COLON and (is_word or _spells(text, start, stop, _NULL)))
+
+
+@kernel
+def _set_missing(values: Array, place: int) -> None:
+    """Write NaN by its bits, because a kernel may assume that no float is NaN."""
+    values.view(np.uint32)[place] = _NAN_BITS
+
+
+@kernel
 def _libsvm_head_end(text: Array, at: int) -> int:
     """The start of the first token that has a colon, or else of the comment, or the end of the line."""
     while True:
@@ -146,10 +168,16 @@ def scan_libsvm(text: Array, hash_large: bool, lines: Array, indices: Array, val
             elif large and not hash_large:
                 fault = LARGE_INDEX
             else:
-                value, fault, at = _number(text, at + 1, _HASH)
+                start = at + 1
+                value, fault, at = _number(text, start, _HASH)
+                values[count] = value
+                if fault == NOT_A_NUMBER:
+                    at = _name_end(text, start, _HASH)
+                    if _spells_missing(text, start, at):
+                        _set_missing(values, count)
+                        fault = FINE
                 if fault == FINE:
                     indices[count] = named_index(index) if large else np.int64(index)
-                    values[count] = value
                     count += 1
             at = _skip_blanks(text, at)
         line[FAULT], line[FEATURES_END] = fault, count
@@ -161,8 +189,22 @@ def _is_word(text: Array, start: int, stop: int) -> bool:
     """Whether a value is a category such as `red`, and not a number that went wrong."""
     if text[stop] == _COLON or _ZERO <= text[start] <= _NINE or _PLUS <= text[start] <= _POINT:
         return False
-    infinite = _spells(text, start, stop, _INF) or _spells(text, start, stop, _INFINITY)
-    return not (infinite or _spells(text, start, stop, _NAN))
+    return not (_spells(text, start, stop, _INF) or _spells(text, start, stop, _INFINITY))
+
+
+@kernel
+def _anonymous_index(position: int, namespace: np.uint64, named: bool) -> np.int64:
+    """The index of a feature without a name. It is that of the feature whose name is its position."""
+    if not named:
+        return np.int64(position)
+    power = 1
+    while power * 10 <= position:
+        power *= 10
+    while power:
+        digit = position // power % 10
+        namespace = extend_hash(namespace, _DIGITS, digit, digit + 1)
+        power //= 10
+    return named_index(namespace)
 
 
 @kernel
@@ -177,12 +219,14 @@ def scan_vw(text: Array, lines: Array, indices: Array, values: Array) -> bool:
         namespace = FNV_START
         named = False
         scale = 1.0
+        anonymous = 0  # features without names since the last bar
         while fault == FINE and text[at] != _NEWLINE:
             line[FAULT_AT] = token = at
             if text[token] == _BAR:
                 at = _name_end(text, token + 1, _BAR)
                 named = at > token + 1
                 scale = 1.0
+                anonymous = 0
                 numeric_namespace |= named and _integer(text, token + 1)[2] == at
                 namespace = extend_hash(extend_hash(FNV_START, text, token + 1, at), text, token, token + 1)
                 if text[at] == _COLON:
@@ -191,24 +235,31 @@ def scan_vw(text: Array, lines: Array, indices: Array, values: Array) -> bool:
                 index, large, digits_end = _integer(text, token)
                 name_end = at = _name_end(text, digits_end, _BAR)
                 value = 1.0
-                if at == token:
-                    fault = NOT_A_PAIR
-                elif text[at] == _COLON:
+                missing = False
+                if text[at] == _COLON:
                     value, fault, at = _number(text, name_end + 1, _BAR)
                     if fault == NOT_A_NUMBER:
                         at = _name_end(text, name_end + 1, _BAR)
-                        if _is_word(text, name_end + 1, at):
+                        missing = _spells_nan(text, name_end + 1, at)
+                        if missing:
+                            fault = FINE
+                        elif name_end > token and _is_word(text, name_end + 1, at):
                             value = 1.0
                             fault = FINE
                             name_end = at
                 if fault == FINE and abs(value * scale) >= _FLOAT32_LIMIT:
                     fault = OUT_OF_RANGE
                 if fault == FINE:
-                    if named or large or name_end != digits_end:
+                    if name_end == token:
+                        indices[count] = _anonymous_index(anonymous, namespace, named)
+                        anonymous += 1
+                    elif named or large or name_end != digits_end:
                         indices[count] = named_index(extend_hash(namespace, text, token, name_end))
                     else:
                         indices[count] = np.int64(index)
                     values[count] = value * scale
+                    if missing:
+                        _set_missing(values, count)
                     count += 1
             at = _skip_blanks(text, at)
         line[FAULT], line[FEATURES_END] = fault, count

@@ -1,5 +1,7 @@
 """Columns with a vector in each row: lists, pairs of index and value lists, and Spark ML vectors."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,19 +9,14 @@ import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.readers.arrow_types import SPARSE_PAIR, is_list, is_number, is_sparse_struct, lengths_of, mask_of
 from dask_ecoc.readers.faults import Faults, counted
-from dask_ecoc.readers.labels import is_list, is_number, lengths_of, mask_of
-from dask_ecoc.readers.roles import SPARSE_PAIR
 from dask_ecoc.readers.rows import check_width
 from dask_ecoc.readers.vectors import checked_indices, dense_rows, sparse_rows
 
 # Spark stores each row in whichever form is smaller, so only the size means the same in every row and file.
 MAX_SPARK_DENSE_SIZE = 2048
 _SPARK_DENSE = 1
-
-
-def is_sparse_struct(kind: pa.DataType) -> bool:
-    return pa.types.is_struct(kind) and all(_has(kind, name) and is_list(kind.field(name).type) for name in SPARSE_PAIR)
 
 
 def is_spark_vector(kind: pa.DataType) -> bool:
@@ -34,13 +31,26 @@ def vector_sizes(column: pa.Array) -> Array:
     return np.where(_is_stored_dense(column), lengths_of(pc.struct_field(column, "values")), stated)
 
 
+def first_vector_size(pieces: Iterable[pa.Array]) -> int:
+    """The size of a column's first vector, which all others must have; 0 if it has none."""
+    for piece in pieces:
+        if pa.types.is_fixed_size_list(piece.type):
+            return int(piece.type.list_size)
+        if (sizes := vector_sizes(piece)).any():
+            return int(sizes[(sizes > 0).argmax()])
+    return 0
+
+
 def dense_lists(column: pa.Array, width: int, title: str, faults: Faults) -> Array:
+    """Read lists of one length as rows. All the numbers of a null list are missing."""
+    if not width and column.null_count == len(column) > 0:
+        raise InputError(f"{title} holds only nulls, so the size of its vectors is unknown")
     check_width(width, title)
     fits = _check_sizes(column, width, title, faults)
     if fits.all():
         values = _numbers(column).reshape(-1, width)
     else:
-        values = np.zeros((len(column), width))
+        values = np.full((len(column), width), np.nan)
         values[fits] = _numbers(column.filter(fits)).reshape(-1, width)
     return dense_rows(values, faults, lambda entry: f"{title}, entry {entry}")
 
@@ -73,7 +83,8 @@ def struct_vectors(
     if size is None:
         return sparse_lists(indices, values, faults, hash_features=hash_features)
     _check_sizes(column, size, title, faults)
-    stored_dense = _is_stored_dense(column)
+    absent = mask_of(column.is_null()) & (size <= MAX_SPARK_DENSE_SIZE)
+    stored_dense = _is_stored_dense(column) | absent
     lengths = lengths_of(values) * stored_dense
     offsets = offsets_of(lengths)
     counting = pa.ListArray.from_arrays(offsets, np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths))
@@ -84,7 +95,9 @@ def struct_vectors(
     if size > MAX_SPARK_DENSE_SIZE:
         return rows
     check_width(size, title)
-    return sp.csr_array((rows.data, np.where(outside, 0, rows.indices), rows.indptr), (len(column), size)).toarray()
+    dense = sp.csr_array((rows.data, np.where(outside, 0, rows.indices), rows.indptr), (len(column), size)).toarray()
+    dense[absent] = np.nan
+    return dense
 
 
 def _has(struct: pa.DataType, name: str) -> bool:
@@ -97,7 +110,8 @@ def _is_stored_dense(column: pa.Array) -> Array:
 
 def _check_sizes(column: pa.Array, width: int, title: str, faults: Faults) -> Array:
     sizes = vector_sizes(column)
-    faults.add(sizes != width, lambda row: f"{title} has {counted(sizes[row], 'value')}, but earlier rows have {width}")
+    wrong = (sizes != width) & mask_of(column.is_valid())
+    faults.add(wrong, lambda row: f"{title} has {counted(sizes[row], 'value')}, but earlier rows have {width}")
     return sizes == width
 
 

@@ -19,9 +19,7 @@ def as_float32(values: Array) -> Array:
         return values.astype(np.float32, copy=False)
 
 
-def bad_value(value: object) -> str:
-    if np.isnan(np.float64(value)):  # type: ignore[arg-type]
-        return "the value is missing or NaN"
+def _out_of_range(value: object) -> str:
     return f"the value {value} is out of range for 32-bit floats"
 
 
@@ -42,13 +40,16 @@ def checked_indices(offsets: Array, given: Array, faults: Faults, *, hash_featur
 
 
 def sparse_rows(offsets: Array, indices: Array, values: Array, faults: Faults) -> sp.csr_array:
-    """Rows with ascending indices, repeats summed and zeros dropped. The arguments are left as they were."""
+    """Rows with ascending indices, repeats summed and zeros dropped. NaN is a missing number.
+
+    The arguments are left as they were.
+    """
     narrow = as_float32(values)
-    faults.add_entries(~np.isfinite(narrow), offsets, lambda at: f"feature {indices[at]}: {bad_value(values[at])}")
+    faults.add_entries(np.isinf(narrow), offsets, lambda at: f"feature {indices[at]}: {_out_of_range(values[at])}")
     rows = sp.csr_array((narrow, indices, offsets), shape=(len(offsets) - 1, _INDEX_SPACE), copy=True)
     if not rows.has_canonical_format:
         rows.sum_duplicates()
-        overflow = ~np.isfinite(rows.data)
+        overflow = np.isinf(rows.data)
         faults.add_entries(overflow, rows.indptr.copy(), lambda _: "a repeated feature's sum is out of range")
     rows.eliminate_zeros()
     return rows
@@ -60,13 +61,13 @@ def joined_rows(parts: list[sp.csr_array]) -> sp.csr_array | None:
 
 
 def dense_rows(values: Array, faults: Faults, name: Callable[[int], str] = "feature {}".format) -> Array:
-    """A rows x width array as finite float32; `name` says what a column is called."""
+    """A rows x width array as float32, with NaN for a missing number; `name` says what a column is called."""
     narrow = as_float32(values)
-    bad = ~np.isfinite(narrow)
+    bad = np.isinf(narrow)
 
     def cause(row: int) -> str:
         column = int(bad[row].argmax())
-        return f"{name(column)}: {bad_value(values[row, column])}"
+        return f"{name(column)}: {_out_of_range(values[row, column])}"
 
     faults.add(np.asarray(bad.any(axis=1)), cause)
     return narrow

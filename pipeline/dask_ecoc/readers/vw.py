@@ -45,6 +45,8 @@ def _parse_head(head: bytes, reading: Reading) -> tuple[str | None, float, str |
         tag = tokens.pop().removeprefix(b"'").decode()
     if not reading.labelled:
         return None, 1.0, tag
+    if not tokens and reading.folder_label:
+        tokens = [reading.folder_label.encode()]
     if not tokens:
         advice = f"; {shown(tag)} touches the bar, which makes it a tag: put a space before the bar"
         raise BadRowError("no label" + advice * touches_bar)

@@ -1,10 +1,11 @@
 """What a user can say about input files. Light to import, because the command line builds its flags from it."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
-Format: TypeAlias = Literal["csv", "tsv", "jsonl", "parquet", "npy", "libsvm", "xmc", "vw", "fasttext"]
+Format: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "parquet", "arrow", "npy", "libsvm", "xmc", "vw", "fasttext"]
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -14,6 +15,7 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     requires_id: ClassVar[bool] = True  # if a column is named
+    _inherited: frozenset[str] = PrivateAttr(default=frozenset())  # fields that come from training, not from the user
 
     format: Format | None = Field(
         default=None, description="File format. By default, told from the name and first lines."
@@ -42,7 +44,20 @@ class ReadOptions(BaseModel):
 
     def after_training(self) -> "ReadOptions":
         """Give the options for rows to test or predict on, which need not have training's weights and ids."""
-        return _AfterTraining.model_validate(dict(self) | {"weight_column": None})
+        options = _AfterTraining.model_validate(dict(self) | {"weight_column": None})
+        options._inherited = self._inherited
+        return options
+
+    def inheriting(self, names: Iterable[str]) -> "ReadOptions":
+        """Give the same options, noting that the values of these fields come from training and not from the user."""
+        options = self.model_copy()
+        options._inherited = self._inherited | set(names)
+        return options
+
+    def chosen(self) -> list[str]:
+        """The fields that the user has given other values than their defaults."""
+        fields = type(self).model_fields
+        return [name for name, value in self if value != fields[name].default and name not in self._inherited]
 
     @field_validator("encoding")
     @classmethod

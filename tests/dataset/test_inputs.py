@@ -1,0 +1,165 @@
+"""Parsing whole inputs: many small files, files that change or differ, and what the user is told."""
+
+import json
+import os
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from dask_ecoc import InputError
+from dask_ecoc.dataset.inputs import parse
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage.packing import read_table
+from tests.catalogue import catalogue, write_tsv
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data").mkdir()
+    return tmp_path / "data"
+
+
+def parsed(work, sources, **options):
+    """Parse as a new run does, on a work folder that may have been used before."""
+    with closing(Runner(str(work))) as runner:
+        return parse(runner, sources, ReadOptions(**options))
+
+
+def listed(path):
+    return list_sources([str(path)])
+
+
+def column(rows, name):
+    return [value for part in rows.parts for value in read_table(part.file)[name].to_pylist()]
+
+
+def write_small_files(data, numbers):
+    for number in numbers:
+        write_tsv(data / f"{number}.tsv", [(number, "pan"), (number, "lid")])
+
+
+def test_small_files_share_parts_in_input_order(tmp_path, data):
+    write_small_files(data, range(150))
+    write_tsv(data / "70.tsv", [(70, "pan " * 80_000)] * 2)
+    rows = parsed(tmp_path / "work", listed(data))
+    assert column(rows, "label") == [str(number // 2) for number in range(300)]
+    assert len(rows.parts) < 6
+
+
+def test_small_files_are_parsed_once_wherever_others_are_added(tmp_path, data):
+    write_small_files(data, range(0, 280, 2))
+    parsed(tmp_path / "work", listed(data))
+    write_small_files(data, [1, 201, 999])
+    sources = listed(data)
+    fresh = parsed(tmp_path / "other work", sources)
+    for number in range(0, 280, 2):
+        (data / f"{number}.tsv").unlink()  # so they cannot be read again
+    again = parsed(tmp_path / "work", sources)
+    assert [part.file.checksum for part in again.parts] == [part.file.checksum for part in fresh.parts]
+
+
+def test_a_changed_small_file_or_a_lost_bundle_is_read_again(tmp_path, data):
+    write_small_files(data, range(70))
+    first = parsed(tmp_path / "work", listed(data))
+    write_tsv(data / "0.tsv", [("new", "pan")])
+    os.remove(first.parts[0].file.url.removeprefix("file://"))
+    assert column(parsed(tmp_path / "work", listed(data)), "label")[:3] == ["new", "1", "1"]
+
+
+def test_a_bad_row_in_a_bundle_has_its_file_and_line(tmp_path, data):
+    write_small_files(data, range(70))
+    write_tsv(data / "33.tsv", [("", "pan")])
+    with pytest.raises(InputError, match=r"33\.tsv, line 2"):
+        parsed(tmp_path / "work", listed(data))
+
+
+@pytest.mark.parametrize("files", [1, 70])
+@pytest.mark.parametrize("content", ["", "label\ttext\n0\twok\n0\tlid\n", "label\ttext\n\tcut sh"])
+def test_a_file_that_changed_since_it_was_listed_stops_the_run(tmp_path, data, files, content):
+    write_small_files(data, range(files))
+    os.utime(data / "0.tsv", (0, 1))
+    sources = listed(data)
+    (data / "0.tsv").write_text(content)
+    with pytest.raises(InputError, match=r"0\.tsv changed while it was being read"):
+        parsed(tmp_path / "work", sources)
+
+
+def test_new_labels_of_an_array_are_read(tmp_path, data):
+    np.save(data / "a.npy", np.ones((1, 2)))
+    for label in ("pans", "glass lids"):
+        np.save(data / "a.labels.npy", [label])
+        assert column(parsed(tmp_path / "work", listed(data / "a.npy")), "label") == [label]
+
+
+def test_a_column_that_is_empty_in_one_file_is_missing_there(tmp_path, data):
+    (data / "a.csv").write_text("label,x,y,note\na,,1,\n")
+    (data / "b.csv").write_text("label,x,y,note\nb,2,,fine\n")
+    rows = parsed(tmp_path / "work", listed(data))
+    np.testing.assert_array_equal(column(rows, "dense"), [[np.nan, 1], [2, np.nan]])
+    assert rows.missing == 2
+
+
+def test_files_with_other_columns_are_refused(tmp_path, data):
+    (data / "a.csv").write_text("label,x\na,1\n")
+    (data / "b.csv").write_text("label,y\nb,2\n")
+    with pytest.raises(InputError, match="other feature columns"):
+        parsed(tmp_path / "work", listed(data))
+
+
+def test_options_that_do_not_apply_and_mixed_splits_are_noted_once(ecoc, data):
+    for split in ("train", "test"):
+        pd.DataFrame({"label": ["Pans", "pans"], "x": [1, 2]}).to_parquet(data / f"{split}-00000-of-00001.parquet")
+    said = ecoc("inspect", data, "--delimiter", ";", "--encoding", "cp1252").stderr
+    assert said.count("and 1 more file: --encoding, --delimiter do not apply to the parquet format") == 1
+    assert "the splits test and train are read as one" in said
+    assert "differ from another only in case" in said
+
+
+def test_columns_of_a_saved_model_are_not_the_users_options(ecoc, scheduler, tmp_path):
+    (tmp_path / "new.txt").write_text("steel pan\n")
+    pd.DataFrame(catalogue(4, 10), columns=["kind", "title"]).to_csv(tmp_path / "a.csv", index=False)
+    ecoc("train", tmp_path / "a.csv", "--label-column", "kind", "--out", tmp_path / "model", "--scheduler", scheduler)
+    command = ("predict", tmp_path / "model", tmp_path / "new.txt", "--out", tmp_path / "answers.csv")
+    assert "not apply" not in ecoc(*command).stderr
+    assert "--text-columns does not apply" in ecoc(*command, "--text-columns", "title").stderr
+
+
+def test_every_command_takes_partitions_and_says_how_many_numbers_are_missing(ecoc, scheduler, tmp_path, data):
+    classes = np.arange(200) % 4
+    frame = pd.DataFrame({"label": classes, "shop": classes // 2, "x": classes % 2 + np.linspace(0, 0.1, 200)})
+    frame.loc[:4, "x"] = np.nan
+    frame.to_parquet(data, partition_cols=["label", "shop"])
+    columns = ("--numeric-columns", "x", "--categorical-columns", "shop")
+    model, answers = tmp_path / "model", tmp_path / "answers.jsonl"
+    results = [
+        ecoc("train", data, *columns, "--out", model, "--scheduler", scheduler),
+        ecoc("predict", model, data, "--out", answers),
+        inspected := ecoc("inspect", data, "--json"),
+        evaluated := ecoc("evaluate", model, data, "--json"),
+    ]
+    assert all(result.stderr.count("5 missing numbers in 200 rows") == 1 for result in results)
+    assert json.loads(inspected.stdout)["missing_numbers"] == 5
+    assert json.loads(evaluated.stdout)["top1"] > 0.95
+    assert {json.loads(line)["labels"][0] for line in answers.read_text().splitlines()} == {0, 1, 2, 3}
+
+
+def test_a_store_follows_the_snapshots_of_a_delta_table(ecoc, scheduler, tmp_path, data):
+    def write(rows, **options):
+        write_deltalake(data, pa.table(dict(zip(["label", "text"], zip(*rows)))), **options)
+
+    def run():
+        return json.loads(ecoc("run", manifest, "--json", "--scheduler", scheduler).stdout)
+
+    manifest = tmp_path / "job.toml"
+    manifest.write_text('train = "data"\nout = "store"\n[store]\n')
+    write(catalogue(8, 20), partition_by=["label"])
+    assert (run()["result"], run()["result"]) == ("promoted", "unchanged")
+    write(catalogue(8, 2, seed=1), mode="append")
+    summary = run()
+    assert summary["start"] == "warm", summary["reason"]
