@@ -105,6 +105,14 @@ def test_a_column_that_is_empty_in_one_file_is_missing_there(tmp_path, data):
     assert rows.missing == 2
 
 
+def test_json_files_may_leave_out_null_keys(tmp_path, data):
+    (data / "a.jsonl").write_text('{"label": 1, "x": 1, "y": 2}\n')
+    (data / "b.jsonl").write_text('{"label": 1, "y": 4}\n{"label": 1, "x": 5, "y": 6}\n')
+    np.testing.assert_array_equal(
+        column(parsed(tmp_path / "work", listed(data)), "dense"), [[1, 2], [np.nan, 4], [5, 6]]
+    )
+
+
 def test_files_with_other_columns_are_refused(tmp_path, data):
     (data / "a.csv").write_text("label,x\na,1\n")
     (data / "b.csv").write_text("label,y\nb,2\n")

@@ -102,11 +102,15 @@ def _parse_all(
 
 
 def _shared_numeric_columns(accounts: list[Account]) -> list[str]:
-    """The numeric columns of all files, if their defaults differ only because a column is empty in some of them."""
+    """The numeric columns of all files, if their defaults differ only through missing numbers.
+
+    A column may be empty in some files. JSON writers leave out null keys, which changes the order of the keys too.
+    """
     filled = [account for account in accounts if account.rows]
-    chosen = [{name.casefold() for name in each.report.columns.get("numeric_columns", [])} for each in filled]
-    numeric: set[str] = set().union(*chosen)
-    if all(names == numeric for names in chosen):
+    chosen = {tuple(map(str.casefold, each.report.columns.get("numeric_columns", []))) for each in filled}
+    numeric = {name for names in chosen for name in names}
+    is_json = all(each.report.format in ("jsonl", "json") for each in filled)
+    if len(chosen if is_json else set(map(frozenset, chosen))) < 2:
         return []
     if not all(numeric <= {name.casefold() for name in each.maybe_numeric} for each in filled):
         return []
