@@ -2,20 +2,19 @@
 
 import os
 import warnings
-from collections.abc import Callable
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator import collections
+from dask_ecoc.estimator.blocks import blank, is_collection
 from dask_ecoc.estimator.parameters import (
     classifier_facts,
     saved_attributes,
@@ -23,14 +22,16 @@ from dask_ecoc.estimator.parameters import (
     settings_of,
     with_code_size,
 )
+from dask_ecoc.estimator.predictor import Predictor
 from dask_ecoc.jobs import train
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
-from dask_ecoc.model.model import Predictions, check_top, load, model_rows, rank
+from dask_ecoc.model.model import Predictions, check_top, load
 from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.parts import SHORTLIST
-from dask_ecoc.readers.python_rows import as_table, frame_columns, is_frame, is_text
-from dask_ecoc.readers.rows import label_texts
+from dask_ecoc.readers.frames import column_names, has_named_columns
+from dask_ecoc.readers.python_rows import frame_columns, in_memory, is_text, is_vectors
+from dask_ecoc.readers.rows import label_texts, missing_as_nan
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.storage.files import absolute
@@ -39,8 +40,9 @@ from dask_ecoc.storage.files import absolute
 class ECOCClassifier(ClassifierMixin, BaseEstimator):
     """Classification with very many classes, by error-correcting output codes.
 
-    `X` is an array or sparse matrix of rows by features, a list of strings, a pandas frame, or a Dask array, frame or
-    series. Training runs on the current Dask client if there is one, and otherwise on threads of this process.
+    `X` is an array or sparse matrix of rows by features, a list of strings, a frame or series of pandas, polars or
+    Arrow, or a Dask array, frame or series. Training runs on the current Dask client if there is one, and otherwise on
+    threads of this process.
 
     Parameters
     ----------
@@ -123,22 +125,17 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` with labels `y`. A row of weight 0 is left out."""
         settings = settings_of(self.get_params(deep=False))
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        self._require_labels(y)
+        X = X if is_collection(X) else in_memory(X, "X")
+        example = blank(X, "X") if is_collection(X) else X
+        columns = frame_columns(example) if has_named_columns(example) else {}
         X = self._checked_rows(X, reset=True)
-        if not collections.is_collection(X) or not collections.is_collection(y):
-            y = _checked_labels(y)
-        if sample_weight is not None and not (
-            collections.is_collection(X) and collections.is_collection(sample_weight)
-        ):
-            sample_weight = _checked_weights(sample_weight)
-        columns = frame_columns(collections.blank(X) if collections.is_collection(X) else X) if is_frame(X) else {}
         with current_runner(self.work, self._threads) as runner:
-            rows, labels = collections.store(runner, partial(as_table, columns=columns), X, y, sample_weight)
+            rows, labels = collections.store(runner, columns, X, y, sample_weight)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
             fitted = train.fit(runner, rows, None, settings)
-            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self)}
+            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self, labels)}
             self._adopt(collections.parts_in_memory(fitted), facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)
@@ -146,19 +143,26 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """The likeliest label of each row, of shape (n_rows,). Dask input gives a lazy Dask array, here and below."""
-        return self._map(ECOCClassifier._best, X, 1)[0][:, 0]
+        labels, _ = collections.answers(partial(Predictor.best, top=1), self._predictor(), self._checked_rows(X))
+        return labels[:, 0]
 
     def predict_top_k(self, X: Any, k: int = DEFAULT_TOP) -> Predictions:
         """`labels` and `probabilities`, each of shape (n_rows, min(k, n_classes)), best first."""
         check_top(k)
-        return Predictions(*self._map(ECOCClassifier._best, X, k))
+        best = partial(Predictor.best, top=k)
+        return Predictions(*collections.answers(best, self._predictor(), self._checked_rows(X)))
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n_rows, n_classes). With many classes `predict_top_k` takes far less memory.
 
         Classes outside a row's shortlist share evenly what probability the shortlist leaves.
         """
-        return self._map(ECOCClassifier._all, X, SHORTLIST)[0]
+        return collections.answers(Predictor.probabilities, self._predictor(), self._checked_rows(X))[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose likeliest label is right, by weight. It takes whatever `fit` takes."""
+        self._require_labels(y)
+        return collections.accuracy(self._predictor(), self._checked_rows(X), y, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder, as `ecoc train` does. It holds no pickle, so `estimator` must be linear."""
@@ -181,6 +185,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -198,7 +203,11 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _threads(self) -> int:
-        return int(effective_n_jobs(-1 if self.n_jobs is None else self.n_jobs))
+        if self.n_jobs is None:
+            return usable_cores()
+        if self.n_jobs < 0:  # as in joblib, -1 is every core and -2 all but one
+            return max(usable_cores() + 1 + self.n_jobs, 1)
+        return int(effective_n_jobs(self.n_jobs))
 
     def _adopt(self, parts: ModelParts, facts: dict[str, Any], labels: Array, *, loaded: bool) -> None:
         self._parts = parts
@@ -207,64 +216,37 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = labels
         self._places = pc.index_in(parts.classes.strings, label_texts(labels)).to_numpy()  # by class number
 
-    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
-        if isinstance(X, str):
-            raise InputError("X must be a list with a string for each row, not a single string")
-        if is_text(X):
+    def _predictor(self) -> Predictor:
+        check_is_fitted(self)
+        return Predictor(self._parts, self._facts, self.classes_, self._places, self._threads)
+
+    def _require_labels(self, y: Any) -> None:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+
+    def _checked_rows(self, X: Any, *, reset: bool = False) -> Any:
+        """Check `X` as scikit-learn does, against the columns seen in `fit`. With `reset`, record its columns."""
+        if is_collection(X):
+            example = blank(X, "X")
+            is_one_column = X.ndim == 1 and X.dtype.kind in "OUT"
+            if X.ndim != 2 and not is_one_column:
+                raise InputError(f"X must be text, or rows by features, not {X.dtype} in {X.ndim} dimensions")
+        else:
+            example = X = in_memory(X, "X")
+            is_one_column = is_text(X) or is_vectors(X)
+        if is_one_column:
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)
             return X
         as_loaded = not reset and self._loaded  # as `dask_ecoc.load` does, it picks columns by name and checks the rest
-        if collections.is_collection(X):
-            if X.ndim != 2:
-                raise InputError(f"X must be text, or rows by features, not of shape {X.shape}")
-            if not as_loaded:
-                validate_data(self, collections.blank(X), reset=reset, skip_check_array=True)
-            return X
-        if as_loaded:
-            return X if is_frame(X) else check_array(X, accept_sparse="csr", input_name="X", estimator=self)
-        return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=is_frame(X))
-
-    def _map(self, answer: Callable[..., tuple[Array, ...]], X: Any, top: int) -> Any:
-        check_is_fitted(self)
-        X = self._checked_rows(X, reset=False)
-        if not collections.is_collection(X):
-            return self._answer(answer, top, self._threads, X)
-        nothing = np.empty((0, min(top, len(self._places))), np.float32)
-        return collections.map_rows(
-            partial(self._answer, answer, top, 1), X, answer(self, nothing.astype(int), nothing)
-        )
-
-    def _answer(self, answer: Callable[..., tuple[Array, ...]], top: int, threads: int, X: Any) -> tuple[Array, ...]:
-        ranking = rank(self._parts, model_rows(self._parts, self._facts, X), top, threads)
-        return answer(self, self._places[ranking.classes], ranking.probabilities)
-
-    def _best(self, places: Array, probabilities: Array) -> tuple[Array, Array]:
-        return self.classes_[places], probabilities
-
-    def _all(self, places: Array, probabilities: Array) -> tuple[Array]:
-        listed = probabilities.astype(float)
-        table = np.zeros((len(places), len(self.classes_)))
-        if others := len(self._places) - places.shape[1]:
-            table[:, self._places] = np.clip((1 - listed.sum(axis=1)) / others, 0, listed[:, -1])[:, None]
-        listed[:, 0] *= 1 + 1e-9  # so that a tie goes the way that `predict` takes it
-        np.put_along_axis(table, places, listed, axis=1)
-        table /= table.sum(axis=1, keepdims=True)
-        return (table,)
-
-
-def _checked_labels(y: Any) -> Array:
-    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # few rows a class is what this is for
-        check_classification_targets(y)
-    return cast(Array, y)
-
-
-def _checked_weights(sample_weight: Any) -> Array:
-    weights: Array = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-    if weights.ndim != 1:
-        raise InputError(f"sample_weight must have one number for each row, not shape {weights.shape}")
-    if not weights.any():
-        raise InputError("every sample_weight is zero")
-    return weights
+        if has_named_columns(example):
+            names = column_names(example)
+            example = pa.table([pa.nulls(0)] * len(names), names=list(map(str, names)))  # any library's, made alike
+        elif not is_collection(X):
+            how = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            if as_loaded:
+                return check_array(missing_as_nan(X), input_name="X", estimator=self, **how)
+            return validate_data(self, missing_as_nan(X), reset=reset, **how)
+        if not as_loaded:
+            validate_data(self, example, reset=reset, skip_check_array=True)
+        return X

@@ -1,80 +1,66 @@
-"""Train on, and predict for, rows that a Python program holds: in its own memory, or in Dask arrays and frames."""
+"""Train on, predict for and score rows that a Python program holds: in its own memory, or in Dask collections."""
 
 import copy
+import warnings
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
-import pyarrow as pa
 
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import RowFile, store_rows
 from dask_ecoc.errors import InputError
+from dask_ecoc.estimator.blocks import cut, is_collection
+from dask_ecoc.estimator.pairing import held_values, map_labelled
+from dask_ecoc.estimator.predictor import Predictor
+from dask_ecoc.estimator.targets import joined
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.readers.python_rows import Columns, as_table
 from dask_ecoc.readers.rows import with_labels
 from dask_ecoc.recipes.shared.fitted import Fitted
+from dask_ecoc.runtime.parcels import Parcel
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.work import Work
 
-is_collection = dask.is_dask_collection
+Answer = Callable[[Predictor, Any], tuple[Array, ...]]  # arrays with an item for each of some rows in memory
 
 
-def store(
-    runner: Runner, as_rows: Callable[[Any], pa.Table], features: Any, labels: Any, weights: Any
-) -> tuple[Parsed, Array]:
+class _Stored(NamedTuple):
+    """One block in the work folder."""
+
+    parts: list[RowFile]
+    labels: Array  # distinct
+    has_weight: bool
+
+
+def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) -> tuple[Parsed, Array]:
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
-    if is_collection(features):
-        blocks = _blocks(features)
-        aligned = zip(blocks, *(_blocks_like(each, features, len(blocks)) for each in (labels, weights)))
-        tasks = [dask.delayed(_store)(f"{runner.work}/parse/{n}", as_rows, *each) for n, each in enumerate(aligned)]
-        stored = dask.compute(*tasks, scheduler=runner.client or "threads")
+    how = (runner.work, columns)
+    if is_collection(X):
+        stored = map_labelled(_store, how, X, y, sample_weight, scheduler=runner.client or "threads")
     else:
-        stored = [_store(f"{runner.work}/parse/0", as_rows, features, labels, weights)]
-    parts = [part for some, _ in stored for part in some]
+        stored = [_store(how, 0, X, *_held(X, y, sample_weight))]
+    parts = [part for block in stored for part in block.parts]
     if not parts:
         raise InputError("there are no rows to train on")
-    distinct = np.unique(np.concatenate([some for parts, some in stored if parts]))
+    if not any(block.has_weight for block in stored):
+        raise InputError("every sample_weight is zero")
+    if other := next((part.layout for part in parts if part.layout != parts[0].layout), None):
+        raise InputError(f"one block of X has rows with {parts[0].layout}, but another has rows with {other}")
+    distinct = np.unique(joined([block.labels for block in stored]))
     return Parsed(parts, integer_labels=type(distinct[:1].tolist()[0]) in (int, float)), distinct
 
 
-def _store(
-    url: str, as_rows: Callable[[Any], pa.Table], features: Any, labels: Any, weights: Any
-) -> tuple[list[RowFile], Array]:
-    labels = np.asarray(labels)
-    return store_rows(Work(url), [with_labels(as_rows(features), labels, weights)]), np.unique(labels)
-
-
-def _blocks(collection: Any) -> list[Any]:
-    """Cut a collection into delayed runs of whole rows."""
-    if isinstance(collection, da.Array):
-        return list(collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel())
-    return list(collection.to_delayed())
-
-
-def _block_lengths(collection: Any) -> tuple[Any, ...]:
-    """Count the rows of each block. NaN stands where only computing would tell."""
-    return collection.chunks[0] if isinstance(collection, da.Array) else (np.nan,) * collection.npartitions
-
-
-def _blocks_like(column: Any, features: Any, count: int) -> list[Any]:
-    """Cut labels or weights where the features are cut."""
-    if column is None:
-        return [None] * count
-    if not is_collection(column):
-        column = da.from_array(np.asarray(column), chunks=-1)
-    if np.isnan(_block_lengths(column)).any() and len(_block_lengths(column)) == count:
-        return _blocks(column)  # another column of the same frame, as a rule
-    column = da.from_array(np.asarray(column), chunks=-1) if np.isnan(_block_lengths(column)).any() else column
-    lengths = _block_lengths(features)
-    if np.isnan(lengths).any():
-        lengths = dask.compute(*(block.shape[0] for block in _blocks(features)))
-    if sum(lengths) != len(column):
-        raise InputError(f"there are {sum(lengths)} rows but {len(column)} labels or weights")
-    return _blocks(column.rechunk({0: lengths}))
+def _store(how: tuple[str, Columns], number: int, rows: Any, labels: Array, weights: Array | None = None) -> _Stored:
+    work, columns = how
+    table = with_labels(as_table(rows, columns), labels, weights)
+    parts = store_rows(Work(f"{work}/parse/{number}"), [table])
+    return _Stored(parts, np.unique(labels), has_weight=weights is None or bool(weights.any()))
 
 
 def parts_in_memory(fitted: Fitted) -> ModelParts:
@@ -82,25 +68,59 @@ def parts_in_memory(fitted: Fitted) -> ModelParts:
     return ModelParts.of(copy.deepcopy(load_part(file)) for file in fitted.parts.values())
 
 
-def map_rows(function: Callable[[Any], tuple[Array, ...]], features: Any, like: tuple[Array, ...]) -> list[Any]:
-    """Lazy Dask arrays of what `function` gives for each block. `like` is what it gives for no rows."""
-    shared = dask.delayed(function, traverse=False)  # one copy of the model in the graph
-    results = [dask.delayed(_call)(shared, block) for block in _blocks(features)]
+def answers(answer: Answer, predictor: Predictor, X: Any) -> list[Any]:
+    """Give the arrays of `answer` for all rows. For a collection they are lazy Dask arrays."""
+    if not is_collection(X):
+        return list(answer(predictor, X))
+    (blocks,) = cut([X])
+    if blocks.order_varies:
+        warnings.warn(
+            "X is shuffled anew each time that it is computed, so the answers may be in another order than the "
+            "frame's rows; to match them up, call frame = frame.persist() first",
+            stacklevel=3,
+        )
+    shared = _shared(predictor)
+    results = [dask.delayed(_answer)(answer, shared, block) for block in blocks.delayed]
     return [
         da.concatenate(
             [
                 da.from_delayed(result[place], (length, *empty.shape[1:]), meta=empty)
-                for result, length in zip(results, _block_lengths(features))
+                for result, length in zip(results, blocks.lengths)
             ]
         )
-        for place, empty in enumerate(like)
+        for place, empty in enumerate(answer(predictor, []))
     ]
 
 
-def _call(function: Callable[[Any], Any], block: Any) -> Any:
-    return function(block)
+def _answer(answer: Answer, predictor: Predictor, rows: Any) -> tuple[Array, ...]:
+    return answer(predictor, rows)
 
 
-def blank(collection: Any) -> Any:
-    """Make an array or frame with the collection's columns, and no rows."""
-    return np.empty((0, collection.shape[1])) if isinstance(collection, da.Array) else collection._meta
+def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
+    """Compute the share of the rows' weight whose likeliest label is right."""
+    if is_collection(X):
+        tallies = map_labelled(_tally, _shared(predictor), X, y, sample_weight)
+    else:
+        tallies = [predictor.tally(X, *_held(X, y, sample_weight))]
+    total = sum(weight for _, weight in tallies)
+    if not total:
+        raise InputError("there are no rows to score, or every sample_weight is zero")
+    return float(sum(right for right, _ in tallies) / total)
+
+
+def _tally(predictor: Predictor, number: int, rows: Any, **labelled: Array) -> tuple[float, float]:
+    return predictor.tally(rows, **labelled)
+
+
+def _held(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
+    labels = held_values("labels", y, X)
+    return labels, None if sample_weight is None else held_values("weights", sample_weight, X)
+
+
+def _shared(predictor: Predictor) -> Any:
+    """Make the one task that gives the predictor to all others. Dask runs it again if a worker is lost."""
+    return dask.delayed(_open_model)(Parcel(replace(predictor, threads=1)))
+
+
+def _open_model(parcel: Parcel) -> Any:
+    return parcel.open()

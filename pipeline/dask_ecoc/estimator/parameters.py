@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.model import feature_columns
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.settings.checking import checked
@@ -47,14 +48,20 @@ def with_code_size(settings: Settings, code_size: float, classes: int) -> Settin
     return settings
 
 
-def classifier_facts(classifier: Any) -> dict[str, Any]:
+def classifier_facts(classifier: Any, labels: Array) -> dict[str, Any]:
     """What a model folder must hold, besides the settings, for the classifier to be loaded as it was."""
     names = getattr(classifier, "feature_names_in_", None)
-    return {
+    facts = {
         "code_size": None if classifier.code_size is None else float(classifier.code_size),
         "n_features_in": getattr(classifier, "n_features_in_", None),
         "feature_names_in": None if names is None else names.tolist(),
     }
+    least, greatest = labels[[0, -1]].tolist()
+    if type(least) is bool:
+        facts["labels"] = "booleans"
+    elif type(least) is int and max(-least, greatest) >= 2**63:  # the table of classes keeps these as strings
+        facts["labels"] = "large integers"
+    return facts
 
 
 def saved_parameters(facts: dict[str, Any]) -> dict[str, Any]:

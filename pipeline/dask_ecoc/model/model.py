@@ -17,7 +17,9 @@ from dask_ecoc.model import folder
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve
 from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
-from dask_ecoc.readers.python_rows import Columns, as_table
+from dask_ecoc.readers.frames import has_named_columns
+from dask_ecoc.readers.python_rows import Columns, as_table, in_memory
+from dask_ecoc.readers.rows import exact_integers, row_count
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
 
@@ -81,26 +83,36 @@ class Model:
 
     @cached_property
     def classes(self) -> Array:
-        """Every label that the model can give: strings, or integers if training's were."""
-        return np.asarray(self._parts.classes.labels.to_numpy(zero_copy_only=False))
+        """Every label that the model can give: strings, or integers or booleans if training's were."""
+        labels = np.asarray(self._parts.classes.labels.to_numpy(zero_copy_only=False))
+        kind = self._facts.get("classifier", {}).get("labels")
+        if kind == "booleans":
+            return np.asarray(labels == "true")
+        return exact_integers(list(map(int, labels))) if kind == "large integers" else labels
 
     def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
         """The `top` likeliest labels of each row, or all of them if the model has fewer.
 
         `rows` is what the model was trained on: a list of strings, a SciPy sparse matrix, an array of rows by
-        features, or a pandas frame with the training columns. `threads` defaults to one a core.
+        features, or a frame of pandas, polars, Arrow or Dask with the training columns. `threads` defaults to one a
+        core.
         """
         check_top(top)
-        if isinstance(rows, list | tuple) and not rows:
-            shape = 0, min(top, len(self.classes))
-            return Predictions(np.empty(shape, self.classes.dtype), np.empty(shape, np.float32))
-        ranking = rank(self._parts, model_rows(self._parts, self._facts, rows), top, threads or usable_cores())
+        if hasattr(rows, "__dask_graph__"):
+            rows = rows.compute()
+        ranking = rank_rows(self._parts, self._facts, in_memory(rows, "rows"), top, threads or usable_cores())
         return Predictions(self.classes[ranking.classes], ranking.probabilities)
 
 
-def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
-    """Convert rows from memory to the form in which training had them."""
-    return as_table(rows, feature_columns(facts), sparse=parts.featuriser.given)
+def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, threads: int) -> Ranking:
+    """Take rows from memory through a whole model, in the form in which training had them."""
+    if not row_count(rows):
+        return rank(parts, pa.table({}), top)
+    columns = feature_columns(facts)
+    names = facts.get("classifier", {}).get("feature_names_in")
+    if names and not any(columns.values()) and has_named_columns(rows):  # a frame was read as an array in training
+        columns = {"numeric_columns": names}
+    return rank(parts, as_table(rows, columns, sparse=parts.featuriser.given), top, threads)
 
 
 def feature_columns(facts: dict[str, Any]) -> Columns:

@@ -1,13 +1,24 @@
-"""What a Python program holds, as rows: strings, arrays, sparse matrices and pandas frames."""
+"""What a Python program holds, as rows: strings, arrays, sparse matrices, frames and series."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.columns import Converter, kind_of_type
-from dask_ecoc.readers.faults import Faults
+from dask_ecoc.readers.faults import Faults, shown
+from dask_ecoc.readers.frames import (
+    arrow_column,
+    column_names,
+    has_named_columns,
+    is_frame,
+    is_missing,
+    is_series,
+)
 from dask_ecoc.readers.labels import is_list, lengths_of
 from dask_ecoc.readers.roles import Roles, folded
 from dask_ecoc.readers.rows import real_numbers, rows_table
@@ -15,58 +26,110 @@ from dask_ecoc.settings.reading import ReadOptions
 
 Columns = dict[str, list[str]]  # the feature columns, as fields of ReadOptions
 
+_ROLES = ("text_columns", "categorical_columns", "numeric_columns")
+_SERIES = "the series"  # stands for a column's name in messages
+
+
+def in_memory(held: Any, name: str) -> Any:
+    """Give something that has an item for each row, or refuse it. An Arrow stream is read into a table."""
+    kind = type(held).__name__
+    if isinstance(held, str | bytes):
+        raise InputError(f"{name} must be a list with an item for each row, not a single string")
+    if hasattr(type(held), "collect"):
+        raise InputError(f"{name} is a {kind}, which holds no rows yet; call its collect() first")
+    if sp.issparse(held) or is_series(held) or is_frame(held):
+        return held
+    if hasattr(held, "__arrow_c_stream__"):
+        return pa.table(held)
+    if hasattr(held, "__array__"):
+        held = np.asanyarray(held)
+    if isinstance(held, Mapping | Set) or not hasattr(held, "__len__") or getattr(held, "ndim", None) == 0:
+        raise InputError(f"{name} must be a list, an array, a series or a frame, not a {kind}")
+    return held
+
 
 def as_table(rows: Any, columns: Columns, *, sparse: bool | None = None) -> pa.Table:
     """Unlabelled rows. A frame gives the named `columns`. Numbers become `sparse` or dense, if that is stated."""
-    if isinstance(rows, str) or not (sp.issparse(rows) or hasattr(rows, "__len__")):
-        raise InputError(f"rows must be a list of strings, a matrix or a frame, not a {type(rows).__name__}")
-    if is_frame(rows) and (any(columns.values()) or not sparse):
-        return _frame_table(rows, columns if any(columns.values()) else frame_columns(rows))
+    if has_named_columns(rows) and (any(columns.values()) or not sparse):
+        columns = columns if any(columns.values()) else frame_columns(rows)
+        return _converted(_named_columns(rows, [name for role in _ROLES for name in columns.get(role, [])]), columns)
     if is_text(rows):
         return rows_table(text=rows)
     if sp.issparse(rows):
         return rows_table(dense=rows.toarray()) if sparse is False else rows_table(sparse=rows)
+    if is_vectors(rows):
+        return _converted({_SERIES: arrow_column(rows, _SERIES)}, {"numeric_columns": [_SERIES]})
     return rows_table(sparse=sp.csr_array(real_numbers(rows, "features"))) if sparse else rows_table(dense=rows)
 
 
 def is_text(rows: Any) -> bool:
-    if isinstance(rows, list | tuple):
-        return isinstance(next((row for row in rows if row is not None), None), str)
+    """Whether each row is one string. Some or all of them may be missing."""
     if isinstance(rows, pa.Array | pa.ChunkedArray):
-        return kind_of_type(rows.type) == "text"
-    return getattr(rows, "ndim", None) == 1 and rows.dtype.kind in "OUT"
+        return kind_of_type(rows.type) == "text" or rows.null_count == len(rows)
+    is_flat = is_series(rows) or (isinstance(rows, np.ndarray) and rows.ndim == 1)
+    if not (is_flat or isinstance(rows, list | tuple)):
+        return False
+    first = _first_present(rows)
+    if first is None or isinstance(first, str):
+        return True
+    holds_objects = is_flat and getattr(rows.dtype, "kind", None) == "O"
+    return holds_objects and np.isscalar(first)  # such as a part number among words
 
 
-def is_frame(rows: Any) -> bool:
-    """Whether rows have named columns. A frame whose columns are only numbered is an array."""
-    return hasattr(rows, "iloc") and rows.ndim == 2 and all(isinstance(name, str) for name in rows.columns)
+def is_vectors(rows: Any) -> bool:
+    """Whether this is a series with a list of numbers for each row."""
+    return is_series(rows) and kind_of_type(arrow_column(rows, _SERIES).type) == "vector"
 
 
 def frame_columns(frame: Any) -> Columns:
     """Give a frame's columns their roles by type: categories are categorical, strings are text, the rest numbers."""
-    columns: Columns = {"text_columns": [], "categorical_columns": [], "numeric_columns": []}
-    if len(set(map(folded, frame.columns))) < len(frame.columns):
+    names = column_names(frame)
+    if unnamed := [name for name in names if not isinstance(name, str)]:
+        raise InputError(f"the frame's column {unnamed[0]!r} has no string for a name, as the others do; rename it")
+    if len(set(map(folded, names))) < len(names):
         raise InputError("two columns of the frame have the same name; rename one")
-    for name, dtype in frame.dtypes.items():
-        is_words = dtype.kind in "OU" and isinstance(next(iter(frame[name].dropna()), ""), str)
-        role = "categorical" if dtype.name == "category" else "text" if is_words else "numeric"
-        columns[f"{role}_columns"].append(name)
+    columns: Columns = {role: [] for role in _ROLES}
+    for name, column in _named_columns(frame, names).items():
+        columns[_role(column.type)].append(name)
     return columns
 
 
-def _frame_table(frame: Any, columns: Columns) -> pa.Table:
-    """Unlabelled rows from the named columns, wherever they stand and whatever their case."""
-    roles = Roles(None, None, None, *(columns[f"{role}_columns"] for role in ("text", "categorical", "numeric")))
-    spellings = {folded(name): name for name in frame.columns}
-    if missing := [name for name in roles.used if folded(name) not in spellings]:
-        raise InputError(f"the frame has no column {missing[0]!r}, which the model was trained on")
-    try:
-        table = pa.table({name: frame[spellings[folded(name)]] for name in roles.used})
-    except pa.ArrowException as error:
-        raise InputError(f"a column of the frame mixes types: {error}") from error
-    faults = Faults(len(frame))
-    arrays = {name: table[name].combine_chunks() for name in roles.used}
+def _named_columns(frame: Any, names: Sequence[str]) -> dict[str, pa.Array]:
+    """Convert the columns with these names, wherever they stand and whatever their case."""
+    spellings = defaultdict(list)
+    for spelling in frame.column_names if isinstance(frame, pa.Table | pa.RecordBatch) else frame.columns:
+        spellings[folded(str(spelling))].append(spelling)
+    columns = {}
+    for name in names:
+        found = spellings[folded(name)]
+        if not found:
+            raise InputError(f"the frame has no column {name!r}, which the model was trained on")
+        if len(found) > 1 and found.count(name) != 1:
+            raise InputError(f"{len(found)} columns of the frame have the same name, {shown(name)}; rename all but one")
+        columns[name] = arrow_column(frame[name if name in found else found[0]], f"column {shown(name)}")
+    return columns
+
+
+def _role(kind: pa.DataType) -> str:
+    if pa.types.is_dictionary(kind):
+        return "categorical_columns"
+    if pa.types.is_null(kind) or kind_of_type(kind.value_type if is_list(kind) else kind) == "text":
+        return "text_columns"
+    return "numeric_columns"
+
+
+def _first_present(values: Any) -> Any:
+    return next((value for value in values if not is_missing(value)), None)
+
+
+def _converted(arrays: dict[str, pa.Array], columns: Columns) -> pa.Table:
+    """Turn named Arrow columns into rows, as those of a file are."""
+    roles = Roles(None, None, None, *(columns.get(role, []) for role in _ROLES))
+    for name in roles.numeric:
+        if pa.types.is_null(arrays[name].type):
+            arrays[name] = arrays[name].cast(pa.float64())
     widths = {name: int(lengths_of(array).max(initial=1)) for name, array in arrays.items() if is_list(array.type)}
+    faults = Faults(len(arrays[roles.used[0]]))
     batch = Converter(ReadOptions(), roles, widths=widths).batch(arrays, faults)
     faults.refuse_any()
     return batch.table()

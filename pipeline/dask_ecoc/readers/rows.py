@@ -4,16 +4,19 @@ Always `label` (string or null), `weight` (float32), `id` (string or null) and `
 block). Then whichever features the input has: `text`; `indices` with `values`; `dense`.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults, shown
+from dask_ecoc.readers.frames import arrow_column, is_missing, is_pandas
 from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
 from dask_ecoc.readers.limits import MAX_DENSE_WIDTH
 from dask_ecoc.readers.vectors import as_float32, checked_indices, dense_rows, sparse_rows
@@ -97,7 +100,7 @@ def rows_table(
         "weights": None if weights is None else real_numbers(weights, "weights").reshape(-1),
         "ids": None if ids is None else as_strings(_column(ids, "ids"), "ids"),
     }
-    counts = {name: _row_count(part) for name, part in given.items() if part is not None}
+    counts = {name: row_count(part) for name, part in given.items() if part is not None}
     if len(set(counts.values())) > 1:
         raise InputError(f"the numbers of rows differ: {counts}")
     text, sparse, dense, labels, weights, ids = given.values()
@@ -120,9 +123,6 @@ def rows_table(
 
 def with_labels(rows: pa.Table, labels: Any, weights: Array | None) -> pa.Table:
     """Unlabelled rows from memory, with a label and perhaps a weight for each."""
-    for name, given in (("labels", labels), ("weights", weights)):
-        if given is not None and len(given) != len(rows):
-            raise InputError(f"there are {len(rows)} rows but {len(given)} {name}")
     rows = rows.set_column(rows.schema.get_field_index("label"), "label", label_texts(labels))
     if weights is None:
         return rows
@@ -142,8 +142,26 @@ def label_texts(labels: Any) -> pa.Array:
     return texts
 
 
-def _row_count(part: Any) -> int:
-    return part.shape[0] if sp.issparse(part) else len(part)
+def exact_integers(values: list[int]) -> Array:
+    """Hold integers in the first type that fits them all: 64 bits, 64 bits without a sign, or Python's own."""
+    for kind in (np.int64, np.uint64):
+        with suppress(OverflowError):
+            return np.array(values, kind)
+    return np.array(values, object)
+
+
+def row_count(rows: Any) -> int:
+    return int(rows.shape[0]) if sp.issparse(rows) else len(rows)
+
+
+def missing_as_nan(values: Any) -> Any:
+    """Spell as NaN the missing numbers that NumPy does not know: masked ones, and pandas' NA."""
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    array = np.asarray(values) if is_pandas(values) or isinstance(values, list | tuple) else values
+    if isinstance(array, np.ndarray) and array.dtype.kind == "O":
+        return np.where(np.vectorize(is_missing, otypes=[bool])(array), np.nan, array)
+    return values
 
 
 def _two_dimensional(matrix: Any) -> Any:
@@ -154,7 +172,7 @@ def _two_dimensional(matrix: Any) -> Any:
 
 def real_numbers(values: Any, name: str) -> Array:
     try:
-        array = np.asarray(values)
+        array = np.asarray(missing_as_nan(values))
         if array.dtype.kind not in "biufO":
             raise TypeError(f"their type is {array.dtype}")
         return array.astype(np.float64) if array.dtype.kind == "O" else array
@@ -166,13 +184,19 @@ def _column(values: Any, name: str) -> pa.Array:
     if isinstance(values, str | bytes):
         raise InputError(f"{name} must be a list with an item for each row, not the single string {shown(values)}")
     try:
-        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
-        if all(isinstance(value, int | np.integer) or (isinstance(value, str) and value.isascii()) for value in values):
-            return pa.array([str(value) for value in values], pa.string())  # mixed, or beyond 64 bits
-        raise InputError(f"{name} must be a flat list of strings or integers: {error}") from error
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        return arrow_column(values, name)
+    except InputError:
+        if all(_is_integer_or_plain_text(value) or is_missing(value) for value in values):  # mixed, or beyond 64 bits
+            return pa.array([None if is_missing(value) else str(value) for value in values], pa.string())
+        raise
+
+
+def _is_integer_or_plain_text(value: Any) -> bool:
+    return isinstance(value, int | np.integer) or (isinstance(value, str) and value.isascii())
 
 
 def _text(values: Any) -> pa.Array:
-    return as_strings(_column(values, "text"), "text")
+    column = _column(values, "text")
+    if pa.types.is_floating(column.type) and pc.all(column.is_null(nan_is_null=True)).as_py():
+        return pa.nulls(len(column), pa.string())
+    return as_strings(column, "text")

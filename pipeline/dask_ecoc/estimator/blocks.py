@@ -1,0 +1,101 @@
+"""Dask arrays, frames and series as delayed blocks of whole rows, and what decides the order of those rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import collections_to_expr
+from dask.core import get_dependencies
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from dask_ecoc.errors import InputError
+
+is_collection = dask.is_dask_collection
+
+# How Dask names the tasks that move a frame's rows between partitions, as for a merge, set_index or sort.
+_SHUFFLE = re.compile(r"(diskshuffle|p2pshuffle|simpleshuffle|taskshuffle|hashjoinp2p|broadcastjoin)-[0-9a-f]+")
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """One collection, cut into runs of whole rows."""
+
+    delayed: list[Delayed]
+    lengths: tuple[Any, ...]  # NaN where only computing would tell
+    shuffles: frozenset[str]  # the names of those that the rows go through
+    is_array: bool
+    sorted_by_index: bool
+
+    @property
+    def shuffle_kinds(self) -> list[str]:
+        return sorted(name.partition("-")[0] for name in self.shuffles)
+
+    @property
+    def order_varies(self) -> bool:
+        """Whether rows may come in another order each time. A shuffle on disk keeps them as its threads finish."""
+        return "diskshuffle" in self.shuffle_kinds
+
+
+def check_collection(collection: Any, name: str) -> None:
+    """Refuse a Dask collection that has no rows, such as a bag or a delayed value."""
+    if isinstance(collection, Delayed) or not getattr(collection, "ndim", 0):
+        raise InputError(f"{name} must be a Dask array, frame or series, not a {type(collection).__name__}")
+    if isinstance(collection, da.Array) and np.isnan(collection.shape[1:]).any():
+        raise InputError(f"{name} has an unknown number of columns; call its compute_chunk_sizes() first")
+
+
+def blank(collection: Any, name: str) -> Any:
+    """Make an array, frame or series like the collection, with no rows."""
+    check_collection(collection, name)
+    return np.empty((0, *collection.shape[1:])) if isinstance(collection, da.Array) else collection._meta
+
+
+def cut(collections: Sequence[Any]) -> list[Blocks]:
+    """Cut collections that are to be computed together. Columns of one frame share the tasks that make that frame."""
+    frames = iter(_frame_blocks([each for each in collections if not isinstance(each, da.Array)]))
+    return [_array_blocks(each) if isinstance(each, da.Array) else next(frames) for each in collections]
+
+
+def _array_blocks(array: da.Array) -> Blocks:
+    whole_rows = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+    delayed = whole_rows.to_delayed(optimize_graph=False)  # fusing would give each array its own copy of shared tasks
+    shuffles = _shuffles(dict(array.__dask_graph__()))
+    return Blocks(list(delayed.ravel()), whole_rows.chunks[0], shuffles, is_array=True, sorted_by_index=False)
+
+
+def _frame_blocks(frames: list[Any]) -> list[Blocks]:
+    """Plan the frames as one. Optimised apart, each would shuffle only its own columns, into an order of its own."""
+    if not frames:
+        return []
+    plans = collections_to_expr(frames).optimize().operands
+    graphs = [plan.__dask_graph__() for plan in plans]
+    if not _share_shuffles(graphs):  # the optimiser can split a shuffle even so
+        plain_plans = [frame.expr.lower_completely() for frame in frames]
+        plain_graphs = [plan.__dask_graph__() for plan in plain_plans]
+        if _share_shuffles(plain_graphs):
+            plans, graphs = plain_plans, plain_graphs
+    layer = f"frames-{dask.base.tokenize([plan._name for plan in plans])}"
+    merged = HighLevelGraph.from_collections(layer, {key: task for graph in graphs for key, task in graph.items()})
+    blocks = []
+    for frame, plan, graph in zip(frames, plans, graphs):
+        delayed = [Delayed(key, merged, layer=layer) for key in plan.__dask_keys__()]
+        lengths = (np.nan,) * len(delayed)
+        blocks.append(Blocks(delayed, lengths, _shuffles(graph), is_array=False, sorted_by_index=frame.known_divisions))
+    return blocks
+
+
+def _share_shuffles(graphs: list[Mapping[Any, Any]]) -> bool:
+    return len(set(map(_shuffles, graphs))) == 1
+
+
+def _shuffles(graph: Mapping[Any, Any]) -> frozenset[str]:
+    """Name the shuffles that a graph has yet to do. One that was persisted keeps its name, but needs no other task."""
+    one_key_of = {key[0]: key for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
+    return frozenset(
+        name for name, key in one_key_of.items() if _SHUFFLE.fullmatch(name) and get_dependencies(graph, key) - {key}
+    )

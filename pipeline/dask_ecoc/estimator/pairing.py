@@ -1,0 +1,185 @@
+"""Bring each block of rows together with its own labels and weights, or refuse where that cannot be done.
+
+Rows are paired by position, as in scikit-learn. But Dask promises no order after a shuffle, so there positions agree
+only among collections that come out of one run of that shuffle.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+
+from dask_ecoc.errors import InputError
+from dask_ecoc.estimator.blocks import Blocks, check_collection, cut, is_collection
+from dask_ecoc.estimator.order import NO_COMMON_ORDER, check_indexes, in_fixed_order, shuffled_alike
+from dask_ecoc.estimator.targets import checked_labels, checked_weights, joined
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.frames import is_pandas
+from dask_ecoc.readers.rows import row_count
+
+_CHECKS = {"labels": checked_labels, "weights": checked_weights}
+
+
+class _Values:
+    """The labels or weights of some consecutive rows, with their pandas index if they had one."""
+
+    def __init__(self, array: Array, index: Any) -> None:
+        self.array = array
+        self.index = index
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, span: slice) -> "_Values":
+        return _Values(self.array[span], None if self.index is None else self.index[span])
+
+
+@dataclass
+class _Outcome:
+    """What became of one block."""
+
+    paired: bool  # it had as many labels and weights as rows
+    result: Any = None
+    unequal_indexes: Sequence[tuple[str, Any, Any]] = ()  # "labels" or "weights", the rows' index, and theirs
+
+
+def map_labelled(
+    function: Callable[..., Any], shared: Any, X: Any, y: Any, sample_weight: Any, scheduler: Any = None
+) -> list[Any]:
+    """Compute `function(shared, number, rows, labels=..., weights=...)` for each block of `X` that has rows.
+
+    `X` is a Dask collection, and `shared` may be delayed.
+    """
+    given = {"labels": y} if sample_weight is None else {"labels": y, "weights": sample_weight}
+    lazy = {name: each for name, each in given.items() if is_collection(each)}
+    held = {name: _values(name, each) for name, each in given.items() if name not in lazy}
+    for name, collection in lazy.items():
+        check_collection(collection, f"the {name}")
+    rows, *others = cut([X, *lazy.values()])
+    may_cut_again = True
+    if len({each.shuffles for each in (rows, *others)}) > 1 or held:
+        if not held and shuffled_alike([rows, *others]):
+            may_cut_again = False
+        else:
+            rows, *others = map(in_fixed_order, (rows, *others))
+    columns = dict(zip(lazy, others))
+
+    def compute(by_block: dict[str, list[Any]]) -> Sequence[_Outcome]:
+        tasks = [
+            dask.delayed(_pair)(function, shared, number, block, {name: by_block[name][number] for name in given})
+            for number, block in enumerate(rows.delayed)
+        ]
+        return list(dask.compute(*tasks, scheduler=scheduler))
+
+    outcomes: Sequence[_Outcome] = []
+    if not held and all(_may_be_cut_alike(rows, column) for column in others):
+        outcomes = compute({name: _lazy_values(name, column) for name, column in columns.items()})
+    if not (outcomes and all(outcome.paired for outcome in outcomes)) and may_cut_again:
+        outcomes = compute(_cut_like(rows, columns, held, scheduler))
+    if not (outcomes and all(outcome.paired for outcome in outcomes)):
+        raise InputError(NO_COMMON_ORDER)
+    for name in given:
+        check_indexes([indexes for each in outcomes for whose, *indexes in each.unequal_indexes if whose == name])
+    return [outcome.result for outcome in outcomes if outcome.result is not None]
+
+
+def held_values(name: str, given: Any, X: Any) -> Array:
+    """Give the checked "labels" or "weights" of rows `X` that are in memory."""
+    if is_collection(given):
+        check_collection(given, f"the {name}")
+        (column,) = cut([given])
+        values = _join(dask.compute(*_lazy_values(name, in_fixed_order(column))))
+    else:
+        values = _values(name, given)
+    _check_count(name, row_count(X), len(values))
+    if is_collection(given):
+        check_indexes([indexes for _, *indexes in _unequal_indexes(X, {name: values})])
+    return values.array
+
+
+def _may_be_cut_alike(rows: Blocks, column: Blocks) -> bool:
+    if len(rows.lengths) != len(column.lengths):
+        return False
+    return bool(np.isnan([*rows.lengths, *column.lengths]).any()) or rows.lengths == column.lengths
+
+
+def _cut_like(
+    rows: Blocks, columns: dict[str, Blocks], held: dict[str, _Values], scheduler: Any
+) -> dict[str, list[Any]]:
+    """Cut labels and weights where the rows are cut, which takes a pass to count what Dask has not."""
+    lengths = dask.compute(*map(_lazy_lengths, (rows, *columns.values())), scheduler=scheduler)
+    row_edges, *column_edges = (np.cumsum([0, *each]).tolist() for each in lengths)
+    by_block = {}
+    for name, values in held.items():
+        _check_count(name, row_edges[-1], len(values))
+        by_block[name] = [values[start:stop] for start, stop in pairwise(row_edges)]
+    for (name, column), edges in zip(columns.items(), column_edges):
+        _check_count(name, row_edges[-1], edges[-1])
+        blocks = _lazy_values(name, column)
+        by_block[name] = [_lazy_span(blocks, edges, start, stop) for start, stop in pairwise(row_edges)]
+    return by_block
+
+
+def _lazy_lengths(blocks: Blocks) -> list[Any]:
+    return [block.shape[0] if np.isnan(length) else length for block, length in zip(blocks.delayed, blocks.lengths)]
+
+
+def _lazy_span(blocks: list[Any], edges: list[int], start: int, stop: int) -> Any:
+    """The values of rows `start` to `stop`, from blocks that begin at `edges`."""
+    touched = range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+    return dask.delayed(_join)([blocks[n][max(start - edges[n], 0) : stop - edges[n]] for n in touched])
+
+
+def _lazy_values(name: str, column: Blocks) -> list[Any]:
+    return [dask.delayed(_block_values)(name, number, block) for number, block in enumerate(column.delayed)]
+
+
+def _block_values(name: str, number: int, block: Any) -> _Values:
+    with _in_block(number):
+        return _values(name, block)
+
+
+def _values(name: str, given: Any) -> _Values:
+    return _Values(_CHECKS[name](given), given.index if is_pandas(given) else None)
+
+
+def _join(pieces: Sequence[_Values]) -> _Values:
+    indexes = [piece.index for piece in pieces if piece.index is not None]
+    return _Values(joined([piece.array for piece in pieces]), indexes[0].append(indexes[1:]) if indexes else None)
+
+
+def _pair(function: Callable[..., Any], shared: Any, number: int, rows: Any, given: dict[str, _Values]) -> _Outcome:
+    if any(len(values) != rows.shape[0] for values in given.values()):
+        return _Outcome(paired=False)
+    if not rows.shape[0]:
+        return _Outcome(paired=True)
+    with _in_block(number):
+        result = function(shared, number, rows, **{name: values.array for name, values in given.items()})
+    return _Outcome(paired=True, result=result, unequal_indexes=_unequal_indexes(rows, given))
+
+
+def _unequal_indexes(rows: Any, given: dict[str, _Values]) -> list[tuple[str, Any, Any]]:
+    return [
+        (name, rows.index, values.index)
+        for name, values in given.items()
+        if is_pandas(rows) and values.index is not None and not rows.index.equals(values.index)
+    ]
+
+
+def _check_count(name: str, rows: int, count: int) -> None:
+    if rows != count:
+        raise InputError(f"there are {rows} rows but {count} {name}")
+
+
+@contextmanager
+def _in_block(number: int) -> Iterator[None]:
+    """Say which block an error is about, since its rows are counted from the block's start."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"block {number}: {error}") from error
