@@ -199,3 +199,38 @@ rows = da.from_array(np.eye(2).repeat(20, axis=0), chunks=10)
 print(ECOCClassifier().fit(rows, rows[:, 0]).score(rows, rows[:, 0]))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1.0\n1.0\n"
+
+
+GAPS = ROWS[MEASURES].assign(height=ROWS.height.mask(ROWS.index % 20 == 5))
+WITH_GAPS = {
+    "pandas": GAPS,
+    "nullable pandas": GAPS.convert_dtypes(),
+    "polars": pl.from_pandas(GAPS),
+    "Dask": dd.from_pandas(GAPS, npartitions=2),
+    "array": GAPS.to_numpy(),
+    "array with NA": GAPS.convert_dtypes().to_numpy(),
+    "masked array": np.ma.masked_equal(GAPS.fillna(-1e9).to_numpy(), -1e9),
+}
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+def test_missing_numbers_are_counted_and_get_answers(kind, tmp_path):
+    rows = WITH_GAPS[kind]
+    with pytest.warns(UserWarning, match="4 .*missing"):
+        classifier = ECOCClassifier().fit(rows, LABELS)
+    assert classifier.score(rows, LABELS) > 0.95
+    assert saved(classifier, tmp_path).predict(rows).labels[:, 0].tolist() == list(np.asarray(classifier.predict(rows)))
+
+
+def test_a_column_of_nothing_but_missing_numbers_gets_answers(on_measures):
+    assert on_measures.predict(ROWS[MEASURES].assign(height=None)).tolist() == (
+        on_measures.predict(ROWS[MEASURES].assign(height=np.nan)).tolist()
+    )
+
+
+def test_infinity_is_refused(on_measures):
+    rows = GAPS.fillna(np.inf)
+    with pytest.raises(InputError, match=r"row 5: column 'height'.* inf"):
+        on_measures.predict(pl.from_pandas(rows))
+    with pytest.raises(ValueError, match="infinity"):
+        ECOCClassifier().fit(rows.to_numpy(), LABELS)

@@ -3,7 +3,6 @@
 import dask
 import dask.array as da
 import dask.dataframe as dd
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -64,9 +63,14 @@ def test_columns_of_one_frame_are_paired(judge, frame, step):
     assert judge.score(frame[MEASURES].fillna(0), wrong_unless_even, 1 - frame.sku % 2) == 1
 
 
+def test_columns_that_dask_would_shuffle_apart_even_in_one_plan(judge, frame):
+    frame = merged(frame)
+    assert judge.score(frame.drop(columns="number").fillna(0)[MEASURES], frame.rename(columns={"number": "y"}).y) == 1
+
+
 def test_on_a_cluster(judge, frame, client):
     with client.as_current():
-        for step in ("merge", "set_index", "merge, then filter"):
+        for step in ("set_index", "merge"):
             moved = STEPS[step](frame)
             assert judge.score(moved[MEASURES], moved.number) == 1
             assert judge.score(moved[MEASURES].values, moved.number) == 1

@@ -4,6 +4,7 @@ Rows are paired by position, as in scikit-learn. But Dask promises no order afte
 only among collections that come out of one run of that shuffle.
 """
 
+import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -70,10 +71,11 @@ def map_labelled(
     columns = dict(zip(lazy, others))
 
     def compute(by_block: dict[str, list[Any]]) -> Sequence[_Outcome]:
-        tasks = [
-            dask.delayed(_pair)(function, shared, number, block, {name: by_block[name][number] for name in given})
-            for number, block in enumerate(rows.delayed)
-        ]
+        tasks = []
+        for number, block in enumerate(rows.delayed):
+            values = {name: by_block[name][number] for name in given}
+            key = f"{function.__name__}-{uuid.uuid4().hex}"  # the dashboard shows this name
+            tasks.append(dask.delayed(_pair)(function, shared, number, block, values, dask_key_name=key))
         return list(dask.compute(*tasks, scheduler=scheduler))
 
     outcomes: Sequence[_Outcome] = []

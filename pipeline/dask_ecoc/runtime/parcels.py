@@ -26,7 +26,7 @@ class _Deposit:
     content: bytes
 
 
-# In the scheduler's process. A deposit lasts while the ticket in some task refers to it.
+# In the scheduler's process. A deposit lasts while some task, or Dask's log of recent messages, has its ticket.
 _deposits: weakref.WeakValueDictionary[str, _Deposit] = weakref.WeakValueDictionary()
 
 
