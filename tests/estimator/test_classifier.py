@@ -221,7 +221,7 @@ def test_dask_frames_train_on_the_current_client(client):
     with client.as_current(), get_task_stream(client) as stream:
         classifier = ECOCClassifier().fit(frame[["text"]], frame.label, sample_weight=frame.weight)
         predicted = classifier.predict(frame[["text"]]).compute(scheduler=client)
-    assert {"_store", "train"} <= {str(task["key"]).partition("-")[0] for task in stream.data}
+    assert {"parse", "train"} <= {str(task["key"]).partition("-")[0] for task in stream.data}
     assert (predicted == LABELS[120:]).mean() > 0.95
 
 

@@ -1,9 +1,11 @@
 """Train on, predict for and score rows that a Python program holds: in its own memory, or in Dask collections."""
 
 import copy
+import uuid
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -40,11 +42,11 @@ class _Stored(NamedTuple):
 
 def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) -> tuple[Parsed, Array]:
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
-    how = (runner.work, columns)
+    store_block = partial(_store, columns=columns)
     if is_collection(X):
-        stored = map_labelled(_store, how, X, y, sample_weight, scheduler=runner.client or "threads")
+        stored = map_labelled(partial(_compute_in_work, runner), store_block, X, y, sample_weight)
     else:
-        stored = [_store(how, 0, X, *_held(X, y, sample_weight))]
+        stored = [store_block(Work(f"{runner.work}/parse/0"), X, *_held(X, y, sample_weight))]
     parts = [part for block in stored for part in block.parts]
     if not parts:
         raise InputError("there are no rows to train on")
@@ -56,10 +58,16 @@ def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) 
     return Parsed(parts, integer_labels=type(distinct[:1].tolist()[0]) in (int, float)), distinct
 
 
-def _store(how: tuple[str, Columns], number: int, rows: Any, labels: Array, weights: Array | None = None) -> _Stored:
-    work, columns = how
-    table = with_labels(as_table(rows, columns), labels, weights)
-    parts = store_rows(Work(f"{work}/parse/{number}"), [table])
+def _compute_in_work(runner: Runner, function: Callable[..., Any], blocks: list[tuple[Any, ...]]) -> list[Any]:
+    tasks = [
+        dask.delayed(function)(Work(f"{runner.work}/parse/{number}"), *block, dask_key_name=f"parse-{uuid.uuid4().hex}")
+        for number, block in enumerate(blocks)
+    ]
+    return list(dask.compute(*tasks, scheduler=runner.client or "threads"))
+
+
+def _store(work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns) -> _Stored:
+    parts = store_rows(work, [with_labels(as_table(rows, columns), labels, weights)])
     return _Stored(parts, np.unique(labels), has_weight=weights is None or bool(weights.any()))
 
 
@@ -99,7 +107,7 @@ def _answer(answer: Answer, predictor: Predictor, rows: Any) -> tuple[Array, ...
 def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     """Compute the share of the rows' weight whose likeliest label is right."""
     if is_collection(X):
-        tallies = map_labelled(_tally, _shared(predictor), X, y, sample_weight)
+        tallies = map_labelled(partial(_compute_with, _shared(predictor)), Predictor.tally, X, y, sample_weight)
     else:
         tallies = [predictor.tally(X, *_held(X, y, sample_weight))]
     total = sum(weight for _, weight in tallies)
@@ -108,8 +116,8 @@ def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     return float(sum(right for right, _ in tallies) / total)
 
 
-def _tally(predictor: Predictor, number: int, rows: Any, **labelled: Array) -> tuple[float, float]:
-    return predictor.tally(rows, **labelled)
+def _compute_with(shared: Any, function: Callable[..., Any], blocks: list[tuple[Any, ...]]) -> list[Any]:
+    return list(dask.compute(*(dask.delayed(function)(shared, *block) for block in blocks)))
 
 
 def _held(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:

@@ -4,12 +4,11 @@ Rows are paired by position, as in scikit-learn. But Dask promises no order afte
 only among collections that come out of one run of that shuffle.
 """
 
-import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
@@ -22,6 +21,9 @@ from dask_ecoc.estimator.targets import checked_labels, checked_weights, joined
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.frames import is_pandas
 from dask_ecoc.readers.rows import row_count
+
+# Given a function and the arguments of each block, which may be delayed: computes `function(context, *arguments)`.
+Compute = Callable[[Callable[..., Any], list[tuple[Any, ...]]], list[Any]]
 
 _CHECKS = {"labels": checked_labels, "weights": checked_weights}
 
@@ -44,46 +46,30 @@ class _Values:
 class _Outcome:
     """What became of one block."""
 
-    paired: bool  # it had as many labels and weights as rows
     result: Any = None
     unequal_indexes: Sequence[tuple[str, Any, Any]] = ()  # "labels" or "weights", the rows' index, and theirs
 
 
-def map_labelled(
-    function: Callable[..., Any], shared: Any, X: Any, y: Any, sample_weight: Any, scheduler: Any = None
-) -> list[Any]:
-    """Compute `function(shared, number, rows, labels=..., weights=...)` for each block of `X` that has rows.
-
-    `X` is a Dask collection, and `shared` may be delayed.
-    """
+def map_labelled(compute: Compute, function: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    """Give `function(context, rows, labels=..., weights=...)` for each block of the collection `X` that has rows."""
     given = {"labels": y} if sample_weight is None else {"labels": y, "weights": sample_weight}
     lazy = {name: each for name, each in given.items() if is_collection(each)}
     held = {name: _values(name, each) for name, each in given.items() if name not in lazy}
     for name, collection in lazy.items():
         check_collection(collection, f"the {name}")
     rows, *others = cut([X, *lazy.values()])
-    may_cut_again = True
-    if len({each.shuffles for each in (rows, *others)}) > 1 or held:
-        if not held and shuffled_alike([rows, *others]):
-            may_cut_again = False
-        else:
-            rows, *others = map(in_fixed_order, (rows, *others))
+    is_together = not held and len({each.shuffles for each in (rows, *others)}) == 1
+    only_as_cut = not is_together and not held and shuffled_alike([rows, *others])
+    if not (is_together or only_as_cut):
+        rows, *others = map(in_fixed_order, (rows, *others))
     columns = dict(zip(lazy, others))
 
-    def compute(by_block: dict[str, list[Any]]) -> Sequence[_Outcome]:
-        tasks = []
-        for number, block in enumerate(rows.delayed):
-            values = {name: by_block[name][number] for name in given}
-            key = f"{function.__name__}-{uuid.uuid4().hex}"  # the dashboard shows this name
-            tasks.append(dask.delayed(_pair)(function, shared, number, block, values, dask_key_name=key))
-        return list(dask.compute(*tasks, scheduler=scheduler))
-
-    outcomes: Sequence[_Outcome] = []
+    outcomes = None
     if not held and all(_may_be_cut_alike(rows, column) for column in others):
-        outcomes = compute({name: _lazy_values(name, column) for name, column in columns.items()})
-    if not (outcomes and all(outcome.paired for outcome in outcomes)) and may_cut_again:
-        outcomes = compute(_cut_like(rows, columns, held, scheduler))
-    if not (outcomes and all(outcome.paired for outcome in outcomes)):
+        outcomes = _pair_all(compute, function, rows, {name: _lazy_values(name, columns[name]) for name in columns})
+    if outcomes is None and not only_as_cut:
+        outcomes = _pair_all(compute, function, rows, _cut_like(compute, rows, columns, held))
+    if outcomes is None:
         raise InputError(NO_COMMON_ORDER)
     for name in given:
         check_indexes([indexes for each in outcomes for whose, *indexes in each.unequal_indexes if whose == name])
@@ -104,6 +90,18 @@ def held_values(name: str, given: Any, X: Any) -> Array:
     return values.array
 
 
+def _pair_all(
+    compute: Compute, function: Callable[..., Any], rows: Blocks, by_block: dict[str, list[Any]]
+) -> list[_Outcome] | None:
+    """Compute every block. Give None if some block's rows are not as many as its labels or weights."""
+    arguments = [
+        (function, number, block, {name: values[number] for name, values in by_block.items()})
+        for number, block in enumerate(rows.delayed)
+    ]
+    outcomes = compute(_pair, arguments)
+    return None if None in outcomes else outcomes
+
+
 def _may_be_cut_alike(rows: Blocks, column: Blocks) -> bool:
     if len(rows.lengths) != len(column.lengths):
         return False
@@ -111,11 +109,10 @@ def _may_be_cut_alike(rows: Blocks, column: Blocks) -> bool:
 
 
 def _cut_like(
-    rows: Blocks, columns: dict[str, Blocks], held: dict[str, _Values], scheduler: Any
+    compute: Compute, rows: Blocks, columns: dict[str, Blocks], held: dict[str, _Values]
 ) -> dict[str, list[Any]]:
-    """Cut labels and weights where the rows are cut, which takes a pass to count what Dask has not."""
-    lengths = dask.compute(*map(_lazy_lengths, (rows, *columns.values())), scheduler=scheduler)
-    row_edges, *column_edges = (np.cumsum([0, *each]).tolist() for each in lengths)
+    """Cut labels and weights where the rows are cut."""
+    row_edges, *column_edges = _edges(compute, [rows, *columns.values()])
     by_block = {}
     for name, values in held.items():
         _check_count(name, row_edges[-1], len(values))
@@ -127,8 +124,15 @@ def _cut_like(
     return by_block
 
 
-def _lazy_lengths(blocks: Blocks) -> list[Any]:
-    return [block.shape[0] if np.isnan(length) else length for block, length in zip(blocks.delayed, blocks.lengths)]
+def _edges(compute: Compute, collections: list[Blocks]) -> list[list[int]]:
+    """For each collection, the rows at which its blocks begin and end. One pass counts those that Dask has not."""
+    uncounted = [block for each in collections for block, n in zip(each.delayed, each.lengths) if np.isnan(n)]
+    counts = iter(compute(_count, [(block,) for block in uncounted]) if uncounted else ())
+    return [[0, *accumulate(next(counts) if np.isnan(n) else n for n in each.lengths)] for each in collections]
+
+
+def _count(context: Any, block: Any) -> int:
+    return int(block.shape[0])
 
 
 def _lazy_span(blocks: list[Any], edges: list[int], start: int, stop: int) -> Any:
@@ -155,14 +159,16 @@ def _join(pieces: Sequence[_Values]) -> _Values:
     return _Values(joined([piece.array for piece in pieces]), indexes[0].append(indexes[1:]) if indexes else None)
 
 
-def _pair(function: Callable[..., Any], shared: Any, number: int, rows: Any, given: dict[str, _Values]) -> _Outcome:
+def _pair(
+    context: Any, function: Callable[..., Any], number: int, rows: Any, given: dict[str, _Values]
+) -> _Outcome | None:
     if any(len(values) != rows.shape[0] for values in given.values()):
-        return _Outcome(paired=False)
+        return None
     if not rows.shape[0]:
-        return _Outcome(paired=True)
+        return _Outcome()
     with _in_block(number):
-        result = function(shared, number, rows, **{name: values.array for name, values in given.items()})
-    return _Outcome(paired=True, result=result, unequal_indexes=_unequal_indexes(rows, given))
+        result = function(context, rows, **{name: values.array for name, values in given.items()})
+    return _Outcome(result, _unequal_indexes(rows, given))
 
 
 def _unequal_indexes(rows: Any, given: dict[str, _Values]) -> list[tuple[str, Any, Any]]:
