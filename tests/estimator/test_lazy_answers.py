@@ -35,6 +35,14 @@ def test_the_graph_does_not_hold_the_model_whichever_scheduler_computes_it(class
     assert pickle.loads(cloudpickle.dumps(answers)).compute().tolist() == LABELS
 
 
+def test_a_graph_can_be_sent_while_the_client_releases_earlier_results(classifier, texts, client):
+    earlier = client.submit(int)
+    with client.as_current(), client._refcount_lock:  # which Dask holds while it pickles a graph
+        earlier.release()
+        answers = client.compute(classifier.predict(texts))
+    assert answers.result().tolist() == LABELS
+
+
 def test_processes_outside_the_cluster_get_the_model_too(classifier, texts, client):
     with client.as_current():
         assert classifier.predict(texts).compute(scheduler="processes", num_workers=1).tolist() == LABELS
