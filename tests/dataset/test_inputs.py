@@ -171,3 +171,22 @@ def test_a_store_follows_the_snapshots_of_a_delta_table(ecoc, scheduler, tmp_pat
     write(catalogue(8, 2, seed=1), mode="append")
     summary = run()
     assert summary["start"] == "warm", summary["reason"]
+
+
+def test_a_store_of_many_small_files_starts_warm_without_parsing_them_again(ecoc, scheduler, tmp_path, data):
+    def run():
+        return json.loads(ecoc("run", manifest, "--json", "--scheduler", scheduler).stdout)
+
+    manifest = tmp_path / "job.toml"
+    manifest.write_text('train = "data"\nout = "store"\n[store]\n')
+    for number in range(0, 140, 2):
+        write_tsv(data / f"{number}.tsv", catalogue(4, 1, seed=number))
+    run()
+    old = data / "0.tsv"
+    status = old.stat()
+    old.write_bytes(b"\0" * status.st_size)  # so that parsing it would fail
+    os.utime(old, ns=(status.st_atime_ns, status.st_mtime_ns))
+    for number in (1, 999):
+        write_tsv(data / f"{number}.tsv", catalogue(4, 1, seed=number))
+    summary = run()
+    assert summary["start"] == "warm", summary["reason"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import uuid
 
 import dask.dataframe as dd
 import numpy as np
@@ -87,6 +88,19 @@ def test_series_of_texts_vectors_labels_and_weights(series):
     for rows in (ROWS.text.tolist(), ROWS[MEASURES].to_numpy().tolist()):
         labelled = series(rows), series(LABELS), series([2.0] * len(rows))
         assert ECOCClassifier().fit(*labelled).score(*labelled) == 1
+
+
+def test_arrow_views_tensors_and_uuids():
+    ids = [uuid.uuid5(uuid.NAMESPACE_OID, label) for label in LABELS]
+    table = pa.table(
+        {
+            "text": pa.array(ROWS.text.tolist(), pa.string_view()),
+            "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ascontiguousarray(ROWS[MEASURES])),
+        }
+    )
+    labels = pa.array([each.bytes for each in ids], pa.uuid())
+    for rows in (table, table["text"], table["tensor"]):
+        assert ECOCClassifier().fit(rows, labels).predict(rows).tolist() == list(map(str, ids))
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_rows_from_memory_have_the_schema_of_rows_from_files():
         ({}, "no features"),
         ({"text": "pan"}, "not the single string"),
         ({"dense": [1, 2]}, "rows x features"),
-        ({"dense": [[1], [np.nan]]}, "row 1: feature 0"),
+        ({"dense": [[1], [np.inf]]}, "row 1: feature 0"),
         ({"dense": [[1j]]}, "real numbers"),
         ({"text": ["a"], "labels": [1, 2]}, "numbers of rows differ"),
         ({"text": ["a", "b"], "labels": ["a", None]}, "row 1: no label"),

@@ -113,3 +113,14 @@ def test_a_nightly_export_starts_warm_in_any_format_until_a_row_changes(tmp_path
     assert night("rows.csv", sorted(rows))["result"] == "unchanged"
     summary = night("rows.csv", rows[1:] + MORE)
     assert summary["start"] == "full" and "changed or removed" in summary["reason"]
+
+
+def test_a_night_whose_only_added_row_is_held_back_starts_warm_too(tmp_path, ecoc, scheduler, cut):
+    project = Project(tmp_path, ecoc, scheduler)
+    candidates = catalogue(20, 5, seed=3)
+    held = candidates[np.argmin(column(cut(candidates, 100), "draw"))]
+    starts = []
+    for rows in (OLD, [*OLD, held], [*OLD, held, *MORE]):
+        project.add("rows.tsv", rows)
+        starts.append(project.run("[store]\nmargin = 0.1")["start"])
+    assert starts == ["full", "warm", "warm"] and held[1] in project.held_back(2)

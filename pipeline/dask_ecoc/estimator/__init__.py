@@ -12,6 +12,7 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from dask_ecoc.dataset.inputs import note_missing
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator import collections
 from dask_ecoc.estimator.blocks import blank, is_collection
@@ -132,6 +133,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked_rows(X, reset=True)
         with current_runner(self.work, self._threads) as runner:
             rows, labels = collections.store(runner, columns, X, y, sample_weight)
+            note_missing(runner, rows)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
             fitted = train.fit(runner, rows, None, settings)

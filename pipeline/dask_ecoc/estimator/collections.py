@@ -1,7 +1,6 @@
 """Train on, predict for and score rows that a Python program holds: in its own memory, or in Dask collections."""
 
 import copy
-import uuid
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -44,7 +43,7 @@ def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) 
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
     store_block = partial(_store, columns=columns)
     if is_collection(X):
-        stored = map_labelled(partial(_compute_in_work, runner), store_block, X, y, sample_weight)
+        stored = map_labelled(partial(runner.compute, "parse"), store_block, X, y, sample_weight)
     else:
         stored = [store_block(Work(f"{runner.work}/parse/0"), X, *_held(X, y, sample_weight))]
     parts = [part for block in stored for part in block.parts]
@@ -56,14 +55,6 @@ def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) 
         raise InputError(f"one block of X has rows with {parts[0].layout}, but another has rows with {other}")
     distinct = np.unique(joined([block.labels for block in stored]))
     return Parsed(parts, integer_labels=type(distinct[:1].tolist()[0]) in (int, float)), distinct
-
-
-def _compute_in_work(runner: Runner, function: Callable[..., Any], blocks: list[tuple[Any, ...]]) -> list[Any]:
-    tasks = [
-        dask.delayed(function)(Work(f"{runner.work}/parse/{number}"), *block, dask_key_name=f"parse-{uuid.uuid4().hex}")
-        for number, block in enumerate(blocks)
-    ]
-    return list(dask.compute(*tasks, scheduler=runner.client or "threads"))
 
 
 def _store(work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns) -> _Stored:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.arrow_types import plain
 from dask_ecoc.readers.frames import arrow_column, column_names, is_frame, is_missing, is_series
 from dask_ecoc.readers.python_rows import in_memory
 from dask_ecoc.readers.rows import exact_integers, label_texts
@@ -36,7 +37,7 @@ def checked_weights(sample_weight: Any) -> Array:
     """Give a finite number for each row."""
     given = _only_column(in_memory(sample_weight, "sample_weight"), "sample_weight")
     if is_series(given):
-        given = arrow_column(given, "sample_weight").to_numpy(zero_copy_only=False)
+        given = plain(arrow_column(given, "sample_weight")).to_numpy(zero_copy_only=False)
     weights: Array = check_array(given, ensure_2d=False, ensure_min_samples=0, input_name="sample_weight")
     if weights.ndim != 1:
         raise InputError(f"sample_weight must have one number for each row, not shape {weights.shape}")
@@ -67,9 +68,7 @@ def _only_column(held: Any, name: str) -> Any:
 def _series_labels(series: Any) -> Array:
     if getattr(series, "dtype", None) == np.dtype(object):
         return _array_labels(series.to_numpy())
-    column = arrow_column(series, "y")
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary.take(column.indices)
+    column = plain(arrow_column(series, "y"))
     if pa.types.is_nested(column.type):
         raise InputError(f"y must have one label for each row, not a {column.type}")
     _refuse_missing(column.is_null().to_numpy(zero_copy_only=False))

@@ -66,8 +66,8 @@ def warm_fit(
     recipe = choose(settings, features.width if features.dense else 0)
     note_unused(runner, recipe)
     data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
-    if not data.shards:
-        raise ColdStart("none of the added rows is for training")
+    if not data.shards:  # every added row is held back, so there is nothing to learn
+        return old
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.columns import Converter, kind_of_type
+from dask_ecoc.readers.arrow_types import is_list, kind_of_type, plain_type
+from dask_ecoc.readers.columns import Converter
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.frames import (
     arrow_column,
@@ -19,7 +20,6 @@ from dask_ecoc.readers.frames import (
     is_missing,
     is_series,
 )
-from dask_ecoc.readers.labels import is_list, lengths_of
 from dask_ecoc.readers.roles import Roles, folded
 from dask_ecoc.readers.rows import real_numbers, rows_table
 from dask_ecoc.settings.reading import ReadOptions
@@ -113,6 +113,7 @@ def _named_columns(frame: Any, names: Sequence[str]) -> dict[str, pa.Array]:
 def _role(kind: pa.DataType) -> str:
     if pa.types.is_dictionary(kind):
         return "categorical_columns"
+    kind = plain_type(kind)
     if pa.types.is_null(kind) or kind_of_type(kind.value_type if is_list(kind) else kind) == "text":
         return "text_columns"
     return "numeric_columns"
@@ -125,11 +126,7 @@ def _first_present(values: Any) -> Any:
 def _converted(arrays: dict[str, pa.Array], columns: Columns) -> pa.Table:
     """Turn named Arrow columns into rows, as those of a file are."""
     roles = Roles(None, None, None, *(columns.get(role, []) for role in _ROLES))
-    for name in roles.numeric:
-        if pa.types.is_null(arrays[name].type):
-            arrays[name] = arrays[name].cast(pa.float64())
-    widths = {name: int(lengths_of(array).max(initial=1)) for name, array in arrays.items() if is_list(array.type)}
     faults = Faults(len(arrays[roles.used[0]]))
-    batch = Converter(ReadOptions(), roles, widths=widths).batch(arrays, faults)
+    batch = Converter(ReadOptions(), roles).batch(arrays, faults)
     faults.refuse_any()
     return batch.table()

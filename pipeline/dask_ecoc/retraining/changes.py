@@ -1,6 +1,7 @@
 """What a run is given, and how that differs from what an earlier version was given."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field
@@ -32,7 +33,11 @@ class Given(Document):
     @classmethod
     def of(cls, manifest: Manifest, sources: Sources) -> Self:
         inputs = {
-            role: [Fingerprint(path=redacted(each.name), size=each.size, stamp=each.stamp) for each in listed]
+            role: [
+                Fingerprint(path=redacted(each.name), size=each.size, stamp=each.stamp)
+                for source in listed
+                for each in source.files
+            ]
             for role, listed in sources.items()
         }
         return cls(inputs=inputs, settings=_flat(manifest.input, manifest.model, manifest.store or StoreSettings()))
@@ -70,7 +75,7 @@ def list_inputs(manifest: Manifest, run: str) -> Sources:
     if manifest.model.similarity:
         roles["similarity"] = (manifest.model.similarity,)
     return {
-        role: [Source(each.path, each.size, each.stamp or run) for each in list_sources(inputs)]
+        role: [replace(each, stamp=each.stamp or run) for each in list_sources(inputs)]
         for role, inputs in roles.items()
     }
 

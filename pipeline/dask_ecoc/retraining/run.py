@@ -132,6 +132,7 @@ class _Run:
             try:
                 record = runner.repairing(pipeline)
             except StorageError:
+                runner.close()  # or a task could go on writing the model
                 with suppress(StorageError):  # on a full disk, half a model takes the room that the next attempt needs
                     self.files.remove(self.files.names(draft.folder))
                 raise

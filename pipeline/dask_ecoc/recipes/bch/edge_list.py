@@ -12,7 +12,8 @@ import pyarrow as pa
 from dask_ecoc.codes.greedy import Similarity
 from dask_ecoc.errors import InputError
 from dask_ecoc.model.classes import UNKNOWN, Classes
-from dask_ecoc.readers.listing import Source, open_source
+from dask_ecoc.readers.downloads import at_hand
+from dask_ecoc.readers.sources import Source, open_source
 
 
 def read_edges(source: Source, classes: Classes) -> tuple[Similarity, int]:
@@ -34,7 +35,7 @@ def read_edges(source: Source, classes: Classes) -> tuple[Similarity, int]:
 
 
 def _lines(source: Source) -> Iterator[tuple[int, list[str]]]:
-    with open_source(source) as file:
+    with at_hand(source) as readable, open_source(readable) as file:
         text = io.TextIOWrapper(file, "utf-8-sig", newline="")
         try:
             first = text.readline()
