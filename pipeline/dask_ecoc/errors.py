@@ -13,12 +13,16 @@ class InputError(EcocError, ValueError):
     exit_code = 2
 
 
+class NotEnoughMemoryError(InputError):
+    """The input is sound, but the workers are too small for it."""
+
+
 class StorageError(EcocError):
     """A file could not be written, or is not what was written."""
 
 
 class RunInProgressError(EcocError):
-    """Another run holds the model store."""
+    """Another run holds the model store, or is writing to the same place."""
 
     exit_code = 3
 

@@ -19,6 +19,7 @@ from dask_ecoc.settings.reading import ReadOptions
 if TYPE_CHECKING:
     from dask_ecoc.dataset.inputs import Parsed
     from dask_ecoc.jobs.saved_model import SavedModel
+    from dask_ecoc.readers.listing import Source
     from dask_ecoc.runtime.runner import Runner
 
 
@@ -36,25 +37,34 @@ def reading(
     *,
     labelled: bool = True,
     writes: tuple[str, ...] = (),
+    sources: list["Source"] | None = None,
 ) -> Iterator[tuple["Runner", "Parsed"]]:
-    """Parse an input, in this process unless `--workers` or `--scheduler` is given."""
+    """Parse an input, in this process unless `--workers` or `--scheduler` is given.
+
+    `sources` are its files, if they have been listed already.
+    """
     from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.readers.listing import list_sources
     from dask_ecoc.runtime.commands import passing_runner
 
     cluster = checked(ClusterSettings, given(ClusterSettings, values))
-    sources = list_sources(inputs)
+    sources = sources or list_sources(inputs)
     with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
         yield runner, parse(runner, sources, options, labelled=labelled)
 
 
 def measure(
-    model: "SavedModel", description: dict[str, Any], inputs: tuple[str, ...], values: dict[str, Any]
+    model: "SavedModel",
+    description: dict[str, Any],
+    inputs: tuple[str, ...],
+    values: dict[str, Any],
+    sources: list["Source"] | None = None,
 ) -> dict[str, Any]:
     from dask_ecoc.jobs.evaluate.job import evaluate
     from dask_ecoc.jobs.saved_model import reading_options
 
-    with reading(inputs, reading_options(description, given(ReadOptions, values)), values) as (runner, rows):
+    options = reading_options(description, given(ReadOptions, values))
+    with reading(inputs, options, values, sources=sources) as (runner, rows):
         metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
             from dask_ecoc.jobs.evaluate.error_bounds import error_bounds
@@ -76,23 +86,27 @@ def measure(
 @reads_input
 def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, **values: Any) -> None:
     """Write the likeliest labels of each row, in input order."""
+    from dask_ecoc.jobs.overlap import sources_apart_from, spare_model
     from dask_ecoc.jobs.predict import job
+    from dask_ecoc.jobs.predict.destination import destination_of, drafting
+    from dask_ecoc.jobs.predict.outputs import holds_predictions
     from dask_ecoc.jobs.saved_model import open_model, reading_options
-    from dask_ecoc.readers.listing import list_sources
-    from dask_ecoc.storage.files import absolute
 
     if isnan(min_probability):
         raise InputError("--min-probability must be a number from 0 to 1")
     saved, description = open_model(model)
-    place = absolute(out) if job.is_folder(out) else absolute(out).rpartition("/")[0]
-    if any(f"{source.path}/".startswith(f"{absolute(out)}/") for source in list_sources(inputs)):
-        raise InputError(f"--out {out} would overwrite the input")
+    destination = destination_of(out)
+    sources = sources_apart_from(destination.url, inputs, holds_predictions)
+    spare_model(destination.url, saved)
     options = reading_options(description, given(ReadOptions, values))
     top = min(top, description["facts"]["classes"])
-    with reading(inputs, options, values, labelled=False, writes=(place,)) as (runner, rows):
+    with (
+        drafting(destination) as draft,
+        reading(inputs, options, values, labelled=False, writes=(draft.folder,), sources=sources) as (runner, rows),
+    ):
         if not rows.parts:
             raise InputError(f"{', '.join(inputs)}: no rows")
-        counts = job.predict(runner, saved, rows, out, top, min_probability)
+        counts = job.predict(runner, saved, rows, draft, top, min_probability)
     remarks = {"unanswered": "left unanswered"}
     if not rows.layout.text:  # in which new n-grams are the rule
         remarks["unseen_features"] = "values of unseen features ignored"

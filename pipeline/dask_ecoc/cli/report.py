@@ -21,7 +21,8 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
 
     Accuracy and mistakes are measured on the labelled rows of INPUT, or else on training's test or validation rows.
     """
-    from dask_ecoc.jobs.report.page import render
+    from dask_ecoc.jobs.overlap import sources_apart_from, spare_model
+    from dask_ecoc.jobs.report.page import is_report, render
     from dask_ecoc.jobs.saved_model import open_model
     from dask_ecoc.model.folder import read_run
     from dask_ecoc.storage import files
@@ -34,9 +35,13 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     if not inputs and values["work"]:
         click.echo("note: --work has no effect without an INPUT", err=True)
     saved, description = open_model(model)
+    if not out and files.exists(url) and not is_report(url):
+        raise InputError(f"{files.shown(url)} exists and is not a report; name the page with --out")
+    sources = sources_apart_from(url, inputs, is_report) if inputs else None
+    spare_model(url, saved)
     run = read_run(saved.url)
     source = "input" if inputs else "test" if "test" in run else "validation"
-    metrics = measure(saved, description, inputs, values) if inputs else run.get(source)
+    metrics = measure(saved, description, inputs, values, sources) if inputs else run.get(source)
     name = files.absolute(model).rpartition("/")[2]
     files.write(url, render(name, description["facts"], run, metrics, source).encode())
     click.echo(f"wrote {out or files.shown(url)}")

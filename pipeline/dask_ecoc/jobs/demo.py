@@ -6,11 +6,16 @@ The names are from GeoNames (https://www.geonames.org, CC BY 4.0), as the `geona
 import gzip
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
+
+from dask_ecoc.errors import InputError
+from dask_ecoc.storage import files
 
 CITIES_LEAST_NAMES = 20
 
@@ -28,7 +33,8 @@ def place_names() -> dict[str, str]:
 def write_places(folder: Path, name: str, least_names: int) -> tuple[Path, Path]:
     """Write `NAME.train.tsv.gz` and `NAME.test.tsv.gz` for the places that have `least_names` names or more.
 
-    One name of each place, chosen by a hash so that every machine chooses the same, goes to the test file.
+    One name of each place, chosen by a hash so that every machine chooses the same, goes to the test file. A file
+    that has one of these names and other content is refused.
     """
     train, test = [], []
     for place in _places():
@@ -40,13 +46,26 @@ def write_places(folder: Path, name: str, least_names: int) -> tuple[Path, Path]
         rows = [(label, text) for _, text in by_hash]
         test.append(rows[0])
         train.extend(rows[1:])
-    return write_rows(folder / f"{name}.train.tsv.gz", train), write_rows(folder / f"{name}.test.tsv.gz", test)
+    train_path = folder / f"{name}.train.tsv.gz"
+    test_path = folder / f"{name}.test.tsv.gz"
+    for path, rows in ((train_path, train), (test_path, test)):
+        if path.exists() and not _holds(path, rows):
+            raise InputError(f"{path} exists and is not the demo's data; keep the demo in another folder")
+    return write_rows(train_path, train), write_rows(test_path, test)
 
 
 def write_rows(path: Path, rows: Iterable[tuple[str, str]]) -> Path:
     """Write (label, text) rows as gzipped TSV. The file appears only when it is whole."""
+    files.write(files.absolute(path), gzip.compress(_as_tsv(rows), compresslevel=6, mtime=0))
+    return path
+
+
+def _as_tsv(rows: Iterable[tuple[str, str]]) -> bytes:
     body = "".join(f"{label}\t{' '.join(text.split())}\n" for label, text in rows)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}")
-    unfinished.write_bytes(gzip.compress(f"label\ttext\n{body}".encode(), compresslevel=6, mtime=0))
-    return unfinished.replace(path)
+    return f"label\ttext\n{body}".encode()
+
+
+def _holds(path: Path, rows: Iterable[tuple[str, str]]) -> bool:
+    with suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(path.read_bytes()) == _as_tsv(rows)
+    return False

@@ -21,6 +21,7 @@ from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import File, absolute
+from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import Work, stage
 from dask_ecoc.version import __version__
@@ -35,15 +36,16 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     tallies = (
         [] if inputs.test else tally_shards(runner, [*trial.parts.values()], trial.shards, fitted.facts["classes"])
     )
-    model = save(runner, fitted, absolute(job.out), inputs.options)
-
-    run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": inputs.train.skipped}
-    if inputs.test:
-        run["test"] = evaluate(runner, model, inputs.test)
-    elif tallies:
-        run["validation"] = summarise(runner, model, tallies)
-    run |= {"stages": runner.stages(), "notes": runner.notes}
-    folder.write_run(model.url, run)
+    out = absolute(job.out)
+    with folder.reserved(out) as lock:  # until the record is written, so that it measures this run's model
+        model = save(runner, fitted, out, inputs.options, lock)
+        run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": inputs.train.skipped}
+        if inputs.test:
+            run["test"] = evaluate(runner, model, inputs.test)
+        elif tallies:
+            run["validation"] = summarise(runner, model, tallies)
+        run |= {"stages": runner.stages(), "notes": runner.notes}
+        folder.write_run(model.url, run)
     return run
 
 
@@ -71,9 +73,8 @@ def warm_fit(
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 
 
-def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions) -> SavedModel:
+def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: FolderLock | None = None) -> SavedModel:
     """Write a model folder. Workers write the arrays, and the description that completes the model comes last."""
-    folder.check_destination(url)
     attempt = uuid.uuid4().hex
     entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts.values()])
     columns = {
@@ -81,7 +82,7 @@ def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions) -> Save
         for name, value in options.model_dump(mode="json").items()
         if "column" in name or name == "hash_features"
     }
-    return SavedModel(url, folder.write_description(url, entries, fitted.facts | {"input": columns}))
+    return SavedModel(url, folder.write_description(url, entries, fitted.facts | {"input": columns}, lock))
 
 
 @stage("save")

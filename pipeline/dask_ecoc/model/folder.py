@@ -1,11 +1,12 @@
 """A model on disk: `model.json` and one .npy file for each array.
 
 Arrays are named by their checksums and `model.json` is written last, in one step. So a folder holds the old model,
-the new one or none, and never a mixture.
+the new one or none, and never a mixture. Writers take turns, since each removes the arrays that it does not need.
 """
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,29 +14,24 @@ import numpy as np
 from dask_ecoc.errors import DamagedFileError, InputError
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import part_type
+from dask_ecoc.model.ownership import DESCRIPTION, FORMAT, RUN, check_destination, own_files
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import Part
 from dask_ecoc.storage import files
-from dask_ecoc.storage.files import UNFINISHED, File, shown
+from dask_ecoc.storage.files import File, shown
+from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.packing import npy_chunks, npy_view
+from dask_ecoc.storage.secrets import is_signed
 
-FORMAT, FORMAT_VERSION = "dask-ecoc model", 1
-DESCRIPTION = "model.json"
-RUN = "run.json"  # timings and metrics: they differ between runs that give the same model
-
-_ARRAY_NAME = re.compile(rf"[a-z_.-]+\.[0-9a-f]{{16}}\.npy|\.[0-9a-f]{{32}}{UNFINISHED}")
+FORMAT_VERSION = 1
 
 
-def check_destination(url: str) -> None:
-    """Refuse a place that holds anything but a model, or what is left of one."""
-    filesystem, path = files.locate(url)
-    names = files.names_in(url)
-    if names and filesystem.isfile(path):
-        raise InputError(f"{shown(url)} is a file, but a model is a folder")
-    if DESCRIPTION in names and FORMAT.encode() in (files.read_if_present(f"{url}/{DESCRIPTION}") or b""):
-        return
-    if others := [name for name in names if not (_ARRAY_NAME.fullmatch(name) or name.startswith("."))]:
-        raise InputError(f"{shown(url)} holds other files, such as {others[0]}; give the model a folder of its own")
+@contextmanager
+def reserved(url: str) -> Iterator[FolderLock]:
+    """Keep other writers out of a model's folder. Refuses a place that is not free for a model."""
+    check_destination(url)
+    with files.removed_if_unused(url), FolderLock(url) as lock:
+        yield lock
 
 
 def _require_storable(part: Part) -> None:
@@ -62,23 +58,34 @@ def write_part(url: str, part: Part) -> dict[str, Any]:
     return {"kind": part.kind, "version": part.version, "values": values, "arrays": arrays}
 
 
-def write_description(url: str, entries: list[dict[str, Any]], facts: dict[str, Any]) -> str:
-    """Complete the model, then remove the arrays of any that it replaces. Returns its fingerprint."""
+def write_description(
+    url: str, entries: list[dict[str, Any]], facts: dict[str, Any], lock: FolderLock | None = None
+) -> str:
+    """Complete the model, then remove the arrays of any that it replaces. Returns its fingerprint.
+
+    A folder that no other run can know of needs no lock.
+    """
     description = {"format": FORMAT, "format_version": FORMAT_VERSION, "facts": facts, "parts": entries}
-    files.remove(f"{url}/{RUN}")
+    arrays = {array["file"] for entry in entries for array in entry["arrays"].values()}
+    present = set(files.names_in(url))
+    outdated = own_files(url, sorted(present - arrays - {DESCRIPTION}))
+    if lock:
+        lock.check()
+    if missing := arrays - present:
+        raise DamagedFileError(f"{url}/{min(missing)}")
+    files.remove_files(url, [name for name in outdated if name == RUN])  # it must not pass for the new model's
     files.write(f"{url}/{DESCRIPTION}", json.dumps(description | {"xxh3": fingerprint(description)}, indent=1).encode())
-    kept = {array["file"] for entry in entries for array in entry["arrays"].values()}
-    for name in files.names_in(url):
-        if _ARRAY_NAME.fullmatch(name) and name not in kept:
-            files.remove(f"{url}/{name}")
+    if lock:
+        lock.check()
+    files.remove_files(url, outdated)
     return fingerprint(description)
 
 
 def write_model(url: str, parts: ModelParts, facts: dict[str, Any]) -> None:
-    check_destination(url)
     for part in parts:
         _require_storable(part)
-    write_description(url, [write_part(url, part) for part in parts], facts)
+    with reserved(url) as lock:
+        write_description(url, [write_part(url, part) for part in parts], facts, lock)
 
 
 def fingerprint(description: dict[str, Any]) -> str:
@@ -88,6 +95,8 @@ def fingerprint(description: dict[str, Any]) -> str:
 
 
 def read_description(url: str) -> dict[str, Any]:
+    if is_signed(url):
+        raise InputError(f"{shown(url)} is not a model: a signed address names one file, and a model is a folder")
     content = files.read_if_present(f"{url}/{DESCRIPTION}")
     if content is None:
         raise InputError(f"{shown(url)} is not a model: it has no {DESCRIPTION}")

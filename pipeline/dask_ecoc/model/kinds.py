@@ -36,6 +36,7 @@ _PARTS = {
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "calibrator": "model.calibrator:Calibrator",
 }
+KINDS = frozenset(_PARTS)
 
 
 def part_type(kind: str, version: int = 1) -> type[Part]:

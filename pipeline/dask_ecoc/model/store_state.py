@@ -12,7 +12,8 @@ from typing import Literal
 
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.storage.documents import Document, DocumentFolder
-from dask_ecoc.storage.files import UNFINISHED
+from dask_ecoc.storage.files import UNFINISHED, is_file
+from dask_ecoc.storage.secrets import is_signed
 
 FORMAT = 1
 STATES_KEPT = 100
@@ -123,8 +124,14 @@ def _name(number: int) -> str:
 def resolve(url: str) -> str:
     """Return the current version's model folder if `url` is a model store, and otherwise `url` itself."""
     files = DocumentFolder(url)
-    if not is_store(files):
-        return url
+    try:
+        if is_signed(url) or not is_store(files):
+            return url
+    except StorageError:
+        # A web server may answer anything for a name below a file, and a user's folder may have a store.json.
+        if is_file(url) or not _numbers(files):
+            return url
+        raise
     state = read_state(files)
     if version := state.version(state.current):
         return files.url(version.model)

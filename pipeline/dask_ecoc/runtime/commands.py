@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import InputError, NotEnoughMemoryError
 from dask_ecoc.kernels.cores import usable_cores
-from dask_ecoc.model import folder
+from dask_ecoc.model.ownership import check_destination, holds_model, own_files
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.work_folders import clear_folder, passing_folder, work_folder
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.storage import files
+from dask_ecoc.storage.lock import FolderLock
+from dask_ecoc.storage.places import is_within, name_in
+from dask_ecoc.storage.work import WORK_NAME
 
 
 @contextmanager
@@ -18,20 +21,37 @@ def training_runner(job: Job) -> Iterator[Runner]:
     """A runner on the job's cluster. Work files outlast a failure, so that the same command resumes."""
     from dask_ecoc.runtime.cluster import cluster_runner
 
-    reads = [list_sources(inputs)[0].path for inputs in job.inputs.values()]
-    folder.check_destination(out := files.absolute(job.out))
+    sources = [list_sources(inputs) for inputs in job.inputs.values()]
+    out = files.absolute(job.out)
     work = work_folder(job)
-    finished = False
-    try:
-        with cluster_runner(job.cluster, work, reads, [out]) as runner:
-            yield runner
-        finished = True
-    except InputError:
-        finished = True
-        raise
-    finally:
-        if finished and not job.keep_work:
-            clear_folder(work)
+    check_destination(out)
+    _refuse_overlap([source.path for listed in sources for source in listed], out, work)
+    reads = [listed[0].path for listed in sources]
+    with files.removed_if_unused(work, even_if_old=True), FolderLock(work):
+        is_spent = False
+        try:
+            with cluster_runner(job.cluster, work, reads, [out]) as runner:
+                try:
+                    yield runner
+                except InputError as refusal:
+                    is_spent = not isinstance(refusal, NotEnoughMemoryError)
+                    raise
+            is_spent = True
+        finally:
+            if is_spent and not job.keep_work:
+                clear_folder(work)
+
+
+def _refuse_overlap(inputs: Sequence[str], out: str, work: str) -> None:
+    """Refuse a run that would read what it replaces or removes."""
+    if is_within(work, out) and not holds_model(out):
+        raise InputError(f"--work is inside --out {files.shown(out)}; give the model a folder of its own")
+    for url in inputs:
+        in_model = name_in(url, out)
+        if in_model and own_files(out, [in_model]):
+            raise InputError(f"the input {files.shown(url)} is a file of the model that --out would replace")
+        if WORK_NAME.fullmatch(name_in(url, work) or ""):
+            raise InputError(f"the input {files.shown(url)} is one of the work files of --out {files.shown(out)}")
 
 
 @contextmanager

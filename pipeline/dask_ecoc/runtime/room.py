@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from distributed.system import MEMORY_LIMIT
 
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import NotEnoughMemoryError
 from dask_ecoc.runtime.runner import Runner
 
 WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
@@ -37,7 +37,7 @@ def require_room(runner: Runner, needs: dict[str, Need], subject: str) -> None:
         remedies.append("give each worker fewer threads")
     if need.remedy:
         remedies.append(need.remedy)
-    raise InputError(
+    raise NotEnoughMemoryError(
         f"{subject} need workers of about {enough:g} GB for the {stage} stage, but a worker has {limit / 1e9:.2g} GB; "
         f"{', '.join(remedies[:-1])} or {remedies[-1]}"
     )

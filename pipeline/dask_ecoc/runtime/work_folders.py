@@ -11,6 +11,7 @@ import xxhash
 from dask_ecoc.errors import StorageError
 from dask_ecoc.settings.job import Job
 from dask_ecoc.storage import files
+from dask_ecoc.storage.work import WORK_NAME
 
 
 def work_folder(job: Job) -> str:
@@ -28,9 +29,11 @@ def passing_folder(parent: str | os.PathLike[str] | None) -> Iterator[str]:
     try:
         yield url
     finally:
-        clear_folder(url)
+        with suppress(StorageError):  # leftovers must not hide the outcome
+            files.remove(url)
 
 
 def clear_folder(work: str) -> None:
-    with suppress(StorageError):  # leftovers must not hide the outcome
-        files.remove(work)
+    """Remove the work files from a training job's folder, and leave whatever a user has put there."""
+    with suppress(StorageError):
+        files.remove_matching(work, WORK_NAME)

@@ -1,12 +1,14 @@
-"""Whole-file reads and atomic writes at any fsspec URL."""
+"""Whole-file reads and atomic writes at an fsspec URL. No path here is ever taken for a glob."""
 
 import mmap
 import os
+import posixpath
 import re
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import xxhash
@@ -15,32 +17,47 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_ecoc.errors import DamagedFileError, EcocError, InputError, StorageError
+from dask_ecoc.storage import backends
 from dask_ecoc.storage.secrets import has_password, redacted
 
 Bytes = Any  # anything with the buffer protocol
-UNFINISHED = ".unfinished"
+UNFINISHED = backends.UNFINISHED
 
 _ONE_REQUEST_BYTES = 32 << 20
 _SERVER = re.compile(r"\w+://[^/]+")
 _CHAINED = re.compile(r"\w+(://[^\[]*)?::")
+_CUT_SHORT = re.compile(r"(sftp|ssh|ftp)://.*[?#]")  # fsspec takes the rest for options of the connection
 
 
 def locate(url: str) -> tuple[AbstractFileSystem, str]:
     if has_password(url):
         raise InputError(f"{redacted(url)}: a URL may not hold a password; give it in fsspec's configuration")
     if _CHAINED.match(url):
-        raise InputError(f"{url}: chained URLs are not supported; name the storage itself")
+        raise InputError(f"{shown(url)}: chained URLs are not supported; name the storage itself")
+    if _CUT_SHORT.match(url):
+        raise InputError(f"{shown(url)}: a path on this storage cannot hold ? or #")
     try:
-        filesystem, path = url_to_fs(url)
+        filesystem, path = url_to_fs(url, encoded=True) if _is_sent_as_it_is(url) else url_to_fs(url)
     except (ImportError, ValueError) as error:
-        raise InputError(f"{url}: {error}") from error
+        raise InputError(redacted(f"{url}: {error}")) from error
+    if backends.is_disconnected(filesystem):
+        filesystem.clear_instance_cache()
+        filesystem, path = url_to_fs(url)
     filesystem.invalidate_cache()  # a cached listing denies files that other processes have written since
     return filesystem, path
 
 
+def _is_sent_as_it_is(url: str) -> bool:
+    """Whether a URL is a signed web address that is already escaped. Escaping it afresh would void the signature."""
+    return url.startswith(("http://", "https://")) and "?" in url and url.isascii() and " " not in url
+
+
 def absolute(url: str | os.PathLike[str]) -> str:
     """A URL that means the same in every process."""
-    return url_beside(os.fspath(url), *locate(os.fspath(url))).rstrip("/")
+    filesystem, path = locate(os.fspath(url))
+    if isinstance(filesystem, LocalFileSystem) and posixpath.basename(path) in (".", ".."):
+        path = os.path.realpath(path)  # names are made from the last part, as MODEL.html is
+    return url_beside(os.fspath(url), filesystem, path).rstrip("/")
 
 
 def url_beside(given: str, filesystem: AbstractFileSystem, path: str) -> str:
@@ -58,7 +75,8 @@ def is_local(url: str) -> bool:
 
 
 def shown(url: str) -> str:
-    return url.removeprefix("file://")
+    """A URL as messages show it: a local one as its path, and any other without its secrets."""
+    return url.removeprefix("file://") if url.startswith("file://") else redacted(url)
 
 
 @contextmanager
@@ -69,42 +87,15 @@ def _reaching(url: str, verb: str) -> Iterator[tuple[AbstractFileSystem, str]]:
     except (EcocError, MemoryError):
         raise
     except Exception as error:  # each storage backend has exception types of its own
-        raise StorageError(f"cannot {verb} {shown(url)}: {getattr(error, 'strerror', None) or error}") from error
+        reason = redacted(str(getattr(error, "strerror", None) or error))
+        raise StorageError(f"cannot {verb} {shown(url)}: {reason}") from error
 
 
 @contextmanager
 def replacing(url: str, *, durable: bool = False) -> Iterator[IO[bytes]]:
     """Open a file for writing, so that readers see it whole or not at all. A `durable` one survives a power cut."""
-    with _reaching(url, "write") as (filesystem, path):
-        if isinstance(filesystem, LocalFileSystem):
-            with _drafting(path, os.replace, durable=durable) as file:
-                yield file
-            return
-        remote = filesystem.open(path, "wb", autocommit=False)
-        try:
-            with remote:
-                yield remote
-        except BaseException:
-            remote.discard()
-            raise
-        remote.commit()
-
-
-@contextmanager
-def _drafting(path: str, publish: Callable[[str, str], None], *, durable: bool) -> Iterator[IO[bytes]]:
-    """Write a local file under a hidden name, and then have `publish(draft, path)` give it its own."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = f"{os.path.dirname(path)}/.{uuid.uuid4().hex}{UNFINISHED}"
-    try:
-        with open(draft, "wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        publish(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(draft)
+    with _reaching(url, "write") as (filesystem, path), backends.replacing(filesystem, path, durable=durable) as file:
+        yield file
 
 
 def write(url: str, *chunks: Bytes, durable: bool = False) -> None:
@@ -122,11 +113,7 @@ def create(url: str, content: bytes) -> bool:
     """Write a durable file unless it exists, in one atomic step. Return whether the file now holds `content`."""
     with _reaching(url, "write") as (filesystem, path):
         try:
-            if isinstance(filesystem, LocalFileSystem):
-                with _drafting(path, os.link, durable=True) as file:  # a link, unlike a rename, needs a free name
-                    file.write(content)
-            else:
-                filesystem.pipe_file(path, content, mode="create")
+            backends.create(filesystem, path, content)
         except OSError:
             # Servers word a lost race differently, and a write whose answer was lost collides with its own retry.
             found = read_if_present(url)
@@ -156,17 +143,58 @@ def exists(url: str) -> bool:
     return False
 
 
+def is_file(url: str) -> bool:
+    with _reaching(url, "read") as (filesystem, path), suppress(FileNotFoundError, NotADirectoryError):
+        return bool(filesystem.info(path)["type"] == "file")
+    return False
+
+
+@contextmanager
+def opened(url: str) -> Iterator[IO[bytes]]:
+    """Open a file, to read some of it."""
+    with _reaching(url, "read") as (filesystem, path), filesystem.open(path, "rb") as file:
+        yield file
+
+
 def names_in(url: str) -> list[str]:
     """What a folder holds; nothing if it is missing."""
     with _reaching(url, "list") as (filesystem, path), suppress(FileNotFoundError):
-        return [name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
+        if isinstance(filesystem, LocalFileSystem) and os.path.isdir(path):
+            return os.listdir(path)
+        return list(_entries(filesystem, path))
     return []
+
+
+def sizes_in(url: str) -> dict[str, int]:
+    """The size of each thing in a folder, by name; nothing if the folder is missing."""
+    with _reaching(url, "list") as (filesystem, path), suppress(FileNotFoundError):
+        return {name: entry.get("size") or 0 for name, entry in _entries(filesystem, path).items()}
+    return {}
+
+
+def _entries(filesystem: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
+    own_key = f"{path.rstrip('/')}/"  # the empty object that stands for a folder which was made in S3's console
+    listed = [entry for entry in filesystem.ls(path, detail=True) if entry["name"] != own_key]
+    return {posixpath.basename(entry["name"].rstrip("/")): entry for entry in listed}
 
 
 def files_below(url: str) -> list[str]:
     """Every file in a folder and its subfolders, by its name relative to the folder, sorted."""
     with _reaching(url, "list") as (filesystem, path):
-        return sorted(name.removeprefix(f"{path}/") for name in filesystem.find(path))
+        found = [name for name in filesystem.find(path) if name.startswith(f"{path}/") and not name.endswith("/")]
+        return sorted(name.removeprefix(f"{path}/") for name in found)
+
+
+def move_files(source: str, names: Sequence[str], target: str) -> None:
+    """Move files from one folder to another on the same storage, in place of any with their names."""
+    if not names:
+        return
+    with _reaching(target, "write") as (filesystem, root):
+        origin = locate(source)[1]
+        backends.make_folder(filesystem, root)
+        backends.for_each(
+            filesystem, lambda name: backends.move(filesystem, f"{origin}/{name}", f"{root}/{name}"), names
+        )
 
 
 def remove_files(folder: str, names: Sequence[str]) -> None:
@@ -174,22 +202,52 @@ def remove_files(folder: str, names: Sequence[str]) -> None:
     if not names:
         return
     with _reaching(folder, "remove files of") as (filesystem, root):
-        paths = [f"{root.rstrip('/')}/{name}" for name in names]
-        if not isinstance(filesystem, LocalFileSystem):
-            filesystem.rm(paths)
-            return
-        for path in paths:
-            with suppress(FileNotFoundError):
-                os.remove(path)
-        for parent in set(map(os.path.dirname, paths)):
-            with suppress(OSError):
-                os.removedirs(parent)
+        _remove_below(filesystem, root, names, folders=[])
+
+
+def remove_matching(folder: str, pattern: re.Pattern[str]) -> None:
+    """Delete the files and empty folders whose names, relative to `folder`, match a pattern."""
+    with _reaching(folder, "remove files of") as (filesystem, root), suppress(FileNotFoundError):
+        found = filesystem.find(root, withdirs=backends.has_folders(filesystem), detail=True)
+        names: list[str] = []
+        folders: list[str] = []
+        for path, entry in found.items():
+            if path.startswith(f"{root}/") and pattern.fullmatch(name := path.removeprefix(f"{root}/")):
+                (folders if entry["type"] == "directory" else names).append(name)
+        _remove_below(filesystem, root, names, folders)
+
+
+def _remove_below(filesystem: AbstractFileSystem, root: str, names: Sequence[str], folders: Sequence[str]) -> None:
+    def paths(relative: Iterable[str]) -> list[str]:
+        return [posixpath.join(root, name) for name in relative]
+
+    backends.for_each(filesystem, partial(backends.remove_file, filesystem), paths(names))
+    parents = {str(parent) for name in [*names, *folders] for parent in PurePosixPath(name).parents[:-1]}
+    backends.remove_empty_folders(filesystem, paths({*folders, *parents}))
 
 
 def remove(url: str) -> None:
-    """Delete a file or folder, if it is there."""
+    """Delete a file, or a folder with all that it holds, if it is there."""
     with _reaching(url, "remove") as (filesystem, path), suppress(FileNotFoundError):
-        filesystem.rm(path, recursive=True)
+        if isinstance(filesystem, LocalFileSystem):
+            filesystem.rm(path, recursive=True)  # this backend alone takes the path literally
+        elif filesystem.info(path)["type"] == "directory":
+            remove_matching(url, re.compile(".+", re.DOTALL))
+            backends.remove_empty_folders(filesystem, [path])
+        else:
+            backends.remove_file(filesystem, path)
+
+
+@contextmanager
+def removed_if_unused(url: str, *, even_if_old: bool = False) -> Iterator[None]:
+    """Remove a folder that the block made, if the block leaves it empty."""
+    is_ours = even_if_old or not exists(url)
+    try:
+        yield
+    finally:
+        if is_ours:
+            with suppress(StorageError), _reaching(url, "remove") as (filesystem, path):
+                backends.remove_empty_folders(filesystem, [path])
 
 
 def checksum(chunks: Sequence[Bytes]) -> str:
@@ -225,7 +283,7 @@ class File:
     def _fetch(self, filesystem: AbstractFileSystem, path: str) -> bytes:
         try:
             return filesystem.cat_file(path, start=self.offset, end=self.offset + self.size)
-        except OSError:
+        except Exception:  # Azure's is no OSError
             if filesystem.size(path) <= self.offset:  # servers refuse a range that starts past the end
                 return b""
             raise

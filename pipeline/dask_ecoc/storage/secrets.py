@@ -3,11 +3,17 @@
 import re
 
 _PASSWORD = re.compile(r"(?<=://)[^/\s:@]*:[^\s@]+@")
-_QUERY = re.compile(r"""(https?://[^\s?'"]+\?)[^\s'"]*[^\s'":,.;)]""")  # where a signed link has its signature
+_SIGNED = r"""https?://[^\s?'"]+\?|\w+://[^\s?'"]+\?(?=[^\s'"]*sig(?:nature)?=)"""  # elsewhere, ? may be a wildcard
+_QUERY = re.compile(rf"""({_SIGNED})[^\s'"]*[^\s'":,.;)]""", re.IGNORECASE)
 
 
 def has_password(url: str) -> bool:
     return any(not re.match(r"[^:]*:\d+/", found) for found in _PASSWORD.findall(url))  # that would be a port
+
+
+def is_signed(url: str) -> bool:
+    """Whether a URL ends in a query string. It then names one file, and no name can be appended to it."""
+    return bool(_QUERY.match(url))
 
 
 def redacted(text: str) -> str:

@@ -6,6 +6,7 @@ same name, which no reader can notice, and it heals a damaged file for everythin
 
 import dataclasses
 import pickle
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
@@ -15,12 +16,17 @@ import xxhash
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dask_ecoc.storage import files
+from dask_ecoc.storage.backends import DRAFT_NAME
 from dask_ecoc.storage.files import Bytes, File
 from dask_ecoc.storage.packing import pack_fields, pack_table
 from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.version import __version__
 
 MARKER = "marker.json"
+
+_TASK_FILE = rf"[0-9a-f]{{16}}(\.\w+)*|{re.escape(MARKER)}|{DRAFT_NAME}"
+# What runs put in a work folder, by its name relative to the folder. Anything else there is a user's.
+WORK_NAME = re.compile(rf"[\w-]+/[0-9a-f]{{32}}(/({_TASK_FILE}))?|{DRAFT_NAME}")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

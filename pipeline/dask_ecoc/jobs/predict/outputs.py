@@ -11,10 +11,15 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dask_ecoc.storage.files import File, replacing
+from dask_ecoc.storage.files import File, is_file, opened, replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+_FIRST_LINES = {
+    ".csv": re.compile(rb"(id,)?label_1,probability_1(,label_\d+,probability_\d+)*\r\n"),
+    ".jsonl": re.compile(rb'\{("id": (null|"([^"\\]|\\.)*"), )?"labels": \[.*\], "probabilities": \[[^]]*\]\}\n'),
+}
+_LONGEST_FIRST_LINE = 1 << 20
 
 
 def _parquet(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
@@ -61,4 +66,26 @@ def write_predictions(parts: list[File], url: str, top: int, with_ids: bool) -> 
     columns = ["id"] * with_ids + ["labels", "probabilities"]
     tables = (pq.ParquetFile(pa.BufferReader(part.read())).read(columns) for part in parts)
     with replacing(url) as file:
-        WRITERS[f".{url.rpartition('.')[2].lower()}"](tables, file, top)
+        WRITERS[_suffix(url)](tables, file, top)
+
+
+def holds_predictions(url: str) -> bool:
+    """Whether a file has exactly the columns that `write_predictions` gives it."""
+    if not is_file(url):
+        return False
+    with opened(url) as file:
+        if first_line := _FIRST_LINES.get(_suffix(url)):
+            return bool(first_line.match(file.read(_LONGEST_FIRST_LINE)))
+        try:
+            schema = pq.read_schema(file)
+        except pa.ArrowInvalid:
+            return False
+    return (
+        schema.names in (["labels", "probabilities"], ["id", "labels", "probabilities"])
+        and schema.field("probabilities").type == pa.list_(pa.float32())
+        and not schema.metadata  # pandas and Spark leave some, in a copy that a user has edited
+    )
+
+
+def _suffix(url: str) -> str:
+    return f".{url.rpartition('.')[2].lower()}"

@@ -1,5 +1,6 @@
 """Fill the page from a model's facts, the record of its training run, and its metrics on some rows."""
 
+import re
 from importlib import resources
 from typing import Any
 
@@ -7,8 +8,11 @@ import jinja2
 
 from dask_ecoc.jobs.report import charts
 from dask_ecoc.jobs.report.charts import Chart, Series, count_axis, named_axis, percent_axis
+from dask_ecoc.storage import files
 
 _MOST_DOTS = 4096
+_HEAD = re.compile(rb"\s*<!DOCTYPE html>.*default-src 'none'.*: model report</title>", re.DOTALL)
+_HEAD_BYTES = 4096
 
 
 def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[str, Any] | None, source: str) -> str:
@@ -18,6 +22,14 @@ def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     drawn = _charts(metrics) if metrics else {}
     return template.render(name=name, facts=facts, run=run, metrics=metrics, source=source, charts=drawn, frame=charts)
+
+
+def is_report(url: str) -> bool:
+    """Whether a file is a page that `render` made."""
+    if not files.is_file(url):
+        return False
+    with files.opened(url) as file:
+        return bool(_HEAD.match(file.read(_HEAD_BYTES)))
 
 
 def _charts(metrics: dict[str, Any]) -> dict[str, Chart | None]:

@@ -1,0 +1,141 @@
+"""What differs between kinds of storage: how a file appears whole, and how files are moved and removed.
+
+Every path here is literal. fsspec's `rm`, `mv` and `copy` take theirs for globs, so they are not used.
+"""
+
+import os
+import posixpath
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
+
+UNFINISHED = ".unfinished"
+DRAFT_NAME = rf"\.[0-9a-f]{{32}}\{UNFINISHED}"  # a pattern for the name of a file that is still being written
+
+_REQUESTS_AT_ONCE = 32
+
+
+def is_sftp(filesystem: AbstractFileSystem) -> bool:
+    return "sftp" in filesystem.protocol  # its class cannot be imported without paramiko
+
+
+def has_folders(filesystem: AbstractFileSystem) -> bool:
+    """Whether folders must be made and removed. On an object store, they are only the start of a name."""
+    return isinstance(filesystem, LocalFileSystem) or is_sftp(filesystem)
+
+
+def is_disconnected(filesystem: AbstractFileSystem) -> bool:
+    """Whether the storage depends on one connection, and that has ended."""
+    return is_sftp(filesystem) and filesystem.ftp.get_channel().closed
+
+
+@contextmanager
+def replacing(filesystem: AbstractFileSystem, path: str, *, durable: bool) -> Iterator[IO[bytes]]:
+    """Open a file that takes the name `path` only if the block succeeds."""
+    if has_folders(filesystem) or isinstance(filesystem, MemoryFileSystem):
+        with _draft_beside(filesystem, path) as draft:
+            with _writing(filesystem, draft, durable=durable) as file:
+                yield file
+            move(filesystem, draft, path)
+        return
+    upload = filesystem.open(path, "wb", autocommit=False)
+    try:
+        yield upload
+        upload.close()
+    except BaseException:
+        upload.closed = True  # Azure would publish what there is on closing, even if the garbage collector did that
+        upload.discard()
+        raise
+    upload.commit()
+
+
+def create(filesystem: AbstractFileSystem, path: str, content: bytes) -> None:
+    """Write a durable file in one atomic step. Raises OSError if the name is taken."""
+    if not has_folders(filesystem):
+        filesystem.pipe_file(path, content, mode="create")
+        return
+    with _draft_beside(filesystem, path) as draft:
+        with _writing(filesystem, draft, durable=True) as file:
+            file.write(content)
+        if is_sftp(filesystem):
+            filesystem.ftp.rename(draft, path)  # the protocol's own rename needs a free name
+        else:
+            os.link(draft, path)
+
+
+def move(filesystem: AbstractFileSystem, source: str, target: str) -> None:
+    """Give a file another name, in place of any file that has it."""
+    if isinstance(filesystem, LocalFileSystem):
+        os.replace(source, target)
+    elif is_sftp(filesystem):
+        filesystem.ftp.posix_rename(source, target)
+    else:
+        filesystem.cp_file(source, target)
+        if filesystem.size(target) != filesystem.size(source):  # Azure may answer before it has copied
+            filesystem.rm_file(target)
+            raise OSError(f"the copy of {source} is incomplete")
+        filesystem.rm_file(source)
+
+
+def make_folder(filesystem: AbstractFileSystem, path: str) -> None:
+    """Make a folder and its parents, which other processes may be making too."""
+    if isinstance(filesystem, LocalFileSystem):
+        os.makedirs(path, exist_ok=True)
+    elif is_sftp(filesystem) and path != "/" and not filesystem.isdir(path):
+        make_folder(filesystem, posixpath.dirname(path))
+        try:
+            filesystem.ftp.mkdir(path)
+        except OSError:
+            if not filesystem.isdir(path):
+                raise
+
+
+def remove_file(filesystem: AbstractFileSystem, path: str) -> None:
+    with suppress(FileNotFoundError):
+        filesystem.rm_file(path)
+
+
+def remove_empty_folders(filesystem: AbstractFileSystem, paths: Iterable[str]) -> None:
+    """Remove those of the folders that hold nothing, the deepest first."""
+    if has_folders(filesystem):
+        for path in sorted(paths, reverse=True):
+            with suppress(OSError):
+                filesystem.rmdir(path)
+
+
+def for_each(filesystem: AbstractFileSystem, action: Callable[[str], None], names: Iterable[str]) -> None:
+    """Do something to many files: on an object store, to several at once."""
+    if filesystem.async_impl:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            list(threads.map(action, names))
+    else:
+        for name in names:
+            action(name)
+
+
+@contextmanager
+def _draft_beside(filesystem: AbstractFileSystem, path: str) -> Iterator[str]:
+    """Give a hidden path in the same folder, and afterwards remove whatever is left there."""
+    folder = posixpath.dirname(path)
+    make_folder(filesystem, folder)
+    draft = posixpath.join(folder, f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        yield draft
+    finally:
+        remove_file(filesystem, draft)
+
+
+@contextmanager
+def _writing(filesystem: AbstractFileSystem, path: str, *, durable: bool) -> Iterator[IO[bytes]]:
+    is_local = isinstance(filesystem, LocalFileSystem)
+    with open(path, "wb") if is_local else filesystem.open(path, "wb") as file:
+        yield file
+        if durable and is_local:
+            file.flush()
+            os.fsync(file.fileno())
