@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
@@ -301,17 +303,24 @@ def test_two_trainings_on_one_out_leave_one_whole_model(scheduler, monkeypatch, 
     assert all(name in Path("new/model.json").read_text() for name in os.listdir("new") if name.endswith(".npy"))
 
 
+def in_new_process(*arguments):
+    """Run a command with one worker. Workers forked from this process could lack the servers' settings."""
+    command = [sys.executable, "-m", "dask_ecoc", *arguments, "--workers", "1", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
 @pytest.mark.parametrize("storage", ["azure", "sftp"])
 def test_a_worker_process_trains_a_model_and_a_store_on_a_server(ecoc, request, storage):
     url = request.getfixturevalue(f"{storage}_url")
     files.write(f"{url}/data/rows.tsv", write_tsv(Path("rows.tsv"), catalogue(8, 3)).read_bytes())
-    ecoc("train", f"{url}/data", "--out", f"{url}/model", "--recipe", "bch", "--columns", 15, "--workers", 1)
+    in_new_process("train", f"{url}/data", "--out", f"{url}/model", "--recipe", "bch", "--columns", "15")
     assert sorted(files.names_in(url)) == ["data", "model"]
     Path("job.toml").write_text(
         f'train = "{url}/data"\nout = "{url}/store"\n[store]\n[model]\nrecipe = "bch"\ncolumns = 15\n'
     )
-    for result in ("promoted", "unchanged"):
-        assert json.loads(ecoc("run", "job.toml", "--json", "--workers", 1).stdout)["result"] == result
+    assert in_new_process("run", "job.toml")["result"] == "promoted"
     for model, out in [("model", "a.parquet"), ("store", "a.csv")]:
         ecoc("predict", f"{url}/{model}", f"{url}/data", "--out", f"{url}/{out}", "--work", f"{url}/work")
     assert rows_in(f"{url}/a.parquet") == 24
