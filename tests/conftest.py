@@ -1,3 +1,4 @@
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +13,31 @@ from dask_ecoc.runtime.runner import Runner
 from tests.azure_server import azure_server, azure_url  # noqa: F401
 from tests.s3_server import s3_server, s3_url  # noqa: F401
 from tests.sftp_server import sftp_server, sftp_url  # noqa: F401
+
+QUICK_FOLDERS = {
+    "bounds",
+    "codes",
+    "dataset",
+    "features",
+    "jobs",
+    "model",
+    "readers",
+    "recipes",
+    "settings",
+    "similarity",
+    "storage",
+}
+SERVER_FIXTURES = {"scheduler", "s3_server", "azure_server", "sftp_server"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as quick the tests of the lower layers and the recipes that need no cluster or server."""
+    for item in items:
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        on_server = SERVER_FIXTURES & set(item.fixturenames) or re.search(r"\[.*\b(s3|azure|sftp)\b", item.name)
+        if folder in QUICK_FOLDERS and not on_server:
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session")

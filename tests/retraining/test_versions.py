@@ -57,22 +57,35 @@ def test_a_run_does_not_undo_a_rollback_made_while_it_ran(files):
     assert (state.current, state.version(3).verdict) == (1, "rejected")
 
 
+def marker(number):
+    return f"train/{number:032x}/marker.json"
+
+
 def clear(files, **options):
     with Lease(files, "clearing", LONG) as lease:
-        remove_old(files, lease, work_of=lambda version: [f"task{version.number}/out"], **options)
+        remove_old(files, lease, work_of=lambda version: [marker(version.number)], **options)
     return [version.number for version in read_state(files).versions]
 
 
 def test_retention_spares_the_current_version_and_its_work(files):
     add_versions(files, True, True, False, False)
-    for name in ["versions/0005-killed/model/part", *(f"work/task{number}/out" for number in range(1, 6))]:
+    for name in ["versions/0005-killed/model/model.json", *(f"work/{marker(number)}" for number in range(1, 6))]:
         files.write(name, Document())
 
     assert clear(files, keep=1, grace=timedelta(hours=1)) == [1, 2, 3, 4]
     assert len(files.names("work")) == 4
     assert clear(files, keep=1, grace=timedelta(0)) == [2, 4]
-    assert files.names("work") == ["work/task2/out", "work/task4/out"]
+    assert files.names("work") == [f"work/{marker(2)}", f"work/{marker(4)}"]
     assert {name.split("/")[1] for name in files.names("versions")} == {"0002-run", "0004-run"}
+
+
+def test_retention_spares_a_users_own_files(files):
+    add_versions(files, True, True)
+    own = ["versions/0001-run/notes.json", "versions/best/model/model.json", "work/rows.json", "work/train/a/b.json"]
+    for name in own:
+        files.write(name, Document())
+    assert clear(files, keep=1, grace=timedelta(0)) == [2]
+    assert [name for name in files.names("versions") + files.names("work") if "0002" not in name] == own
 
 
 def test_the_grace_period_starts_when_a_version_stops_being_current(files):

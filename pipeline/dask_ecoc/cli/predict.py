@@ -19,7 +19,7 @@ from dask_ecoc.settings.reading import ReadOptions
 if TYPE_CHECKING:
     from dask_ecoc.dataset.inputs import Parsed
     from dask_ecoc.jobs.saved_model import SavedModel
-    from dask_ecoc.readers.listing import Source
+    from dask_ecoc.readers.sources import Source
     from dask_ecoc.runtime.runner import Runner
 
 

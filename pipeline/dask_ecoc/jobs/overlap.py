@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.jobs.saved_model import SavedModel
-from dask_ecoc.readers.listing import Source, list_sources
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.storage import files
 from dask_ecoc.storage.places import is_within
 

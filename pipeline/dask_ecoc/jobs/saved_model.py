@@ -39,6 +39,6 @@ def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadO
     """Choose how to read rows for a model: with the columns of its training, unless the user names others."""
     if "weight_column" in given:
         raise InputError("--weight-column is for training; here every row counts once")
-    if "id_column" in given:
-        return checked(ReadOptions, description["facts"]["input"] | given | {"weight_column": None})
-    return checked(ReadOptions, description["facts"]["input"] | given).after_training()
+    saved = description["facts"]["input"]
+    options = checked(ReadOptions, saved | given | {"weight_column": None}).inheriting(saved.keys() - given.keys())
+    return options if "id_column" in given else options.after_training()

@@ -85,7 +85,9 @@ def _matches(folders: Folders, folder: str, pattern: tuple[str, ...]) -> Iterato
 
 
 def _is_hidden(name: str) -> bool:
-    """Dot files, Spark's and Hadoop's bookkeeping, and the lock files of open spreadsheets."""
+    """Dot files, Spark's and Hadoop's bookkeeping, the lock files of open spreadsheets, and pages such as reports."""
+    if name.lower().endswith((".html", ".htm")):
+        return True
     return name.startswith((".", "~$")) or (name.startswith("_") and not is_partition(name))
 
 

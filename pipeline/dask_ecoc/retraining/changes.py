@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from dask_ecoc.readers.listing import Source, list_sources
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.settings.reading import ReadOptions

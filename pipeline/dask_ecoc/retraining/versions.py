@@ -99,7 +99,7 @@ def work_of(files: DocumentFolder, version: Version) -> list[str]:
 
 def require_description(url: str) -> None:
     """Raise DamagedFileError if a version's model has no description: there that is damage, and not a wrong path."""
-    from dask_ecoc.model.folder import DESCRIPTION
+    from dask_ecoc.model.ownership import DESCRIPTION
 
     if read_if_present(f"{url}/{DESCRIPTION}") is None:
         raise DamagedFileError(f"{url}/{DESCRIPTION}")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from distributed.system import MEMORY_LIMIT
 
 from dask_ecoc.errors import NotEnoughMemoryError
+from dask_ecoc.runtime.cluster_watch import current_workers
 from dask_ecoc.runtime.runner import Runner
 
 WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
@@ -45,7 +46,7 @@ def require_room(runner: Runner, needs: dict[str, Need], subject: str) -> None:
 
 def _tightest(runner: Runner) -> tuple[int, int]:
     """A worker's limit and threads. Without workers or limits, this machine's memory stands in."""
-    workers = runner.client.scheduler_info(n_workers=-1)["workers"].values() if runner.client else []
+    workers = current_workers(runner.client, runner.guard).values() if runner.client else []
     limits = [(each["memory_limit"] or MEMORY_LIMIT, each["nthreads"]) for each in workers]
     return min(limits, key=lambda each: _room(*each), default=(MEMORY_LIMIT, 1))
 

@@ -79,10 +79,8 @@ def pack_table(table: pa.Table) -> list[Bytes]:
     lists = {}
     for index, field in enumerate(table.schema):
         if pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type):
-            lists[field.name] = [
-                np.dtype(field.type.value_type.to_pandas_dtype()).str,
-                getattr(field.type, "list_size", 0),
-            ]
+            dtype = pa.array([], field.type.value_type).to_numpy().dtype  # `to_pandas_dtype` may import pandas
+            lists[field.name] = [dtype.str, getattr(field.type, "list_size", 0)]
             table = table.set_column(index, field.name, as_binary(table[index]))
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"format_version": "1", "lists": json.dumps(lists)})

@@ -93,14 +93,14 @@ class Work:
         result = function(self, *args)
         text = _result_type(function).dump_json(result).decode()
         if redacted(text) == text:  # a task whose result names a signed link is cheap, and is left to run again
-            files.write(marker, text.encode())
+            self._write(marker, text.encode())
         return result, False
 
     def write_pieces(self, pieces: Sequence[Sequence[Bytes]], suffix: str = "") -> list[File]:
         """One stored file, whose pieces can be read and verified separately."""
         checksums = [files.checksum(chunks) for chunks in pieces]
         url = f"{self.url}/{files.checksum([text.encode() for text in checksums])}{suffix}"
-        files.write(url, *(chunk for chunks in pieces for chunk in chunks))
+        self._write(url, *(chunk for chunks in pieces for chunk in chunks))
         written = []
         offset = 0
         for chunks, checksum in zip(pieces, checksums):
@@ -114,6 +114,10 @@ class Work:
 
     def write_table(self, table: pa.Table) -> File:
         return self.write_pieces([pack_table(table)], ".parquet")[0]
+
+    def _write(self, url: str, *chunks: Bytes) -> None:
+        """Every write goes through here, so that a run that has ended can refuse it."""
+        files.write(url, *chunks)
 
 
 def forget(url: str) -> None:

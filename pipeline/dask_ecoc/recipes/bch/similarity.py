@@ -10,7 +10,8 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.readers.listing import Source, list_sources
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.recipes.bch.edge_list import read_edges
 from dask_ecoc.recipes.shared.examples import MOST_OWN_ROWS
 from dask_ecoc.recipes.shared.profiles import assembled, class_blocks, profile_block, read_profiles, write_profiles

@@ -6,7 +6,7 @@ from typing import Any
 from dask.utils import format_bytes
 
 from dask_ecoc.dataset.data import Data, Shape
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import NotEnoughMemoryError
 from dask_ecoc.kernels.arrays import runs_of
 from dask_ecoc.recipes.bch.code import code_settings, make_code
 from dask_ecoc.recipes.bch.similarity import sparse_edges
@@ -94,7 +94,7 @@ class WholeDataRecipe(Recipe):
         needed = task_bytes(data, self.settings, columns)
         room = task_room(runner)
         if needed > room:
-            raise InputError(
+            raise NotEnoughMemoryError(
                 f"{self.title} holds all {data.rows:,} rows in memory, and needs about {format_bytes(needed)} in each "
                 f"task, but a task may take {format_bytes(max(room, 0))}. Give the workers more memory, use fewer "
                 "rows or columns, compress the features, or use the sgd learner, which streams them."
