@@ -69,17 +69,23 @@ def test_column_mapping_is_refused(tmp_path):
         list_sources([str(tmp_path)])
 
 
-def test_deletion_vectors_are_refused_once_they_hide_rows(tmp_path):
-    write_deltalake(tmp_path, rows(*"a" * 40), configuration={"delta.enableDeletionVectors": "true"})
-    assert len(read(tmp_path, sizes=[1]).rows) == 40
-    first = next(tmp_path.glob("_delta_log/*.json"))
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_rows_that_a_deletion_vector_hides_are_left_out(tmp_path, partitioned):
+    table, labels = tmp_path / "my tablé", [f"c{number}" for number in range(40)]
+    given = rows(*labels).append_column("shop", pa.array(["z/é %20"] * 40))
+    enabled = {"delta.enableDeletionVectors": "true"}
+    write_deltalake(table, given, partition_by=["shop"] * partitioned, configuration=enabled)
+    assert read(table, sizes=[1]).labels == labels
+    (before,) = list_sources([str(table)])
+
+    first = next(table.glob("_delta_log/*.json"))
     (added,) = [action["add"] for action in map(json.loads, first.read_text().splitlines()) if "add" in action]
-    inline = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"  # six rows
+    inline, hidden = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L", (3, 4, 7, 11, 18, 29)
     vector = {"storageType": "i", "pathOrInlineDv": inline, "sizeInBytes": 44, "cardinality": 6}
     actions = [{"remove": {"path": added["path"], "dataChange": True}}, {"add": added | {"deletionVector": vector}}]
     first.with_name(f"{1:020d}.json").write_text("\n".join(map(json.dumps, actions)))
-    with pytest.raises(InputError, match="uses deletion vectors"):
-        list_sources([str(tmp_path)])
+    assert read(table, sizes=[1]).labels == [label for row, label in enumerate(labels) if row not in hidden]
+    assert list_sources([str(table)])[0].edition != before.edition  # so that a store retrains
 
 
 def test_a_damaged_log_is_refused(table):

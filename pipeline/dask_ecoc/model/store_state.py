@@ -13,6 +13,7 @@ from typing import Literal
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.storage.documents import Document, DocumentFolder
 from dask_ecoc.storage.files import UNFINISHED, is_file
+from dask_ecoc.storage.processes import Process
 from dask_ecoc.storage.secrets import is_signed
 
 FORMAT = 1
@@ -47,13 +48,10 @@ class Version(Document):
         return f"{self.folder}/checkpoint.json"
 
 
-class Holder(Document):
+class Holder(Process):
     """The run that has the lease."""
 
     run: str
-    host: str
-    pid: int
-    pid_namespace: int
     lease_seconds: float
 
 

@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.arrow_types import holds_integers, kind_of_type
+from dask_ecoc.readers.deletions import pack_deleted
 from dask_ecoc.readers.partitions import Partition
 from dask_ecoc.readers.sources import Kind
 from dask_ecoc.storage.files import shown
 
 LOG = "_delta_log"
 
-# Reader features that leave the meaning of a data file as it is. The last two are checked for being in use.
+# Reader features that leave the meaning of a data file as it is. The last two are looked into below.
 _HARMLESS_FEATURES = {
     "timestampNtz",
     "typeWidening",
@@ -34,6 +35,7 @@ _S3_OPTIONS = {"key": "aws_access_key_id", "secret": "aws_secret_access_key", "t
 class Snapshot:
     files: dict[str, tuple[Partition, ...]]  # by path, oldest first
     columns: tuple[tuple[str, Kind], ...]  # without the partitions
+    deleted: dict[str, str]  # by path: the rows that a deletion vector hides, packed
 
 
 def read_snapshot(url: str, folder: str, storage_options: dict[str, Any]) -> Snapshot:
@@ -48,6 +50,7 @@ def read_snapshot(url: str, folder: str, storage_options: dict[str, Any]) -> Sna
         _check_readable(table, shown(url))
         schema = pa.schema(table.schema().to_arrow())
         added = pa.table(table.get_add_actions(flatten=True))
+        deleted = _deleted(table, folder, shown(url))
     except InputError:
         raise
     except (DeltaError, OSError, ValueError) as error:
@@ -56,11 +59,29 @@ def read_snapshot(url: str, folder: str, storage_options: dict[str, Any]) -> Sna
     names = table.metadata().partition_columns
     columns = tuple((field.name, kind_of_type(field.type)) for field in schema if field.name not in names)
     if not len(added):
-        return Snapshot({}, columns)
+        return Snapshot({}, columns, {})
     added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
     partitions = [_partitions(name, added[f"partition.{name}"]) for name in names]
     paths = [posixpath.join(folder, unquote(path)) for path in added["path"].to_pylist()]
-    return Snapshot({path: tuple(each[row] for each in partitions) for row, path in enumerate(paths)}, columns)
+    if strays := deleted.keys() - set(paths):
+        raise InputError(f"{shown(url)}: a deletion vector is for {min(strays)}, which the Delta Lake table lacks")
+    files = {path: tuple(each[row] for each in partitions) for row, path in enumerate(paths)}
+    return Snapshot(files, columns, deleted)
+
+
+def _deleted(table: Any, folder: str, name: str) -> dict[str, str]:
+    """Find, by file, the rows that were deleted without rewriting the file."""
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    if not hasattr(table, "deletion_vectors"):
+        raise InputError(f"{name}: a Delta Lake table with deletion vectors needs a later deltalake; upgrade it")
+    deleted = {}
+    root = unquote(table.table_uri).rstrip("/")
+    for batch in map(pa.record_batch, table.deletion_vectors()):
+        for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"]):
+            path = posixpath.join(folder, unquote(uri).removeprefix(f"{root}/"))
+            deleted[path] = pack_deleted(~kept.values.to_numpy(zero_copy_only=False))
+    return deleted
 
 
 def _check_readable(table: Any, name: str) -> None:
@@ -69,8 +90,6 @@ def _check_readable(table: Any, name: str) -> None:
         cause = f"the feature {unknown[0]}"
     elif table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
         cause = "column mapping"
-    elif "deletionVectors" in features and any(batch.num_rows for batch in table.deletion_vectors()):
-        cause = "deletion vectors"
     else:
         return
     raise InputError(f"{name}: a Delta Lake table that uses {cause} cannot be read; export its rows as Parquet")

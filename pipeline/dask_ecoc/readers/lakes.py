@@ -93,4 +93,5 @@ class Lakes:
 def _in_table(source: Source, snapshot: delta.Snapshot, path: str) -> Source:
     """Add what the log says of a file. Folders above the table may be partitions too."""
     partitions = {each.name: each for each in (*source.partitions, *snapshot.files[path])}
-    return replace(source, partitions=tuple(partitions.values()), declared=snapshot.columns)
+    deleted = snapshot.deleted.get(path, "")
+    return replace(source, partitions=tuple(partitions.values()), declared=snapshot.columns, deleted=deleted)

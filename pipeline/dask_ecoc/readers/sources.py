@@ -17,7 +17,7 @@ from fsspec.utils import infer_compression
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.partitions import Partition, hive_partitions
 from dask_ecoc.readers.web import is_web, shown_address, without_query
-from dask_ecoc.storage.files import locate
+from dask_ecoc.storage.files import checksum, locate
 
 Details: TypeAlias = dict[str, Any]  # what fsspec says of a file
 Kind: TypeAlias = Literal["number", "vector", "text", "empty", "other"]  # of a column
@@ -37,6 +37,7 @@ class Source:
     declared: tuple[tuple[str, Kind], ...] = ()  # the columns of its Delta table, which an older file may lack
     labels: "Source | None" = None  # for .npy, whose labels are in a second file
     download: str | None = None  # a local copy, which is opened in its place
+    deleted: str = ""  # rows that its Delta table hides, as `pack_deleted` gives them
 
     @classmethod
     def of(cls, url: str, details: Details) -> Self:
@@ -47,6 +48,11 @@ class Source:
     def files(self) -> list["Source"]:
         """All the files that its rows come from."""
         return [self, self.labels] if self.labels else [self]
+
+    @property
+    def edition(self) -> str:
+        """The stamp, extended so that it changes whenever the rows do, even if the file does not."""
+        return f"{self.stamp}-{checksum([self.deleted.encode()])}" if self.deleted else self.stamp
 
     @property
     def name(self) -> str:

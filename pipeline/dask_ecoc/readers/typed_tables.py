@@ -11,6 +11,7 @@ import pyarrow as pa
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.readers.arrow_types import holds_integers, is_list, kind_of_type, lengths_of, plain, plain_type
 from dask_ecoc.readers.columns import Converter
+from dask_ecoc.readers.deletions import deleted_rows
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.hugging_face import class_names
 from dask_ecoc.readers.reading import BATCH_BYTES, Reading
@@ -32,6 +33,7 @@ class TypedTable:
         self._reading = reading
         self._types = dict(zip(schema.names, schema.types))
         self._declared = dict(reading.block.source.declared)
+        self._deleted = deleted_rows(reading.block.source.deleted)
         indexes = _pandas_indexes(schema)
         self._ranges = _ranges(indexes, count)
         self._roles = roles = assign_roles(
@@ -61,6 +63,9 @@ class TypedTable:
 
     def convert(self, batch: pa.RecordBatch, first_row: int) -> pa.Table:
         numbers = first_row + np.arange(len(batch))
+        if len(self._deleted):
+            present = ~np.isin(numbers, self._deleted)
+            batch, numbers = batch.filter(present), numbers[present]
         faults = Faults(len(batch))
         columns = dict(zip(batch.schema.names, batch.columns))
         for name in self._roles.used:

@@ -35,7 +35,7 @@ class Given(Document):
     def of(cls, manifest: Manifest, sources: Sources) -> Self:
         inputs = {
             role: [
-                Fingerprint(path=redacted(each.name), size=each.size, stamp=each.stamp)
+                Fingerprint(path=redacted(each.name), size=each.size, stamp=each.edition)
                 for source in listed
                 for each in source.files
             ]

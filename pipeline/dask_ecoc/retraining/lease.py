@@ -5,13 +5,10 @@ silence for the length of the lease means that it does not.
 """
 
 import logging
-import os
-import socket
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 import psutil
@@ -34,14 +31,7 @@ class Lease:
 
     def __init__(self, files: DocumentFolder, run: str, seconds: float) -> None:
         self._files = files
-        namespace = Path("/proc/self/ns/pid")  # containers may share a host name, yet not see each other's processes
-        self._holder = Holder(
-            run=run,
-            host=socket.gethostname(),
-            pid=os.getpid(),
-            pid_namespace=namespace.stat().st_ino if namespace.exists() else 0,
-            lease_seconds=seconds,
-        )
+        self._holder = Holder.this_one(run=run, lease_seconds=seconds)
         self._expires = 0.0
         self._released = threading.Event()
         self._beating = threading.Thread(target=self._beat, name="lease heartbeat", daemon=True)
@@ -103,8 +93,7 @@ class Lease:
                 self._expires = sent + self._holder.lease_seconds
 
     def _has_exited(self, other: Holder) -> bool:
-        beside = (other.host, other.pid_namespace) == (self._holder.host, self._holder.pid_namespace)
-        return beside and not psutil.pid_exists(other.pid)
+        return other.is_beside(self._holder) and not psutil.pid_exists(other.pid)
 
     def _await_silence(self, other: Holder) -> None:
         """Return once `other` has left, or has been silent for its whole lease."""

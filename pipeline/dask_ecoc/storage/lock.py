@@ -5,22 +5,20 @@ claim every few seconds. So the claim of a killed process is told by its silence
 """
 
 import logging
-import os
 import random
 import re
-import socket
 import threading
 import time
 import uuid
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 import psutil
 
 from dask_ecoc.errors import DamagedFileError, RunInProgressError, StorageError
 from dask_ecoc.storage import files
-from dask_ecoc.storage.documents import Document, DocumentFolder
+from dask_ecoc.storage.documents import DocumentFolder
+from dask_ecoc.storage.processes import Process
 
 WAIT_SECONDS = 30.0  # for a living holder to finish, and for a silent one to count as dead
 _BEATS_PER_WAIT = 10
@@ -29,10 +27,7 @@ _CLAIM_NAME = re.compile(r"\.[0-9a-f]{32}\.ecoc-lock")
 log = logging.getLogger(__name__)
 
 
-class _Claim(Document):
-    host: str
-    pid: int
-    pid_namespace: int  # containers may share a host name, yet not see each other's processes
+class _Claim(Process):
     started: float  # tells the process from a later one with its number
     beats: int = 0
 
@@ -44,13 +39,7 @@ class FolderLock:
         self._url = url
         self._folder = DocumentFolder(url)
         self._name = f".{uuid.uuid4().hex}.ecoc-lock"
-        namespace = Path("/proc/self/ns/pid")
-        self._claim = _Claim(
-            host=socket.gethostname(),
-            pid=os.getpid(),
-            pid_namespace=namespace.stat().st_ino if namespace.exists() else 0,
-            started=psutil.Process().create_time(),
-        )
+        self._claim = _Claim.this_one(started=psutil.Process().create_time())
         self._released = threading.Event()
         self._beating = threading.Thread(target=self._beat, name="lock heartbeat", daemon=True)
 
@@ -113,17 +102,14 @@ class FolderLock:
             except DamagedFileError:
                 claims[name] = None
                 continue
-            if claim and self._is_near(claim) and _start_of(claim.pid) is None:
+            if claim and claim.is_beside(self._claim) and _start_of(claim.pid) is None:
                 self._folder.remove([name])
             elif claim:
                 claims[name] = claim
         return claims
 
-    def _is_near(self, claim: _Claim) -> bool:
-        return (claim.host, claim.pid_namespace) == (self._claim.host, self._claim.pid_namespace)
-
     def _is_running(self, claim: _Claim) -> bool:
-        return self._is_near(claim) and _start_of(claim.pid) == claim.started
+        return claim.is_beside(self._claim) and _start_of(claim.pid) == claim.started
 
     def _beat(self) -> None:
         while not self._released.wait(WAIT_SECONDS / _BEATS_PER_WAIT):
