@@ -106,7 +106,7 @@ def test_uncertain_rows_are_left_unanswered(ecoc, model, tmp_path):
 
 
 def test_bad_rows_stop_a_run_unless_they_are_skipped(ecoc, model, tmp_path):
-    rows = [("a", "pan", "", 1), ("b", "lid", "", "n/a"), ("c", "wok", "", 2)]
+    rows = [("a", "pan", "", 1), ("b", "lid", "", "cheap"), ("c", "wok", "", 2)]
     path, out = write_csv(tmp_path / "a.csv", ["sku", "title", "brand", "price"], rows), tmp_path / "out.jsonl"
     assert "a.csv, line 3: column 'price'" in ecoc("predict", model, path, "--out", out, exit_code=2).stderr
     assert not out.exists()

@@ -119,3 +119,15 @@ def test_tsv_from_a_spreadsheet_has_quoting(file):
 def test_every_block_follows_the_layout_of_the_first_lines(file):
     path = file("a.tsv", "label\tx\n" + ("a\t1,5" + " " * 300 + "\n") * 1000 + "b\t1,250\n")
     assert read_at(path, 100_000).pairs[-2:] == [("a", [1.5]), ("b", [1.25])]
+
+
+def test_a_blank_line_in_a_file_of_one_column_is_warned_of(file):
+    gap = read(file("gap.csv", "width\n1\n\n3\n"), labelled=False)
+    assert gap.features == [[1], [3]] and "blank lines are not rows" in gap.warnings[0]
+    assert not read(file("end.csv", "width\n1\n3\n\n"), labelled=False).warnings
+
+
+def test_a_column_of_iso_dates_is_seconds_but_a_date_among_numbers_is_a_bad_row(file):
+    dates = file("dates.csv", "label,day\na,1970-01-02\nb,\nc,1970-01-01 00:01:00\n")
+    assert read(dates, numeric_columns=["day"]).features == [[86_400], [None], [60]]
+    assert "'1970-01-02' is not a number" in refusal(file("odd.csv", "label,day\na,1\nb,2\nc,1970-01-02\n"))

@@ -114,3 +114,8 @@ def test_other_tables_are_refused(file, tmp_path, given, mark, kind):
     file("t/data/a.parquet", "")
     with pytest.raises(InputError, match=kind):
         list_sources([str(tmp_path / given)])
+
+
+def test_a_table_whose_folder_has_a_percent_sign(tmp_path):
+    write_deltalake(tmp_path / "table", rows("a", "b"))
+    assert read((tmp_path / "table").rename(tmp_path / "my%20table"), sizes=[1]).labels == ["a", "b"]

@@ -110,3 +110,10 @@ def test_empty_keys_that_mark_folders_are_no_files(s3_url):
     s3.pipe_file(f"{s3_url}/2024/a.csv", CONTENT)
     for given in ("", "*", "**", "*/*.csv", "2024/"):
         assert names(s3_url, given) == ["2024/a.csv"]
+
+
+def test_a_file_and_links_to_it_are_read_once_under_its_own_name(file, tmp_path):
+    rows = file("in/rows.csv", CONTENT)
+    for name in ("a-latest.csv", "z-latest.csv"):
+        (tmp_path / "in" / name).symlink_to(rows)
+    assert [source.name for source in list_sources([str(tmp_path / "in")])] == [str(rows)]

@@ -1,6 +1,7 @@
 """Input from a web server that ignores ranges and checks a signature."""
 
 import gzip
+import itertools
 import json
 import sys
 import threading
@@ -15,6 +16,7 @@ from tests.catalogue import catalogue, write_tsv
 
 SECRET = "s3cr3t"
 QUERY = f"?sig={SECRET}%2F%2B%3D&name=a.b"
+CLOCK = itertools.count(1_700_000_000)
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -22,6 +24,10 @@ class Handler(SimpleHTTPRequestHandler):
         if "?" in self.path and not self.path.endswith(QUERY):
             return self.send_error(403)
         return super().send_head()
+
+    def date_time_string(self, timestamp=None):
+        """An export is made afresh for each request."""
+        return super().date_time_string(next(CLOCK) if "export" in self.path else timestamp)
 
     def log_message(self, *_):
         pass
@@ -52,6 +58,11 @@ def test_any_format_is_read(ecoc, site, tmp_path, name, query):
 def test_a_file_larger_than_one_request_is_read(ecoc, site, tmp_path):
     pd.DataFrame({"label": ["a", "b"] * 200, "text": "pan", "remark": "x" * 30_000}).to_csv(tmp_path / "a.csv")
     assert json.loads(ecoc("inspect", f"{site}/a.csv", "--json").stdout)["rows"] == 400
+
+
+def test_an_export_made_for_each_request_is_read(ecoc, site, tmp_path):
+    write_tsv(tmp_path / "export.tsv", catalogue(3, 2))
+    assert json.loads(ecoc("inspect", f"{site}/export.tsv", "--json").stdout)["rows"] == 6
 
 
 def test_a_glob_matches_the_links_of_an_index_page(ecoc, site, tmp_path):

@@ -9,6 +9,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.jobs.train import fit, warm_fit
 from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.model.kinds import load_part
+from dask_ecoc.model.model import rank
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes.grouped.segments import merge_weights
@@ -17,7 +18,7 @@ from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue
-from tests.training import model_of, parsed_table, prepared
+from tests.training import model_of, parsed_table, parts_of, prepared
 
 
 def parsed(runner, rows, weights=None):
@@ -162,3 +163,14 @@ def test_partitions_merge_to_the_weights_of_the_only_one_that_learned(runner):
 
     merged = read_fields(merge_weights(work, saved(0, 1), [saved(0, 7), saved(1, 4)], range(1, 3), False))
     assert (merged["weights"][:, 0].tolist(), merged["history"].tolist()) == ([4, 1], [5, 2])
+
+
+def test_rows_that_lack_a_number_do_not_spoil_the_answers_of_those_that_have_it(runner):
+    rng = np.random.default_rng(2)
+    labels = rng.integers(4, size=600)
+    texts = rng.choice(["red item", "blue item", "new thing", "old thing"], 600).tolist()
+    numbers = (3 * labels + rng.normal(0, 0.1, 600))[:, None]
+    numbers[:300:5] = np.nan
+    rows = rows_table(labels, text=texts, dense=numbers)
+    parts = parts_of(fit(runner, parsed_table(runner, rows[:300]), None, Settings()))
+    assert np.mean(rank(parts, rows[300:], top=1).classes[:, 0] == labels[300:]) > 0.97

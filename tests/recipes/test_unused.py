@@ -59,8 +59,16 @@ def test_a_setting_that_no_rows_could_honour_is_refused(values, message):
     ("values", "width", "notes"),
     [
         ({}, 0, []),
-        ({"code": "bch"}, 0, ["code has no effect on the grouped recipe: it applies to the bch recipe only"]),
-        ({"projection": "sign"}, 0, ["projection has no effect on the grouped recipe: it needs compress"]),
+        (
+            {"code": "bch"},
+            0,
+            ["code has no effect on the grouped recipe: it applies to the bch recipe only, which --recipe bch selects"],
+        ),
+        (
+            {"projection": "sign"},
+            0,
+            ["projection has no effect on the grouped recipe: it applies only when features are compressed"],
+        ),
         ({"projection": "sign"}, 9000, []),
         (
             {"segments": 2, "compress": 8},

@@ -169,3 +169,36 @@ def test_a_store_too_small_to_hold_back_a_row_says_so(empty):
     empty.run()
     empty.add("rows.tsv", catalogue(5, 1))
     assert "too small" in empty.run()["unjudged"]
+
+
+def test_a_few_tiny_classes_may_come_and_go(project):
+    project.add("rows.tsv", ROWS[:-2])
+    summary = project.run()
+    assert (summary["result"], summary["lost_classes"]) == ("promoted", 2)
+
+
+def test_a_loss_that_luck_could_explain_is_only_noted(project):
+    """The new input lends one class the name of another, which costs two held-back rows at most."""
+    victim = sorted(project.held_back(1))[0]
+    (label,) = {label for label, text in ROWS if text == victim}
+    other = "c00001" if label == "c00000" else "c00000"
+    project.add("more.tsv", [(other, f"{victim}{'!' * count}") for count in range(1, 30)])
+    summary = project.run("[store]\nmargin = 0")
+    earlier = summary["metrics"]["earlier"]
+    assert summary["result"] == "promoted" and earlier["new"]["top1"] < earlier["current"]["top1"]
+    assert any("may be chance" in note for note in summary["notes"])
+
+
+def test_a_flood_of_wrong_labels_is_caught(project):
+    labels, texts = zip(*catalogue(20, 200, seed=1))
+    project.add("flood.tsv", zip(random.Random(0).sample(labels, len(labels)), texts))
+    assert "seems mislabelled" in project.run("[store]\nmargin = 0.6", exit_code=4)["message"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [(COMMON[::2] + ROWS[-4:], "shrunk from 804 to 404 rows"), (ROWS + catalogue(range(24, 54), 1), "from 24 to 54")],
+)
+def test_a_great_change_of_size_is_noted(project, rows, said):
+    project.add("rows.tsv", rows)
+    assert any(said in note for note in project.run("[store]\nmargin = 0.5")["notes"])

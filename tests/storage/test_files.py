@@ -123,3 +123,9 @@ def test_urls_with_passwords_or_chains_are_refused(url):
 )
 def test_redaction(text, shown):
     assert redacted(text) == shown
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    (path := tmp_path / "private.csv").touch(0o600)
+    files.write(str(path), b"new")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)

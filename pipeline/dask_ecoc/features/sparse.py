@@ -57,6 +57,11 @@ def _without_gaps(entries: Entries) -> Entries:
     return Entries(offsets_of(kept)[entries.starts].astype(np.int32), entries.keys[kept], entries.values[kept])
 
 
+def _gap_keys(columns: Array, width: int) -> Array:
+    """Key the features that say that a number is missing. They are numbered after the `width` numbers themselves."""
+    return (width + columns) << KIND_BITS | NUMERIC
+
+
 def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
     """Give the inverse document frequencies, or 1 for sparse values that are not counts and so are weighted already."""
     idf = 1 + np.log((1 + rows) / (1 + frequencies), dtype=np.float32)
@@ -79,6 +84,7 @@ class SparseFeaturiser(Featuriser):
     def of(cls, census: Census, layout: Layout) -> Self:
         order = commonest(census.frequencies, MAX_FEATURES)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
+        numeric = np.r_[numeric, _gap_keys(np.flatnonzero(census.gaps), layout.numbers)]
         keys = census.keys[order]
         frequencies = census.frequencies[order]
         idf = np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)]
@@ -119,6 +125,8 @@ class SparseFeaturiser(Featuriser):
             blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)) * length)
         if len(self.mean):
             blocks.append(self._columns(self._numeric_entries(batch.rows), batch) * length)
+            if has_gaps(numbers := numeric_rows(batch.rows)):
+                blocks.append(self._gap_features(numbers) * length)
         for block in blocks:
             block.sort_indices()
         batch.features = unit_rows(sum(blocks[1:], blocks[0])) if len(blocks) > 1 else blocks[0]
@@ -136,6 +144,14 @@ class SparseFeaturiser(Featuriser):
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
         _weigh(starts, columns, values, self.idf)
         return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width)
+
+    def _gap_features(self, numbers: Array) -> Sparse:
+        """Mark the missing numbers, so that such rows do not pass for average ones. Training must have had some too."""
+        missing = np.isnan(numbers)
+        width = numbers.shape[1]
+        starts = offsets_of(missing.sum(axis=1)).astype(np.int32)
+        values = np.full(starts[-1], 1 / np.sqrt(width), np.float32)
+        return self._columns(Entries(starts, _gap_keys(missing.nonzero()[1], width), values), Batch())
 
     def _numeric_entries(self, rows: pa.Table) -> Entries:
         count, width = len(rows), len(self.mean)

@@ -99,7 +99,7 @@ def _with_compression_settled(
     from dask_ecoc.jobs.advise.job import Adviser  # not at the top: it needs scikit-learn
 
     dimension = Adviser(runner, census, validation, settings).dimension()
-    runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost too much")
+    runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost accuracy")
     return settings.model_copy(update={"compress": dimension})
 
 

@@ -125,7 +125,7 @@ class _Splitter:
                 next(source, None)
             self._line = self._dialect.header_lines
         if width == 1:
-            source = (line if line.strip() else "\n" for line in source)
+            source = self._without_spaces_on_blank_lines(source)
         skipped_lines = self._line
         reader = split_rows(source, self._dialect.delimiter, quoted=self._dialect.quoted)
         while True:
@@ -153,6 +153,16 @@ class _Splitter:
                 return
             self._unflushed = 0
             yield cells, lines, causes
+
+    def _without_spaces_on_blank_lines(self, lines: Iterator[str]) -> Iterator[str]:
+        """Empty the blank lines of a file with one column. Some writers mean a missing value by one, so warn of it."""
+        after_blank = False
+        for line in lines:
+            is_blank = not line.strip()
+            if after_blank and not is_blank:
+                self._reading.warn('blank lines are not rows; if they stand for missing values, write those as ""')
+            after_blank = is_blank
+            yield "\n" if is_blank else line
 
     def _runs(self) -> Iterator[io.StringIO]:
         for _, text in read_lines(self._reading):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ from dask_ecoc.readers.arrow_types import holds_integers, kind_of_type
 from dask_ecoc.readers.deletions import pack_deleted
 from dask_ecoc.readers.partitions import Partition
 from dask_ecoc.readers.sources import Kind
-from dask_ecoc.storage.files import shown
+from dask_ecoc.storage.files import is_local, shown
 
 LOG = "_delta_log"
 
@@ -46,7 +47,9 @@ def read_snapshot(url: str, folder: str, storage_options: dict[str, Any]) -> Sna
     except ImportError as error:
         raise InputError(f'{shown(url)} is a Delta Lake table, which needs pip install "dask-ecoc[delta]"') from error
     try:
-        table = DeltaTable(shown(url), storage_options=_object_store_options(url, storage_options))
+        table = DeltaTable(
+            Path(folder).as_uri() if is_local(url) else url, storage_options=_object_store_options(url, storage_options)
+        )
         _check_readable(table, shown(url))
         schema = pa.schema(table.schema().to_arrow())
         added = pa.table(table.get_add_actions(flatten=True))

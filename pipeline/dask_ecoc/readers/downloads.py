@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from dask_ecoc.errors import InputError, StorageError
@@ -23,7 +23,7 @@ def at_hand(source: Source) -> Iterator[Source]:
         return
     require_http_extra(source.path)
     with tempfile.TemporaryDirectory(suffix=".ecoc-work") as folder:
-        with unchanged(source):
+        with unchanged(source) if source.labels else nullcontext():  # one answer of a server is never a mixture
             rows = _downloaded(source, f"{folder}/rows")
             labels = source.labels and _downloaded(source.labels, f"{folder}/labels")
         yield replace(rows, labels=labels)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.arrow_types import seconds_of
 from dask_ecoc.readers.faults import BadRowError, Faults, shown
 from dask_ecoc.readers.sources import Kind
 
@@ -60,6 +61,8 @@ def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) 
         with suppress(pa.ArrowInvalid):
             missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_MISSING)))
             return pc.if_else(missing, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if (seconds := _dates_as_seconds(cells)) is not None:
+        return seconds
     encoded = cells.fill_null("").dictionary_encode()
     numbers = np.zeros(len(encoded.dictionary))
     causes = {}
@@ -71,6 +74,15 @@ def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) 
     codes = encoded.indices.to_numpy()
     faults.add(np.isin(codes, list(causes)), lambda row: causes[codes[row]])
     return numbers[codes]
+
+
+def _dates_as_seconds(cells: pa.Array) -> Array | None:
+    """Read a column that holds only ISO 8601 dates or times. One date among numbers is a fault, and gives None."""
+    present = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_MISSING))), None, cells)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # without and with an offset
+        with suppress(pa.ArrowInvalid):
+            return seconds_of(present.cast(kind))
+    return None
 
 
 def parse_number(cell: str, mark: str | None) -> float:

@@ -28,12 +28,12 @@ class _Visit(NamedTuple):
 
 
 def walk(folders: Folders, path: str) -> Found:
-    """Search a folder or a glob. Links are followed, but no folder is read twice, and its own name is preferred."""
+    """Search a folder or a glob. Links are followed, but nothing is read twice, and its own name is preferred."""
     root, pattern = _split_glob(folders, path)
     found = Found({}, [])
     waiting = deque([_Visit(root, pattern)] if root is not None else [])
     visited: set[_Visit] = set()
-    real_files: set[tuple[str, str]] = set()
+    by_target: dict[str, str] = {}  # the path under which each file was found
     while waiting:
         folder, pattern = waiting.popleft()
         real = folders.real(folder)
@@ -48,9 +48,13 @@ def walk(folders: Folders, path: str) -> Found:
             child = posixpath.join(folder, name)
             if details["type"] == DANGLING:
                 raise InputError(f"{child} is a link to something that does not exist; mend or remove it")
-            if details["type"] == "file" and not rest and (real, name) not in real_files:
-                real_files.add((real, name))
-                found.files[child] = details
+            if details["type"] == "file" and not rest:
+                target = folders.real(child) if details.get("islink") else posixpath.join(real, name)
+                earlier = by_target.get(target)
+                if earlier is None or (found.files[earlier].get("islink") and not details.get("islink")):
+                    found.files.pop(earlier or child, None)
+                    by_target[target] = child
+                    found.files[child] = details
             elif details["type"] == "directory" and not details.get("islink"):
                 waiting.appendleft(_Visit(child, rest))
             elif details["type"] == "directory" and not _leads_up(folders, child, [folder, str(root)]):

@@ -44,9 +44,9 @@ def _taken_for_some_rows(settings: Settings, **changes: object) -> set[str]:
 def _condition(name: str, settings: Settings) -> str:
     """Say when a setting does apply, by trying it with other settings."""
     if name in _taken_for_some_rows(settings, compress=1):
-        return "needs compress"
+        return "applies only when features are compressed"
     if name in _taken_for_some_rows(settings, recipe="bch"):
-        return "applies to the bch recipe only"
+        return "applies to the bch recipe only, which --recipe bch selects"
     for other in ("learner", "code"):
         values = [
             value

@@ -8,6 +8,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.jobs.evaluate.job import evaluate
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
+from dask_ecoc.retraining.disagreements import disagreements
 from dask_ecoc.retraining.gate_rows import judging_rows, sample_rows
 from dask_ecoc.retraining.kept_rows import KeptRows
 from dask_ecoc.retraining.lost_classes import find_lost_classes
@@ -19,6 +20,8 @@ Scores = dict[str, dict[str, Metrics]]  # by rows ("gate", "earlier", "test"), t
 
 _ENOUGH_ROWS = 30  # with fewer held-back rows of the current version, a sample of the input is tried too
 _COLLAPSE = 0.5  # a top-1 below this share of the expected one
+_SIGN_TEST = 1.645  # standard errors, which luck alone exceeds one time in twenty
+_FAR_FEWER_ROWS, _FAR_MORE_CLASSES = 0.75, 2
 _LEAST_RIGHT = 5  # rows that must be expected to be right, for a collapse to be more than chance
 
 
@@ -60,6 +63,7 @@ class Gate:
         margin = self.policy.margin
         retired = list(self.policy.retired)
         loss = self.runner.result(self.runner.submit(find_lost_classes, current.model, self.model, retired))
+        self._note_changes_of_size(current)
         if loss.not_gone:
             self.runner.note(f"retired classes that still have rows are still predicted: {', '.join(loss.not_gone)}")
         if _columns(current.model) != _columns(self.model) or current.layout not in (None, str(self.train.layout)):
@@ -69,7 +73,8 @@ class Gate:
         judges, surely_unlearned = self._judges(current)
         scores = self._score({"new": self.model, "current": current.model}, judges)
         bars = scores if surely_unlearned else self._without_flattery(scores, current)
-        why = loss.objection(margin) or objection(bars, margin)
+        why = loss.objection(margin) or objection(self._beyond_chance(bars, judges, current), margin)
+        why = why or self._unlearnable(scores)
         if not why and judges["earlier"].rows < _ENOUGH_ROWS:
             why = self._collapse(current)
         if why or scores:
@@ -106,6 +111,41 @@ class Gate:
         )
         return scores | {"gate": scores["gate"] | {"current": now | {"top1": bar}}}
 
+    def _beyond_chance(self, scores: Scores, judges: dict[str, Parsed], current: Current) -> Scores:
+        """Leave out the held-back rows on which a loss above the margin could be mere luck. Test rows always count."""
+        kept = dict(scores)
+        for name in sorted(scores.keys() - {"test"}):
+            if why := objection({name: scores[name]}, self.policy.margin):
+                lost, gained = disagreements(self.runner, current.model, self.model, judges[name])
+                if lost - gained <= _SIGN_TEST * sqrt(lost + gained):
+                    self.runner.note(f"{why}; with {lost:,} rows lost and {gained:,} gained, that may be chance")
+                    del kept[name]
+        return kept
+
+    def _unlearnable(self, scores: Scores) -> str | None:
+        """Look for a flood of wrong labels, on which both versions fail. Rows that have only drifted can be learned."""
+        if not scores.keys() >= {"gate", "earlier"}:
+            return None
+        usual = scores["earlier"]["current"]["top1"]
+        new = scores["gate"]["new"]
+        agreeing, known = _agreement(scores["gate"]["current"])
+        if self._has_collapsed(agreeing, usual, known) and self._has_collapsed(new["top1"], usual, new["rows"]):
+            return (
+                f"much of the input seems mislabelled: on {new['rows']:,} gate rows its top-1 is {new['top1']:.2%}, "
+                f"and the current version's, which was {usual:.2%}, has fallen likewise"
+            )
+        return None
+
+    def _note_changes_of_size(self, current: Current) -> None:
+        """Remark on what a broken export does too, but which need not make a model worse."""
+        old, new = (folder.read_description(each.url)["facts"] for each in (current.model, self.model))
+        if new["rows"] < _FAR_FEWER_ROWS * old["rows"]:
+            self.runner.note(f"the input has shrunk from {old['rows']:,} to {new['rows']:,} rows; is it cut short?")
+        if new["classes"] > _FAR_MORE_CLASSES * old["classes"]:
+            self.runner.note(
+                f"the classes have grown from {old['classes']:,} to {new['classes']:,}; are they all meant?"
+            )
+
     def _collapse(self, current: Current) -> str | None:
         """Look for a gross failure on a sample of the input. Both may have learned it, so passing shows nothing."""
         models = {"new": self.model, "current": current.model}
@@ -115,8 +155,7 @@ class Gate:
         new = scores["sampled"]["new"]
         old = scores["sampled"]["current"]
         own = _own_validation(current.model)
-        known = old["rows"] - old["unseen_label_rows"]
-        agreeing = old["top1"] * old["rows"] / max(known, 1)
+        agreeing, known = _agreement(old)
         if own and self._has_collapsed(agreeing, own["top1"], known):
             return (
                 f"the input's labels seem shuffled or shifted: the current version agrees with {agreeing:.2%} of "
@@ -162,6 +201,12 @@ def headlines(scores: Scores) -> Scores:
         name: {which: {key: metrics[key] for key in kept} for which, metrics in both.items()}
         for name, both in scores.items()
     }
+
+
+def _agreement(metrics: Metrics) -> tuple[float, int]:
+    """Give a model's top-1 on the rows whose class it has, and their number."""
+    known = metrics["rows"] - metrics["unseen_label_rows"]
+    return metrics["top1"] * metrics["rows"] / max(known, 1), known
 
 
 def _own_validation(model: SavedModel) -> Metrics | None:

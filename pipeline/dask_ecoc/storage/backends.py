@@ -5,6 +5,7 @@ Every path here is literal. fsspec's `rm`, `mv` and `copy` take theirs for globs
 
 import os
 import posixpath
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +73,9 @@ def create(filesystem: AbstractFileSystem, path: str, content: bytes) -> None:
 def move(filesystem: AbstractFileSystem, source: str, target: str) -> None:
     """Give a file another name, in place of any file that has it."""
     if isinstance(filesystem, LocalFileSystem):
+        if os.path.isfile(target):
+            with suppress(OSError):  # a private file stays private, where the file system has modes
+                shutil.copymode(target, source)
         os.replace(source, target)
     elif is_sftp(filesystem):
         filesystem.ftp.posix_rename(source, target)

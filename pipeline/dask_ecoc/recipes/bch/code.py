@@ -52,6 +52,8 @@ def make_code(runner: Runner, data: Data, settings: Settings, find_edges: FindEd
     """Make the code. `find_edges` finds similar classes, if the code needs them and the user gave none."""
     edges = []
     if settings.similarity:
+        if settings.assignment == "random":
+            runner.note("with a random assignment, similarity has no effect on the model, but only on its score")
         edges = given_edges(runner, data, settings.similarity)
     elif settings.code in _LINEAR_CODES:
         edges = find_edges(runner, data, settings)
