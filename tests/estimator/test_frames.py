@@ -4,6 +4,7 @@ import subprocess
 import sys
 import uuid
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -248,3 +249,58 @@ def test_infinity_is_refused(on_measures):
         on_measures.predict(pl.from_pandas(rows))
     with pytest.raises(ValueError, match="infinity"):
         ECOCClassifier().fit(rows.to_numpy(), LABELS)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "Arrow table"])
+def test_a_model_of_one_text_picks_its_column(kind, tmp_path):
+    right, wrong = ROWS.text.tolist(), ROWS.text.tolist()[::-1]
+    named = ECOCClassifier().fit(pd.Series(right, name="title"), LABELS)
+    unnamed = ECOCClassifier().fit(right, LABELS)
+    for classifier, columns in (
+        (named, {"text": wrong, "Title": right}),
+        (named, {"note": wrong, "text": right}),
+        (unnamed, {"note": wrong, "text": right}),
+        (unnamed, {"shop": ROWS.shop, "name": right}),
+    ):
+        frame = FRAMES[kind](pd.DataFrame(columns))
+        assert saved(classifier, tmp_path).predict(frame).labels[:, 0].tolist() == LABELS
+        assert classifier.score(frame, LABELS) == ECOCClassifier.load(tmp_path / "model").score(frame, LABELS) == 1
+    with pytest.raises(InputError, match="no column 'title' and 2 other columns of text"):
+        named.predict(FRAMES[kind](pd.DataFrame({"note": wrong, "name": right})))
+
+
+@pytest.mark.parametrize("numbers", [[0, 1, 2], [2, 0, 1], [7, 5, 6], None])
+def test_numbered_columns_in_another_order_are_refused(numbers, tmp_path):
+    rows = pd.DataFrame(ROWS[MEASURES].to_numpy(), columns=numbers)
+    classifier = ECOCClassifier().fit(rows if numbers else rows.to_numpy(), LABELS)
+    model = saved(classifier, tmp_path)
+    for same in (rows, rows.to_numpy(), rows.set_axis([10, 11, 12], axis=1)):
+        assert classifier.predict(same).tolist() == model.predict(same).labels[:, 0].tolist() == LABELS
+    backwards = rows.iloc[:, ::-1]
+    for predict in (classifier.predict, model.predict, ECOCClassifier.load(tmp_path / "model").predict):
+        for other in (backwards, dd.from_pandas(backwards, npartitions=2)):
+            with pytest.raises(InputError, match="same order"):
+                predict(other)
+
+
+def test_objects_in_a_dask_frame_get_the_roles_that_they_have_in_pandas():
+    tokens = [text.split() if row >= 40 else [] for row, text in enumerate(ROWS.text)]
+    rows = pd.DataFrame({"vector": list(ROWS[MEASURES].to_numpy()), "tokens": tokens, "text": ROWS.text.astype(object)})
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(rows, npartitions=2)
+        for start in (0, 40):  # the second leaves the first block empty
+            classifier = ECOCClassifier().fit(frame[frame.index.to_series() >= start], LABELS[start:])
+            assert classifier._facts["input"] == ECOCClassifier().fit(rows, LABELS)._facts["input"]
+            assert classifier.score(frame, LABELS) == 1
+
+
+def test_intervals_are_categories():
+    bins = pd.cut(ROWS.number, [-1, 0, 1, 2, 3])
+    rows = pd.DataFrame({"bin": bins})
+    classifier = ECOCClassifier().fit(rows, LABELS)
+    plain = rows.astype(pd.IntervalDtype(float, "right"))
+    for same in (rows, plain, pa.Table.from_pandas(rows), dd.from_pandas(rows, npartitions=2)):
+        assert classifier.score(same, LABELS) == 1
+    assert len(classifier.predict(rows.where(ROWS.number > 0, axis=0))) == len(rows)
+    assert ECOCClassifier().fit(bins, LABELS).score(bins, LABELS) == 1
+    assert ECOCClassifier().fit(ROWS.text, bins).classes_.tolist() == ["(-1, 0]", "(0, 1]", "(1, 2]", "(2, 3]"]

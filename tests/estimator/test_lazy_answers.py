@@ -70,3 +70,15 @@ def test_rows_of_no_fixed_order_are_warned_of(classifier):
         classifier.predict(frame.text)
     frame = frame.persist()
     assert classifier.predict(frame.text).compute().tolist() == frame.label.compute().tolist()
+
+
+@pytest.mark.parametrize("row_groups", [False, True])
+def test_answers_have_a_block_for_each_partition(classifier, row_groups, tmp_path):
+    for start in range(0, 200, 50):
+        ROWS[start : start + 50].to_parquet(tmp_path / f"{start:03}.parquet", index=False, row_group_size=25)
+    whole = dd.read_parquet(tmp_path, split_row_groups=row_groups)
+    for frame in (whole, whole[whole.shop > 5]):
+        answers = classifier.predict(frame.text)
+        assert answers.numblocks == (frame.npartitions,)
+        answered = frame.assign(answer=answers).compute()
+        assert answered.answer.tolist() == answered.label.tolist() == frame.label.compute().tolist()

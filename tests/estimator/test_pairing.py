@@ -158,3 +158,28 @@ def test_collections_that_are_not_rows(frame):
         ECOCClassifier().fit(frame.text, dask.delayed(ROWS.label))
     with pytest.raises(InputError, match="every sample_weight is zero"):
         ECOCClassifier().fit(frame.text, frame.label, frame.shop * 0)
+
+
+@pytest.mark.parametrize("row_groups", [False, True])
+def test_filtered_parquet_is_paired_by_position_with_labels_filtered_alike(judge, row_groups, tmp_path):
+    for number, part in enumerate((ROWS[:50], ROWS[50:500], ROWS[500:])):
+        part.to_parquet(tmp_path / f"{number}.parquet", index=False, row_group_size=200)
+    frame = dd.read_parquet(tmp_path, split_row_groups=row_groups)  # whose index starts again in each partition
+    frame, held = frame[frame.shop > 5], ROWS[ROWS.shop > 5]
+    assert judge.score(frame[MEASURES], held.number, held.shop) == 1
+    assert judge.score(frame.persist()[MEASURES], held.number) == 1
+    assert judge.score(frame[MEASURES], dd.from_pandas(held.number, npartitions=2)) == 1
+    assert judge.score(held[MEASURES], frame.number) == 1
+
+
+def test_rows_that_dask_does_not_move_are_paired_whatever_their_index(judge):
+    mixed = ROWS.sample(frac=1, random_state=0)
+    renumbered = mixed.reset_index(drop=True)
+    assert judge.score(dd.from_pandas(renumbered, npartitions=3)[MEASURES], mixed.number) == 1
+    assert judge.score(dd.from_pandas(mixed, npartitions=3, sort=False)[MEASURES], renumbered.number) == 1
+
+
+def test_labels_from_before_a_persisted_shuffle_or_a_sort_are_refused(judge, frame):
+    for moved in (frame.shuffle("shop").persist(), dd.from_pandas(ROWS, npartitions=1).sort_values("shop")):
+        with pytest.raises(InputError, match="index of X differs"):
+            judge.score(moved[MEASURES], ROWS.number)

@@ -28,10 +28,10 @@ from dask_ecoc.jobs import train
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
-from dask_ecoc.model.model import Predictions, check_top, load
+from dask_ecoc.model.model import Predictions, check_column_order, check_top, load, reads_one_text
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.frames import column_names, has_named_columns
-from dask_ecoc.readers.python_rows import frame_columns, in_memory, is_text, is_vectors
+from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
@@ -129,15 +129,17 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self._require_labels(y)
         X = X if is_collection(X) else in_memory(X, "X")
         example = blank(X, "X") if is_collection(X) else X
-        columns = frame_columns(example) if has_named_columns(example) else {}
+        if has_named_columns(example):
+            check_names(example)
         X = self._checked_rows(X, reset=True)
         with current_runner(self.work, self._threads) as runner:
+            columns = collections.columns_of(runner, X)
             rows, labels = collections.store(runner, columns, X, y, sample_weight)
             note_missing(runner, rows)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
             fitted = train.fit(runner, rows, None, settings)
-            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self, labels)}
+            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self, example, labels)}
             self._adopt(collections.parts_in_memory(fitted), facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)
@@ -240,7 +242,10 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)
             return X
-        as_loaded = not reset and self._loaded  # as `dask_ecoc.load` does, it picks columns by name and checks the rest
+        if not reset:
+            check_column_order(self._facts, example)
+        # As `dask_ecoc.load` does, it then picks columns by name and checks the rest.
+        as_loaded = not reset and (self._loaded or reads_one_text(self._parts, self._facts))
         if has_named_columns(example):
             names = column_names(example)
             example = pa.table([pa.nulls(0)] * len(names), names=list(map(str, names)))  # any library's, made alike

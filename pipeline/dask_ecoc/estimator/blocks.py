@@ -29,7 +29,9 @@ class Blocks:
     lengths: tuple[Any, ...]  # NaN where only computing would tell
     shuffles: frozenset[str]  # the names of those that the rows go through
     is_array: bool
-    sorted_by_index: bool
+    sorted_by_index: bool = False
+    is_reordered: bool = False  # Dask is known to move the rows: by a shuffle, a sort or a sample
+    is_persisted: bool = False  # so what was done to the rows before is not known
 
     @property
     def shuffle_kinds(self) -> list[str]:
@@ -65,14 +67,15 @@ def _array_blocks(array: da.Array) -> Blocks:
     whole_rows = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
     delayed = whole_rows.to_delayed(optimize_graph=False)  # fusing would give each array its own copy of shared tasks
     shuffles = _shuffles(dict(array.__dask_graph__()))
-    return Blocks(list(delayed.ravel()), whole_rows.chunks[0], shuffles, is_array=True, sorted_by_index=False)
+    return Blocks(list(delayed.ravel()), whole_rows.chunks[0], shuffles, is_array=True)
 
 
 def _frame_blocks(frames: list[Any]) -> list[Blocks]:
     """Plan the frames as one. Optimised apart, each would shuffle only its own columns, into an order of its own."""
     if not frames:
         return []
-    plans = collections_to_expr(frames).optimize().operands
+    # These are the steps of `optimize` without its tuning, which joins Parquet partitions when few columns are read.
+    plans = collections_to_expr(frames).simplify().lower_completely().simplify().fuse().operands
     graphs = [plan.__dask_graph__() for plan in plans]
     if not _share_shuffles(graphs):  # the optimiser can split a shuffle even so
         plain_plans = [frame.expr.lower_completely() for frame in frames]
@@ -84,9 +87,28 @@ def _frame_blocks(frames: list[Any]) -> list[Blocks]:
     blocks = []
     for frame, plan, graph in zip(frames, plans, graphs):
         delayed = [Delayed(key, merged, layer=layer) for key in plan.__dask_keys__()]
-        lengths = (np.nan,) * len(delayed)
-        blocks.append(Blocks(delayed, lengths, _shuffles(graph), is_array=False, sorted_by_index=frame.known_divisions))
+        shuffles = _shuffles(graph)
+        steps = list(frame.expr.walk())
+        blocks.append(
+            Blocks(
+                delayed,
+                lengths=(np.nan,) * len(delayed),
+                shuffles=shuffles,
+                is_array=False,
+                sorted_by_index=frame.known_divisions,
+                is_reordered=bool(shuffles) or any(map(_reorders, steps)),
+                is_persisted=any(type(step).__name__ == "FromGraph" for step in steps),
+            )
+        )
     return blocks
+
+
+def _reorders(step: Any) -> bool:
+    """Whether a step of a frame's plan changes the order of rows, even where it needs no shuffle."""
+    kind = type(step).__name__  # importing the classes would need pandas
+    if kind == "FromPandas":
+        return bool(step.sort) and not step.operand("frame").index.is_monotonic_increasing
+    return kind in ("Sample", "SortValues")
 
 
 def _share_shuffles(graphs: list[Mapping[Any, Any]]) -> bool:

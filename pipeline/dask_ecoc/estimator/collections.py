@@ -14,14 +14,15 @@ import numpy as np
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import RowFile, store_rows
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator.blocks import cut, is_collection
+from dask_ecoc.estimator.blocks import blank, cut, is_collection
 from dask_ecoc.estimator.pairing import held_values, map_labelled
 from dask_ecoc.estimator.predictor import Predictor
 from dask_ecoc.estimator.targets import joined
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.readers.python_rows import Columns, as_table
+from dask_ecoc.readers.frames import has_named_columns
+from dask_ecoc.readers.python_rows import Columns, as_table, evident_roles, frame_columns
 from dask_ecoc.readers.rows import with_labels
 from dask_ecoc.recipes.shared.fitted import Fitted
 from dask_ecoc.runtime.parcels import Parcel
@@ -37,6 +38,33 @@ class _Stored(NamedTuple):
     parts: list[RowFile]
     labels: Array  # distinct
     has_weight: bool
+
+
+def columns_of(runner: Runner, X: Any) -> Columns:
+    """Give the columns of `X` their roles, if it is a frame with names.
+
+    A Dask frame does not know what its columns of objects hold. Its first block shows that, or else a later one.
+    """
+    example = blank(X, "X") if is_collection(X) else X
+    if not has_named_columns(example):
+        return {}
+    columns = frame_columns(example)
+    if not is_collection(X):
+        return columns
+    objects = [name for name, dtype in example.dtypes.items() if dtype == np.dtype(object)]
+    if not objects:
+        return columns
+    (blocks,) = cut([X[objects]])
+    roles: dict[str, str] = {}
+    for some in (blocks.delayed[:1], blocks.delayed[1:]):
+        if some and len(roles) < len(objects):
+            for found in runner.compute("parse", _block_roles, [(block,) for block in some]):
+                roles = found | roles
+    return frame_columns(example, roles)
+
+
+def _block_roles(work: Work, block: Any) -> dict[str, str]:
+    return evident_roles(block)
 
 
 def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) -> tuple[Parsed, Array]:

@@ -41,16 +41,18 @@ def _without_ties(block: Any) -> Any:
     return block
 
 
-def check_indexes(unequal: Sequence[Sequence[Any]]) -> None:
+def check_indexes(unequal: Sequence[Sequence[Any]], collections: Sequence[Blocks]) -> None:
     """Refuse pandas indexes that show rows to be mispaired. For some blocks, `unequal` has the rows' and the labels'.
 
-    Indexes may differ where one only numbers the rows, or where they have nothing to do with each other.
+    Indexes are evidence only if Dask may have moved the rows of one of the `collections`. Even then they may differ
+    where one only numbers the rows, or where they have nothing to do with each other.
     """
-    if not unequal:
+    is_reordered = any(each.is_reordered for each in collections)
+    if not unequal or not (is_reordered or any(each.is_persisted for each in collections)):
         return
     of_rows, of_labels = (first.append(rest) for first, *rest in zip(*unequal))
     other_rows = any(_names_rows(one) and _names_rows(other) and one.isin(other).any() for one, other in unequal)
-    if other_rows or of_rows.sort_values().equals(of_labels.sort_values()):
+    if (is_reordered and other_rows) or of_rows.sort_values().equals(of_labels.sort_values()):
         raise InputError(
             "the index of X differs from that of y or sample_weight, so their rows are not in the same order; "
             "take them all from one Dask frame, or give y and sample_weight as arrays to pair them by position"

@@ -72,7 +72,8 @@ def map_labelled(compute: Compute, function: Callable[..., Any], X: Any, y: Any,
     if outcomes is None:
         raise InputError(NO_COMMON_ORDER)
     for name in given:
-        check_indexes([indexes for each in outcomes for whose, *indexes in each.unequal_indexes if whose == name])
+        unequal = [indexes for each in outcomes for whose, *indexes in each.unequal_indexes if whose == name]
+        check_indexes(unequal, [rows, columns[name]] if name in columns else [rows])
     return [outcome.result for outcome in outcomes if outcome.result is not None]
 
 
@@ -86,7 +87,7 @@ def held_values(name: str, given: Any, X: Any) -> Array:
         values = _values(name, given)
     _check_count(name, row_count(X), len(values))
     if is_collection(given):
-        check_indexes([indexes for _, *indexes in _unequal_indexes(X, {name: values})])
+        check_indexes([indexes for _, *indexes in _unequal_indexes(X, {name: values})], [column])
     return values.array
 
 

@@ -12,6 +12,7 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.model import feature_columns
+from dask_ecoc.readers.frames import column_numbers, is_series
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.learning import Settings
@@ -48,14 +49,19 @@ def with_code_size(settings: Settings, code_size: float, classes: int) -> Settin
     return settings
 
 
-def classifier_facts(classifier: Any, labels: Array) -> dict[str, Any]:
+def classifier_facts(classifier: Any, X: Any, labels: Array) -> dict[str, Any]:
     """What a model folder must hold, besides the settings, for the classifier to be loaded as it was."""
     names = getattr(classifier, "feature_names_in_", None)
-    facts = {
+    facts: dict[str, Any] = {
         "code_size": None if classifier.code_size is None else float(classifier.code_size),
         "n_features_in": getattr(classifier, "n_features_in_", None),
         "feature_names_in": None if names is None else names.tolist(),
     }
+    if numbers := column_numbers(X):
+        facts["column_numbers"] = numbers
+    series_name = getattr(X, "name", None) if is_series(X) else None
+    if series_name and isinstance(series_name, str):
+        facts["series_name"] = series_name
     least, greatest = labels[[0, -1]].tolist()
     if type(least) is bool:
         facts["labels"] = "booleans"

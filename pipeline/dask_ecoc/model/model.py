@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.features.census import Layout
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve
 from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
-from dask_ecoc.readers.frames import has_named_columns
-from dask_ecoc.readers.python_rows import Columns, as_table, in_memory
+from dask_ecoc.readers.frames import column_numbers, has_named_columns
+from dask_ecoc.readers.python_rows import Columns, as_table, in_memory, text_column
 from dask_ecoc.readers.rows import exact_integers, row_count
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
@@ -108,11 +109,33 @@ def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, thr
     """Take rows from memory through a whole model, in the form in which training had them."""
     if not row_count(rows):
         return rank(parts, pa.table({}), top)
+    check_column_order(facts, rows)
     columns = feature_columns(facts)
-    names = facts.get("classifier", {}).get("feature_names_in")
-    if names and not any(columns.values()) and has_named_columns(rows):  # a frame was read as an array in training
+    recorded = facts.get("classifier", {})
+    names = recorded.get("feature_names_in")
+    if has_named_columns(rows) and reads_one_text(parts, facts):
+        columns = {"text_columns": [text_column(rows, recorded.get("series_name"))]}
+    elif names and not any(columns.values()) and has_named_columns(rows):  # training read a frame as an array
         columns = {"numeric_columns": names}
     return rank(parts, as_table(rows, columns, sparse=parts.featuriser.given), top, threads)
+
+
+def reads_one_text(parts: ModelParts, facts: dict[str, Any]) -> bool:
+    """Whether the model was trained on texts alone, which were not columns of a table."""
+    is_text_alone = parts.featuriser.layout == Layout(text=True, given=False, numbers=0)
+    return is_text_alone and not any(feature_columns(facts).values())
+
+
+def check_column_order(facts: dict[str, Any], rows: Any) -> None:
+    """Refuse a frame whose numbered columns are those of training in another order, since it is read by position."""
+    given = column_numbers(rows)
+    trained = facts.get("classifier", {}).get("column_numbers") or list(range(len(given)))
+    if given != trained and sorted(given) == sorted(trained):
+        found, expected = next(pair for pair in zip(given, trained) if pair[0] != pair[1])
+        raise InputError(
+            f"the frame has column {found} where the model expects column {expected}; put its columns in the same "
+            "order as in training, or give its .values to read them as they stand"
+        )
 
 
 def feature_columns(facts: dict[str, Any]) -> Columns:

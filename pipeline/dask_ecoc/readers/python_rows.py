@@ -73,7 +73,8 @@ def is_text(rows: Any) -> bool:
     if first is None or isinstance(first, str):
         return True
     holds_objects = is_flat and getattr(rows.dtype, "kind", None) == "O"
-    return holds_objects and np.isscalar(first)  # such as a part number among words
+    is_interval = type(first).__name__ == "Interval"  # a category of `pd.cut`
+    return holds_objects and (is_interval or np.isscalar(first))  # such as a part number among words
 
 
 def is_vectors(rows: Any) -> bool:
@@ -81,17 +82,44 @@ def is_vectors(rows: Any) -> bool:
     return is_series(rows) and kind_of_type(arrow_column(rows, _SERIES).type) == "vector"
 
 
-def frame_columns(frame: Any) -> Columns:
-    """Give a frame's columns their roles by type: categories are categorical, strings are text, the rest numbers."""
+def check_names(frame: Any) -> None:
+    """Refuse a frame unless each column has a string of its own for a name."""
     names = column_names(frame)
     if unnamed := [name for name in names if not isinstance(name, str)]:
         raise InputError(f"the frame's column {unnamed[0]!r} has no string for a name, as the others do; rename it")
     if len(set(map(folded, names))) < len(names):
         raise InputError("two columns of the frame have the same name; rename one")
+
+
+def frame_columns(frame: Any, known_roles: Mapping[str, str] | None = None) -> Columns:
+    """Give a frame's columns their roles by type: categories are categorical, strings are text, the rest numbers."""
+    check_names(frame)
     columns: Columns = {role: [] for role in _ROLES}
-    for name, column in _named_columns(frame, names).items():
-        columns[_role(column.type)].append(name)
+    for name, column in _named_columns(frame, column_names(frame)).items():
+        role = (known_roles or {}).get(name) or _role(column.type)
+        columns[role].append(name)
     return columns
+
+
+def evident_roles(frame: Any) -> dict[str, str]:
+    """Give the role of each column that holds more than missing values and empty lists."""
+    kinds = {name: column.type for name, column in _named_columns(frame, column_names(frame)).items()}
+    return {name: _role(kind) for name, kind in kinds.items() if kind not in (pa.null(), pa.list_(pa.null()))}
+
+
+def text_column(frame: Any, series_name: str | None) -> str:
+    """Choose the column for a model of one text: that with the name of its series, `text`, or the only one of text."""
+    present = {folded(str(name)) for name in column_names(frame)}
+    for name in (series_name, "text"):
+        if name and folded(name) in present:
+            return name
+    texts = frame_columns(frame)["text_columns"]
+    if len(texts) != 1:
+        raise InputError(
+            f"the model was trained on one column of text, but the frame has no column {shown(series_name or 'text')} "
+            f"and {len(texts)} other columns of text; give only the column to read, as a series"
+        )
+    return texts[0]
 
 
 def _named_columns(frame: Any, names: Sequence[str]) -> dict[str, pa.Array]:
