@@ -194,6 +194,7 @@ def test_an_estimator_that_needs_pickle_is_pickled_but_not_saved(tmp_path):
     [
         ({"recipe": "tree"}, "recipe"),
         ({"code_size": 0}, "code_size"),
+        ({"code_size": 2, "recipe": "grouped"}, "code_size applies to the bch recipe only"),
         ({"loss": "hinge"}, "bch recipe only"),
         ({"recipe": "grouped", "estimator": LogisticRegression()}, "bch recipe only"),
     ],

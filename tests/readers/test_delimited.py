@@ -131,3 +131,9 @@ def test_a_column_of_iso_dates_is_seconds_but_a_date_among_numbers_is_a_bad_row(
     dates = file("dates.csv", "label,day\na,1970-01-02\nb,\nc,1970-01-01 00:01:00\n")
     assert read(dates, numeric_columns=["day"]).features == [[86_400], [None], [60]]
     assert "'1970-01-02' is not a number" in refusal(file("odd.csv", "label,day\na,1\nb,2\nc,1970-01-02\n"))
+
+
+def test_whole_numbers_written_as_decimals_are_warned_of_as_categories(file):
+    gappy = read(file("gappy.csv", "label,shop\na,3.0\nb,\n"), categorical_columns=["shop"])
+    assert "column 'shop' has categories written like 3.0" in gappy.warnings[0]
+    assert not read(file("plain.csv", "label,shop\na,3\nb,3.05\nc,v3.0\n"), categorical_columns=["shop"]).warnings

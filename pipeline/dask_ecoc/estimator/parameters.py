@@ -28,6 +28,8 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
     values = {name: value for name, value in parameters.items() if value is not None and name not in _NOT_SETTINGS}
     if code_size is not None and "columns" in values:
         raise InputError("code_size and columns both set the length of the code, so give only one of them")
+    if code_size is not None and values.get("recipe") == "grouped":
+        raise InputError('code_size applies to the bch recipe only, not to recipe="grouped"')
     if "estimator" in values or code_size is not None:
         values.setdefault("recipe", "bch")
     if isinstance(values.get("similarity"), os.PathLike):

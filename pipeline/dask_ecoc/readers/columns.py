@@ -55,6 +55,12 @@ class Converter:
             batch = self.batch({**columns, **partitions}, faults)
         except InputError as error:
             raise reading.error(str(error)) from error
+        for name in self.roles.categorical:
+            if name in columns and _has_whole_decimals(plain(columns[name])):
+                reading.warn(
+                    f"column {shown(name.strip())} has categories written like 3.0, as pandas does where a column has "
+                    "gaps; 3 is another category, so write them as 3 in every input"
+                )
         return reading.finish(batch, numbers)
 
     def batch(self, columns: Mapping[str, pa.Array], faults: Faults) -> Batch:
@@ -142,6 +148,13 @@ def _joined_tokens(lists: pa.Array) -> pa.Array:
     tokens = lists.flatten().cast(pa.string())
     offsets = offsets_of(mask_of(tokens.is_valid()))[offsets_of(lengths_of(lists))]
     return pc.binary_join(pa.ListArray.from_arrays(offsets, tokens.drop_null(), mask=lists.is_null()), " ")
+
+
+def _has_whole_decimals(cells: pa.Array) -> bool:
+    """Whether a cell of text is like "3.0". It may be a version, so it is kept, though the number 3.0 becomes "3"."""
+    if kind_of_type(cells.type) != "text":
+        return False
+    return bool(pc.any(pc.match_substring_regex(cells.unique().cast(pa.string()), r"^\s*-?\d+\.0\s*$")).as_py())
 
 
 def _categories(cells: pa.Array, name: str, faults: Faults) -> sp.csr_array:
