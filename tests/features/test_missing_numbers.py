@@ -31,16 +31,25 @@ def features(featuriser, rows):
     return sp.csr_array(batch.features).toarray()
 
 
-@pytest.mark.parametrize(
-    ("kind", "form"), [(DenseFeaturiser, "dense"), (DenseFeaturiser, "sparse"), (SparseFeaturiser, "beside text")]
-)
-def test_missing_is_the_mean_of_the_others(kind, form):
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+def test_missing_is_the_mean_of_the_others(form):
     table = FORMS[form]
-    featuriser = fitted(kind, table(TRAINING))
+    featuriser = fitted(DenseFeaturiser, table(TRAINING))
     filled = np.where(np.isnan(TRAINING), MEANS, TRAINING)
     found = features(featuriser, table(TRAINING))
     assert np.isfinite(found).all() and found.any()
     np.testing.assert_array_equal(found, features(featuriser, table(filled)))
+
+
+def test_beside_text_missing_is_the_mean_and_a_feature_of_its_own():
+    table = FORMS["beside text"]
+    featuriser = fitted(SparseFeaturiser, table(TRAINING))
+    found = features(featuriser, table(TRAINING))
+    filled = features(featuriser, table(np.where(np.isnan(TRAINING), MEANS, TRAINING)))
+    marks = (found != 0) & (filled == 0)
+    assert marks.sum(axis=1).tolist() == np.isnan(TRAINING).sum(axis=1).tolist()
+    found[marks] = 0
+    np.testing.assert_allclose(found / np.linalg.norm(found, axis=1, keepdims=True), filled, atol=1e-6)
 
 
 def test_unscaled_rows_get_the_mean_too():

@@ -1,6 +1,7 @@
 """Only the current rows of a Delta Lake table are read. Other such tables are refused."""
 
 import json
+import shutil
 import sys
 from datetime import date
 
@@ -11,7 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from dask_ecoc import InputError
 from dask_ecoc.readers.listing import list_sources
-from tests.readers.outcome import read
+from tests.readers.outcome import read, refusal
 
 
 def rows(*labels):
@@ -116,6 +117,8 @@ def test_other_tables_are_refused(file, tmp_path, given, mark, kind):
         list_sources([str(tmp_path / given)])
 
 
-def test_a_table_whose_folder_has_a_percent_sign(tmp_path):
+def test_a_folder_with_an_escape_in_its_name_is_not_taken_for_another(tmp_path):
     write_deltalake(tmp_path / "table", rows("a", "b"))
-    assert read((tmp_path / "table").rename(tmp_path / "my%20table"), sizes=[1]).labels == ["a", "b"]
+    spaced = (tmp_path / "table").rename(tmp_path / "my table")
+    assert read(spaced, sizes=[1]).labels == ["a", "b"]
+    assert "an escape like %20" in refusal(shutil.copytree(spaced, tmp_path / "my%20table"))

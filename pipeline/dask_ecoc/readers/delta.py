@@ -46,6 +46,8 @@ def read_snapshot(url: str, folder: str, storage_options: dict[str, Any]) -> Sna
         from deltalake.exceptions import DeltaError
     except ImportError as error:
         raise InputError(f'{shown(url)} is a Delta Lake table, which needs pip install "dask-ecoc[delta]"') from error
+    if is_local(url) and unquote(folder) != folder:  # deltalake would read the log of the folder so decoded
+        raise InputError(f"{shown(url)}: deltalake cannot read a table with an escape like %20 in its path; rename it")
     try:
         table = DeltaTable(
             Path(folder).as_uri() if is_local(url) else url, storage_options=_object_store_options(url, storage_options)
