@@ -13,7 +13,11 @@ class InputError(EcocError, ValueError):
     exit_code = 2
 
 
-class NotEnoughMemoryError(InputError):
+class LimitError(InputError):
+    """The input is sound, but a limit is too low for it. Work files are kept for a run with a higher one."""
+
+
+class NotEnoughMemoryError(LimitError):
     """The input is sound, but the workers are too small for it."""
 
 

@@ -7,6 +7,8 @@ import click
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from dask_ecoc.settings.sizes import Size
+
 Command = Callable[..., Any]
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -47,6 +49,8 @@ def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     kinds = [field.annotation, *get_args(field.annotation)]
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     metavar = f"[{'|'.join(choices)}]" if len(choices) > 1 else "TEXT" if str in kinds else "N"
+    if Size in kinds:
+        metavar = "SIZE"
     return click.option(
         f"--{flag}", metavar=metavar, help=help_ + f"  [default: {field.default}]" * (field.default is not None)
     )

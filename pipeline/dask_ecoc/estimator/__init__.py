@@ -59,7 +59,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     work : path or URL, optional
         Where work files go during `fit`. A client's workers must all reach it. By default, the temporary folder.
     recipe, passes, rate, compress, segments, class_balance, code, learner, loss, decoding, assignment, quantise, \
-    projection, partitions, columns, similarity, members, voting, dimension : optional
+    projection, partitions, columns, similarity, members, voting, dimension, max_size : optional
         As the options of `ecoc train` with these names. None leaves each at its default.
 
     Attributes
@@ -69,6 +69,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     n_features_in_, feature_names_in_
         The number of columns of `X`, unless it was text, and their names if it was a frame.
     """
+
+    max_size: int | str | None = None  # for pickles that were made before there was such a parameter
 
     def __init__(
         self,
@@ -97,6 +99,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         members: int | None = None,
         voting: bool | None = None,
         dimension: int | None = None,
+        max_size: int | str | None = None,
     ) -> None:
         self.estimator = estimator
         self.code_size = code_size
@@ -122,6 +125,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.members = members
         self.voting = voting
         self.dimension = dimension
+        self.max_size = max_size
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` with labels `y`. A row of weight 0 is left out."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from dask_ecoc.errors import InputError, NotEnoughMemoryError
+from dask_ecoc.errors import InputError, LimitError
 from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model.ownership import check_destination, holds_model, own_files
 from dask_ecoc.readers.listing import list_sources
@@ -34,7 +34,7 @@ def training_runner(job: Job) -> Iterator[Runner]:
                 try:
                     yield runner
                 except InputError as refusal:
-                    is_spent = not isinstance(refusal, NotEnoughMemoryError)
+                    is_spent = not isinstance(refusal, LimitError)
                     raise
             is_spent = True
         finally:

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from dask_ecoc.settings.checking import Frozen
 from dask_ecoc.settings.limits import MAX_COLUMNS
+from dask_ecoc.settings.sizes import Size
 
 
 class Settings(Frozen):
@@ -21,6 +22,9 @@ class Settings(Frozen):
         default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
     )
     quantise: bool = Field(default=True, description="Store weights in 8 bits.")
+    max_size: Size | None = Field(
+        default=None, description="Greatest size of the model's folder, such as 50MB. It costs some accuracy."
+    )
     compress: PositiveInt | Literal["auto"] | None = Field(
         default=None, description="Project features at random to this many dimensions, or 'auto'."
     )
