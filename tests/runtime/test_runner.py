@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dask_ecoc.errors import DamagedFileError, InputError, StorageError
-from dask_ecoc.runtime import runner as running
+from dask_ecoc.runtime import execution
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File, shown
 from dask_ecoc.storage.packing import read_fields
@@ -83,7 +83,7 @@ def test_a_file_that_no_task_makes_again_is_an_error(runner):
 
 @pytest.mark.parametrize(("failures", "error"), [("ab", None), ("abc", StorageError), (["input"], InputError)])
 def test_only_storage_failures_are_tried_again_and_not_for_ever(runner, tmp_path, monkeypatch, failures, error):
-    monkeypatch.setattr(running, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(execution, "RETRY_SECONDS", (0, 0))
     (folder := tmp_path / "failures").mkdir()
     for name in failures:
         (folder / name).touch()

@@ -31,6 +31,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     """Write the model, and return the record of the run that is saved beside it."""
     start = time.perf_counter()
     inputs = parse_inputs(runner, {role: list_sources(paths) for role, paths in job.inputs.items()}, job.input)
+    runner.keep(inputs.test)  # it may share files with the training rows
     fitted = fit(runner, inputs.train, inputs.validation, job.model)
     trial = fitted.trial
     tallies = (

@@ -31,6 +31,7 @@ def training_runner(job: Job) -> Iterator[Runner]:
         is_spent = False
         try:
             with cluster_runner(job.cluster, work, reads, [out]) as runner:
+                runner.discards.enabled = not job.keep_work
                 try:
                     yield runner
                 except InputError as refusal:

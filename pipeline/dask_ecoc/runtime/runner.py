@@ -2,84 +2,40 @@
 
 import inspect
 import pickle
-import socket
-import threading
-import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, overload
 
-from dask_ecoc.errors import DamagedFileError, EcocError, StorageError
+from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.runtime.discards import Discards, urls_in
 from dask_ecoc.runtime.pools import ClusterPool, Pool, ThreadPool
+from dask_ecoc.runtime.schedule import Record, Schedule
 from dask_ecoc.runtime.stopping import unless_stopped
-from dask_ecoc.runtime.tasks import Pending, Task, keys_in, with_results
-from dask_ecoc.storage.failures import is_storage_failure
+from dask_ecoc.runtime.tasks import Pending, Task, keys_of, outputs_in, with_values
 from dask_ecoc.storage.files import absolute
 from dask_ecoc.storage.secrets import redacted
-from dask_ecoc.storage.work import Work, forget, stage_name, task_key
-from dask_ecoc.version import __version__
+from dask_ecoc.storage.work import (
+    Work,
+    any_discarded,
+    forget,
+    forget_discarded,
+    stage_name,
+    task_folder,
+    task_key,
+    was_discarded,
+)
 
-if TYPE_CHECKING:  # prediction runs on threads, and should not wait for this import
+if TYPE_CHECKING:  # a run on threads should not wait for this import
     from distributed import Client
 
-RETRY_SECONDS = (1, 3)  # pauses before a task that storage failed is tried again
 _REPAIRS_A_FILE = 2
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
 _signature = cache(inspect.signature)
-
-
-@dataclass
-class Outcome:
-    value: Any = None
-    error: EcocError | None = None  # returned, not raised, so that workers log no traceback for bad input
-    seconds: float = 0.0
-    reused: bool = False
-
-
-@dataclass
-class Record:
-    """One submitted task."""
-
-    stage: str
-    needs: list[str]  # keys of the tasks whose results are its arguments
-    awaited: int  # it was submitted after this many of `Runner.awaited` had been waited for
-    future: Any = field(repr=False)
-    outcome: Outcome | None = None
-
-
-def _execute(release: str, call: bytes, *needed: Outcome) -> Outcome:
-    """Run one task. The call comes pickled, so that Dask does not search its arguments for keys."""
-    if release != __version__:  # a worker that joined after the checks
-        return Outcome(
-            error=EcocError(f"a worker on {socket.gethostname()} has dask-ecoc {__version__}, not {release}")
-        )
-    for outcome in needed:
-        if outcome.error:
-            return outcome
-    run, url, function, args = pickle.loads(call)
-    args = with_results(args, {key: outcome.value for key, outcome in zip(keys_in(args), needed)})
-    pauses = list(RETRY_SECONDS)
-    while True:
-        start = time.perf_counter()
-        try:
-            value, reused = unless_stopped(run, url, Work.run, function, args)
-            return Outcome(value, seconds=time.perf_counter() - start, reused=reused)
-        except MemoryError:
-            return Outcome(error=EcocError(f"the {function.stage} stage ran out of memory; give the workers more"))
-        except EcocError as error:
-            failure = error
-        except Exception as error:
-            if not is_storage_failure(error):
-                raise
-            failure = StorageError(f"storage failed in the {function.stage} stage: {error}")
-        if type(failure) is not StorageError or not pauses:
-            return Outcome(error=failure)
-        time.sleep(pauses.pop(0))
 
 
 class Runner:
@@ -88,16 +44,25 @@ class Runner:
     def __init__(self, work: str, client: "Client | None" = None, *, threads: int = 1) -> None:
         self.work = absolute(work)
         self.client = client
-        self.records: dict[str, Record] = {}
+        self.threads = threads  # on which tasks run if there is no client
         self.awaited: list[str] = []
         self.notes: list[str] = []  # warnings and remarks for the user
         self.guards: list[Callable[[], None]] = []  # called about every second of waiting; each may raise
-        self.finished = 0  # tasks so far, in all attempts
         self._pool: Pool = ClusterPool(client) if client else ThreadPool(threads)
+        self._schedule = Schedule(self._pool)
+        self.discards = Discards(self.work, self._schedule)
         self._run = uuid.uuid4().hex
-        self._changed = threading.Condition()
-        self._failure: BaseException | None = None
-        self._attempt = uuid.uuid4().hex[:8]  # keeps Dask from answering with a result that it remembers
+        self._has_restored = False
+
+    @property
+    def records(self) -> dict[str, Record]:
+        """The tasks by key, in the order of their submission."""
+        return self._schedule.records
+
+    @property
+    def finished(self) -> int:
+        """How many tasks have finished, in all attempts."""
+        return self._schedule.finished
 
     def submit(
         self,
@@ -113,12 +78,9 @@ class Runner:
         key = task_key(self.work, function, arguments)
         if key not in self.records:
             stage = stage_name(function)
-            needs = keys_in(arguments)
-            call = pickle.dumps((self._run, f"{self.work}/{stage}/{key}", function, arguments))
-            needed = [self.records[need].future for need in needs]
-            future = self._pool.start(f"{stage}-{key}{self._attempt}", _execute, (__version__, call), needed)
-            record = self.records[key] = Record(stage, needs, len(self.awaited), future)
-            self._pool.when_done(future, lambda: self._finish(key, record))
+            outputs = outputs_in(arguments)
+            call = pickle.dumps((self._run, task_folder(self.work, stage, key), function, arguments))
+            self._schedule.add(key, Record(stage, keys_of(outputs), len(self.awaited), call, outputs))
         return Task(key)
 
     @overload
@@ -132,14 +94,32 @@ class Runner:
 
         Fails as soon as any task at all has failed.
         """
-        records = {key: self.records[key] for key in keys_in(value)}
-        for record in records.values():
-            while not self._await(record):
-                pass
-        if self._failure:
-            raise self._failure
-        self.awaited += records
-        return with_results(value, {key: record.outcome.value for key, record in records.items() if record.outcome})
+        outputs = outputs_in(value)
+        keys = keys_of(outputs)
+        self._wait(keys)
+        self.awaited += keys
+        return with_values(value, map(self._schedule.value, outputs))
+
+    def discard(self, spent: Any, *, after: Any = ()) -> None:
+        """Have the work files in `spent` removed, once the tasks in `spent` and `after` have finished. Does not wait.
+
+        Both are any values that hold tasks, outputs or results; `after` should hold every task that reads the files.
+        A piece of a file stands for the whole file. Markers stay, so a resumed run skips all that was done.
+        If a task needs a removed file after all, every discarded file is made again.
+        """
+        self.discards.order(spent, after)
+
+    def keep(self, results: Any) -> None:
+        """Exempt the files in some results from `discard`, from now on."""
+        self.discards.spared |= urls_in(results)
+
+    def restore(self, results: Any) -> None:
+        """Keep the files in some results, and make again any that have been discarded."""
+        self.keep(results)
+        self.discards.settle()
+        if any_discarded(self.work, urls_in(results)):
+            self._replay()
+            self._wait(list(self.records))
 
     def reduce(
         self, merge: Callable[[Work, list[_Result]], _Result], outputs: list[Pending[_Result]], fan_in: int = 16
@@ -173,19 +153,18 @@ class Runner:
                 repairs[error.url] += 1
                 if not error.url.startswith(f"{self.work}/") or repairs[error.url] > _REPAIRS_A_FILE:
                     raise
-                self.note(f"{error}; making it again")
-                self._abandon()
-                forget(error.url)
+                self._drop_all()
+                self.discards.withdraw()
+                self.awaited = []
+                if was_discarded(error.url):  # the pipeline read it itself
+                    self._forget_discarded()
+                else:
+                    self.note(f"{error}; making it again")
+                    forget(error.url)
 
     def drop_unfinished(self) -> None:
         """Go on in another way after a failure."""
-        with self._changed:
-            finished = {key: record for key, record in self.records.items() if record.outcome}
-            dropped = [record for key, record in self.records.items() if key not in finished]
-            self.records = finished
-            self._failure = None
-        self._pool.drop([record.future for record in dropped])
-        self._attempt = uuid.uuid4().hex[:8]
+        self._schedule.drop_unfinished()
 
     def note(self, text: str) -> None:
         if (text := redacted(text)) not in self.notes:
@@ -214,28 +193,39 @@ class Runner:
         `wait=False` is for a caller that is about to kill the workers.
         """
         self._pool.close(self._run, wait=wait)
+        self.discards.close()
 
-    def _abandon(self) -> None:
-        self.drop_unfinished()
-        self._pool.drop([record.future for record in self.records.values()])
-        self.records = {}
-        self.awaited = []
+    def _wait(self, keys: list[str]) -> None:
+        """Wait for tasks. If one fails for lack of a discarded file, bring that back and wait on."""
+        while True:
+            try:
+                return self._schedule.wait(keys, self.guard)
+            except DamagedFileError as error:
+                if not (error.url.startswith(f"{self.work}/") and was_discarded(error.url)):
+                    raise
+            self._replay()
 
-    def _await(self, record: Record) -> bool:
-        self.guard()
-        with self._changed:
-            return bool(self._changed.wait_for(lambda: self._failure or record.outcome, 1))
+    def _replay(self) -> None:
+        """Go through the tasks so far again, as they came. Those whose files were discarded have no markers now."""
+        records = self._drop_all()
+        orders = self.discards.withdraw()
+        self._forget_discarded()
+        awaited = 0
+        for key, record in records.items():
+            if record.awaited > awaited:  # its arguments may hold files from these results
+                self._schedule.wait(self.records.keys() & self.awaited[awaited : record.awaited], self.guard)
+                awaited = record.awaited
+            self._schedule.add(key, replace(record, outcome=None))
+        self._schedule.wait(self.records.keys() & self.awaited[awaited:], self.guard)
+        self.discards.repeat(orders, after={key for key, record in records.items() if not record.outcome})
 
-    def _finish(self, key: str, record: Record) -> None:
-        outcome, failure = None, None
-        try:
-            outcome = record.future.result()
-            failure = outcome.error
-        except BaseException as error:  # handed to the thread that waits in `result`
-            failure = error
-        with self._changed:
-            if self.records.get(key) is record:
-                record.outcome = None if failure else outcome
-                self.finished += not failure
-                self._failure = self._failure or failure
-            self._changed.notify_all()
+    def _forget_discarded(self) -> None:
+        """Have the tasks of discarded files run again. A run that needs this twice discards no more."""
+        self.discards.enabled &= not self._has_restored
+        self._has_restored = True
+        forget_discarded(self.work)
+
+    def _drop_all(self) -> dict[str, Record]:
+        records = self._schedule.drop_unfinished()
+        self.records.clear()
+        return records

@@ -1,8 +1,10 @@
 """A submitted task, and the stand-in for its result that later tasks take as an argument."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Annotated, Any, Generic, NoReturn, TypeAlias, TypeVar, cast
+
+from dask_ecoc.storage.files import File
 
 _Result = TypeVar("_Result", covariant=True)
 _Value = TypeVar("_Value")
@@ -21,21 +23,23 @@ class Task(Generic[_Result]):
     @property
     def output(self) -> _Result:
         """A stand-in for the result. Its attributes and items stand in for those of the result."""
-        return cast(_Result, _Output(self.key))
+        return cast(_Result, Output(self.key))
 
 
 @dataclass(frozen=True)
-class _Output:
+class Output:
+    """Stands for a task's result, or a piece of it. It has no public name, since any could be the result's."""
+
     _key: str
     _path: tuple[int | str, ...] = ()  # indices and attribute names, from the result down to the piece
 
-    def __getitem__(self, index: int) -> "_Output":
-        return _Output(self._key, (*self._path, index))
+    def __getitem__(self, index: int) -> "Output":
+        return Output(self._key, (*self._path, index))
 
-    def __getattr__(self, name: str) -> "_Output":
+    def __getattr__(self, name: str) -> "Output":
         if name.startswith("_"):
             raise AttributeError(name)
-        return _Output(self._key, (*self._path, name))
+        return Output(self._key, (*self._path, name))
 
     def _not_ready(self) -> NoReturn:
         raise TypeError("a task's output has no value until Runner.result has waited for it")
@@ -43,29 +47,54 @@ class _Output:
     __bool__ = __iter__ = __len__ = _not_ready
 
 
-def keys_in(value: Any) -> list[str]:
-    """The keys of the tasks that a value refers to, in its lists, tuples and dictionaries too."""
-    keys: dict[str, None] = {}
-    _replace_outputs(value, lambda output: keys.setdefault(output._key))
-    return list(keys)
+def key_of(output: Output) -> str:
+    return output._key
 
 
-def with_results(value: Any, results: dict[str, Any]) -> Any:
-    """The value, with real results, given by key, in place of its tasks and stand-ins."""
-
-    def piece(output: _Output) -> Any:
-        result = results[output._key]
-        for step in output._path:
-            result = result[step] if isinstance(step, int) else getattr(result, step)
-        return result
-
-    return _replace_outputs(value, piece)
+def piece_of(output: Output, result_of: Callable[[str], Any]) -> Any:
+    """What an output stands for. `result_of` gives a task's result by its key."""
+    piece = result_of(output._key)
+    for step in output._path:
+        piece = piece[step] if isinstance(step, int) else getattr(piece, step)
+    return piece
 
 
-def _replace_outputs(value: Any, replace: Callable[[_Output], Any]) -> Any:
+def outputs_in(value: Any) -> list[Output]:
+    """The outputs and tasks in a value, in its lists, tuples and dictionaries too."""
+    outputs: list[Output] = []
+    _replace_outputs(value, outputs.append)
+    return outputs
+
+
+def keys_of(outputs: Iterable[Output]) -> list[str]:
+    return list(dict.fromkeys(map(key_of, outputs)))
+
+
+def with_values(value: Any, values: Iterable[Any]) -> Any:
+    """The value, with `values` in place of its outputs and tasks, in the order of `outputs_in`."""
+    remaining = iter(values)
+    return _replace_outputs(value, lambda _: next(remaining))
+
+
+def files_and_outputs(value: Any) -> Iterator[File | Output]:
+    """The files, outputs and tasks anywhere in a value, in its dataclasses too."""
+    if isinstance(value, File | Output):
+        yield value
+    elif isinstance(value, Task):
+        yield Output(value.key)
+    elif isinstance(value, list | tuple | set):
+        for item in value:
+            yield from files_and_outputs(item)
+    elif isinstance(value, dict):
+        yield from files_and_outputs(list(value.values()))
+    elif is_dataclass(value):
+        yield from files_and_outputs([getattr(value, field.name) for field in fields(value)])
+
+
+def _replace_outputs(value: Any, replace: Callable[[Output], Any]) -> Any:
     if isinstance(value, Task):
         value = value.output
-    if isinstance(value, _Output):
+    if isinstance(value, Output):
         return replace(value)
     if type(value) in (list, tuple):
         return type(value)(_replace_outputs(item, replace) for item in value)

@@ -2,12 +2,13 @@
 
 A task's files lie in `WORK/STAGE/KEY/`, named by their checksums. So a repeated attempt writes the same bytes to the
 same name, which no reader can notice, and it heals a damaged file for everything that refers to it.
+A task whose files were discarded keeps its marker, and gets an empty file that tells this from damage.
 """
 
 import dataclasses
 import pickle
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
@@ -23,8 +24,9 @@ from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.version import __version__
 
 MARKER = "marker.json"
+DISCARDED = "discarded"
 
-_TASK_FILE = rf"[0-9a-f]{{16}}(\.\w+)*|{re.escape(MARKER)}|{DRAFT_NAME}"
+_TASK_FILE = rf"[0-9a-f]{{16}}(\.\w+)*|{re.escape(MARKER)}|{DISCARDED}|{DRAFT_NAME}"
 # What runs put in a work folder, by its name relative to the folder. Anything else there is a user's.
 WORK_NAME = re.compile(rf"[\w-]+/[0-9a-f]{{32}}(/({_TASK_FILE}))?|{DRAFT_NAME}")
 
@@ -53,6 +55,10 @@ def task_key(work: str, function: Any, args: Sequence[Any]) -> str:
     """Name a task by a hash of all that decides its result: the package's version, the function and its arguments."""
     identity = (work, __version__, function.__module__, function.__name__, _identity(args))
     return xxhash.xxh3_128_hexdigest(repr(identity).encode())
+
+
+def task_folder(work: str, stage: str, key: str) -> str:
+    return f"{work}/{stage}/{key}"
 
 
 def _identity(value: Any) -> Any:
@@ -122,4 +128,33 @@ class Work:
 
 def forget(url: str) -> None:
     """Have the task that wrote this file run again."""
-    files.remove(f"{url.rpartition('/')[0]}/{MARKER}")
+    files.remove(_beside(url, MARKER))
+
+
+def discard_files(work: str, urls: Sequence[str]) -> None:
+    """Remove files of finished tasks, and leave word of it first."""
+    names = [url.removeprefix(f"{work}/") for url in urls]
+    files.write_empty(work, sorted({_beside(name, DISCARDED) for name in names}))
+    files.remove_files(work, names)
+
+
+def was_discarded(url: str) -> bool:
+    """Whether a file is missing because a run had done with it."""
+    return files.exists(_beside(url, DISCARDED)) and not files.exists(url)
+
+
+def any_discarded(work: str, urls: Iterable[str]) -> bool:
+    """Whether `was_discarded` holds for any of many files, from one listing."""
+    present = {f"{work}/{name}" for name in files.files_below(work)}
+    return any(url not in present and _beside(url, DISCARDED) in present for url in urls)
+
+
+def forget_discarded(work: str) -> None:
+    """Have every task whose files were discarded run again."""
+    signs = [name for name in files.files_below(work) if name.endswith(f"/{DISCARDED}") and WORK_NAME.fullmatch(name)]
+    files.remove_files(work, [_beside(name, MARKER) for name in signs])
+    files.remove_files(work, signs)
+
+
+def _beside(url: str, name: str) -> str:
+    return f"{url.rpartition('/')[0]}/{name}"

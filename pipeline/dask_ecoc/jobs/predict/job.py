@@ -14,7 +14,10 @@ def predict(
 ) -> dict[str, int]:
     """Write one result for each row, in order. `top` is at most the model's class count."""
     attempt = uuid.uuid4().hex
-    done = runner.result([runner.submit(predict_part, model, part, top, min_probability) for part in rows.parts])
+    tasks = [runner.submit(predict_part, model, part, top, min_probability) for part in rows.parts]
+    for part, task in zip(rows.parts, tasks):
+        runner.discard(part, after=task)
+    done = runner.result(tasks)
     if out.is_folder:
         outputs = {out.part(number): each.files for number, each in enumerate(done)}
     else:
