@@ -60,6 +60,7 @@ class Candidate:
         self.options = inputs.options
         roles = {"train": inputs.train, "validation": inputs.validation, "test": inputs.test}
         self.rows = {role: rows for role, rows in roles.items() if rows}
+        self.runner.keep(self.rows)  # later versions and the gate read them
         self._lap("parse")
         parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
         return given.model_copy(update={"parts": parts})
@@ -78,6 +79,7 @@ class Candidate:
         if share is None:
             share = default_share(self.rows["train"].rows)
         compared = compare(self.runner, self.rows["train"], earlier.ledger if earlier else [], share)
+        self.runner.keep((self.rows, compared))
         try:
             trained = self._warm(given, compared, earlier)
         except ColdStart as reason:

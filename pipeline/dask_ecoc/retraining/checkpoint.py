@@ -25,6 +25,8 @@ def write_checkpoint(files: DocumentFolder, version: Version, runner: Runner, fi
         return name
 
     lasting = Fitted(fitted.parts, fitted.facts, fitted.checkpoint)
+    if fitted.checkpoint:
+        runner.restore(lasting)
     stored = _with_urls(_FITTED.dump_python(lasting, mode="json"), relative) if fitted.checkpoint else None
     files.write(version.checkpoint, StoredCheckpoint(written_by=__version__, work=sorted(needed), fitted=stored))
 

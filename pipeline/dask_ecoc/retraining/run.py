@@ -120,6 +120,8 @@ class _Run:
         firsts = [listed[0].path for listed in sources.values()]
         with cluster_runner(self.manifest.cluster, self.files.url(WORK), firsts) as runner, watch(runner):
             runner.guards.append(self.lease.check)
+            for each in self.state.versions:
+                runner.discards.spared.update(f"{runner.work}/{name}" for name in work_of(self.files, each))
             candidate = Candidate(runner, self.manifest, self.policy, self.files, draft, version, before)
 
             def pipeline() -> Record | None:
