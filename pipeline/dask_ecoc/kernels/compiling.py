@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numba
 import xxhash
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -47,6 +48,12 @@ class _KernelCache(FunctionCache):
         super().__init__(function)
         stamp = _source_stamp(Path(function.__code__.co_filename))
         self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load compiled code. numba would first import all that its compiler needs, for a quarter of a second."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 @cache
