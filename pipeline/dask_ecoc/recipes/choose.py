@@ -1,9 +1,9 @@
-"""The one place that picks a recipe, from the settings and the census. docs/architecture.md has it as a table."""
+"""The one place that picks a recipe, from the settings and the census. docs/architecture.md has it as a table.
+
+The recipes for dense rows are imported only when chosen, since they need more of SciPy than text does.
+"""
 
 from dask_ecoc.recipes.bch.recipe import BchRecipe
-from dask_ecoc.recipes.compressed.recipe import CompressedRecipe
-from dask_ecoc.recipes.dense.recipe import DenseCodeRecipe, DenseRecipe
-from dask_ecoc.recipes.dense.sizing import PROJECTED_FEATURES
 from dask_ecoc.recipes.grouped.recipe import GroupedRecipe
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.settings.learning import Settings
@@ -17,15 +17,23 @@ def choose(settings: Settings, dense_width: int) -> Recipe:
 
     A `compress` of "auto" must have been settled by now; if it has not, nothing is compressed.
     """
-    if isinstance(settings.compress, int):
-        return CompressedRecipe(settings, _uncompressed(settings, dense=True), settings.compress)
-    recipe = _uncompressed(settings, dense=dense_width > 0)
-    return CompressedRecipe(settings, recipe, PROJECTED_FEATURES) if dense_width > recipe.most_features else recipe
+    recipe = _uncompressed(settings, dense=dense_width > 0 or isinstance(settings.compress, int))
+    if not isinstance(settings.compress, int) and dense_width <= recipe.most_features:
+        return recipe
+    from dask_ecoc.recipes.compressed.recipe import CompressedRecipe
+    from dask_ecoc.recipes.dense.sizing import PROJECTED_FEATURES
+
+    dimension = settings.compress if isinstance(settings.compress, int) else PROJECTED_FEATURES
+    return CompressedRecipe(settings, recipe, dimension)
 
 
 def _uncompressed(settings: Settings, dense: bool) -> Recipe:
+    if settings.recipe == "grouped" and not dense:
+        return GroupedRecipe(settings)
+    from dask_ecoc.recipes.dense.recipe import DenseCodeRecipe, DenseRecipe
+
     if settings.recipe == "grouped":
-        return DenseRecipe(settings) if dense else GroupedRecipe(settings)
+        return DenseRecipe(settings)
     if settings.estimator is not None or settings.learner not in _STREAMING_LEARNERS:
         from dask_ecoc.recipes.whole_data.recipe import WholeDataRecipe  # not at the top: it needs scikit-learn
 

@@ -18,8 +18,9 @@ _NEVER_REFUSED = {"projection", "quantise"}  # programs that give these with any
 
 def refuse_unused(settings: Settings) -> None:
     """Refuse, before any work is done, a setting that does not go with the others."""
-    for name in _unused(settings, _taken_for_some_rows(settings) | _NEVER_REFUSED):
-        if getattr(settings, name) != Settings.model_fields[name].default:
+    for name in _unused(settings, _NEVER_REFUSED):
+        is_default = getattr(settings, name) == Settings.model_fields[name].default
+        if not is_default and name not in _taken_for_some_rows(settings):
             raise InputError(f"{name} {_condition(name, settings)}")
 
 
