@@ -305,7 +305,7 @@ def test_two_trainings_on_one_out_leave_one_whole_model(scheduler, monkeypatch, 
 
 def in_new_process(*arguments):
     """Run a command with one worker. Workers forked from this process could lack the servers' settings."""
-    command = [sys.executable, "-m", "dask_ecoc", *arguments, "--workers", "1", "--json"]
+    command = [sys.executable, "-m", "dask_ecoc", *arguments, "--workers", "1", "--memory-limit", "4GB", "--json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

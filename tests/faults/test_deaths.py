@@ -82,7 +82,7 @@ def test_a_local_cluster_leaves_no_process_however_its_client_ends(site):
 
     def start():
         return subprocess.Popen(
-            [sys.executable, "-m", "dask_ecoc", "run", site.manifest, "--workers", "1"],
+            [sys.executable, "-m", "dask_ecoc", "run", site.manifest, "--workers", "1", "--memory-limit", "4GB"],
             env=os.environ | traps | {"PYTHONPATH": str(ROOT), "TMPDIR": str(site.folder)},
             stderr=subprocess.PIPE,
             text=True,

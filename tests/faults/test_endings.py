@@ -15,7 +15,7 @@ WATCH = "dask_ecoc.runtime.cluster_watch"
 
 def train(*arguments):
     """The command as users start it, with a local cluster. A forked one would skip what Python does at exit."""
-    command = [sys.executable, "-m", "dask_ecoc", "train", *arguments, "--workers", "1"]
+    command = [sys.executable, "-m", "dask_ecoc", "train", "--workers", "1", "--memory-limit", "4GB", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -2,6 +2,7 @@ import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
 
 from dask_ecoc.dataset.data import Shape
 from dask_ecoc.errors import InputError
@@ -9,7 +10,8 @@ from dask_ecoc.jobs.train import train
 from dask_ecoc.model.folder import read_description
 from dask_ecoc.recipes.choose import choose
 from dask_ecoc.recipes.shared import sizing
-from dask_ecoc.runtime.room import WORKER_BYTES, require_room, task_room
+from dask_ecoc.runtime import room
+from dask_ecoc.runtime.room import WORKER_BYTES, Need, require_room, task_room
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
@@ -59,6 +61,21 @@ def test_a_task_has_the_limit_less_the_idle_worker(small):
 def test_a_refusal_names_the_need_and_the_remedy(small, shape, settings, remedy):
     with pytest.raises(InputError, match=rf"about [\d.]+ GB for the \w+ stage, but a worker has 1 GB.*{remedy}"):
         require_room(small, needs(shape, Settings(**settings)), str(shape))
+
+
+def test_the_machine_has_the_memory_that_dask_finds():
+    assert room.machine_memory() == MEMORY_LIMIT
+
+
+def test_threads_share_the_machine_and_fewer_run_if_a_stage_needs_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "machine_memory", lambda: 1_000_000_000)
+    runner, free = Runner(str(tmp_path), threads=8), 950_000_000 - WORKER_BYTES
+    assert task_room(runner) == free // 8
+    require_room(runner, {"train": Need(free // 3)}, "these rows")
+    assert task_room(runner) == free // 3
+    assert runner.notes == ["using 3 of 8 threads, since the train stage has memory for no more"]
+    with pytest.raises(InputError, match=r"about 1.1 GB for the train stage, but this machine has 1 GB.*--compress"):
+        require_room(runner, {"train": Need(free + 1, "use --compress")}, "these rows")
 
 
 def test_what_fits_is_let_through_and_compression_counts(small):

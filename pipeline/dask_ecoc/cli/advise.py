@@ -8,6 +8,7 @@ from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.predict import reading, reads_input
 from dask_ecoc.errors import InputError
+from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
@@ -29,6 +30,7 @@ from dask_ecoc.settings.reading import ReadOptions
 @as_json
 @reads_input
 @flags(Settings)
+@single_threaded_libraries()
 def advise(
     inputs: tuple[str, ...],
     tolerance: float,

@@ -8,7 +8,7 @@ import click
 
 from dask_ecoc.cli.flags import flags, given
 from dask_ecoc.cli.train import train_job
-from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings, Job
 
@@ -20,10 +20,10 @@ _EXAMPLES = ["Munchen", "Nueva York", "Санкт-Петербург", "Kopenhaa
     "--keep", type=click.Path(file_okay=False, path_type=Path), help="Keep the data and the model in this folder."
 )
 @flags(ClusterSettings)
+@single_threaded_libraries()
 def demo(keep: Path | None, **values: Any) -> None:
     """Train on the names of 8,952 cities, evaluate, and show a few predictions."""
     cluster = checked(ClusterSettings, given(ClusterSettings, values))
-    prepare_workers(cluster)
     from dask_ecoc.jobs.demo import CITIES_LEAST_NAMES, place_names, write_places
     from dask_ecoc.model.model import load
 

@@ -39,7 +39,7 @@ def reading(
     writes: tuple[str, ...] = (),
     sources: list["Source"] | None = None,
 ) -> Iterator[tuple["Runner", "Parsed"]]:
-    """Parse an input, in this process unless `--workers` or `--scheduler` is given.
+    """Parse an input, in this process unless the cluster options call for workers.
 
     `sources` are its files, if they have been listed already.
     """
@@ -49,7 +49,7 @@ def reading(
 
     cluster = checked(ClusterSettings, given(ClusterSettings, values))
     sources = sources or list_sources(inputs)
-    with passing_runner(cluster, values["work"], [sources[0].path], writes) as runner, progress(runner):
+    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner):
         yield runner, parse(runner, sources, options, labelled=labelled)
 
 

@@ -8,6 +8,7 @@ from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.progress import progress
 from dask_ecoc.cli.train import train_job
+from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 @click.argument("path", metavar="MANIFEST")
 @as_json
 @flags(ClusterSettings)
+@single_threaded_libraries()
 def run(path: str, as_json: bool, **values: Any) -> None:
     """Train as a TOML manifest says, or bring its model store up to date.
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from dask_ecoc.cli.display import show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, flags, given
 from dask_ecoc.cli.progress import progress
-from dask_ecoc.runtime.launch import prepare_workers
+from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.settings.learning import Settings
@@ -36,14 +36,18 @@ def train(as_json: bool, **values: Any) -> None:
     )
 
 
+@single_threaded_libraries()
 def train_job(job: Job, as_json: bool = False) -> None:
-    prepare_workers(job.cluster)
+    from dask_ecoc.runtime.commands import list_job, training_runner
+    from dask_ecoc.runtime.placement import prepare_place
+
+    sources = list_job(job)
+    prepare_place(job.cluster, sources)
     from dask_ecoc.jobs.train import train
     from dask_ecoc.recipes.unused import refuse_unused
-    from dask_ecoc.runtime.commands import training_runner
 
     refuse_unused(job.model)
-    with training_runner(job) as runner, progress(runner):
+    with training_runner(job, sources) as runner, progress(runner):
         run = runner.repairing(lambda: train(runner, job))
     if as_json:
         show_json(run)

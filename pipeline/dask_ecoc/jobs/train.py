@@ -17,6 +17,7 @@ from dask_ecoc.recipes.preparing import prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.width import note_if_too_narrow
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
@@ -56,7 +57,9 @@ def fit(runner: Runner, rows: Parsed, validation: Parsed | None, settings: Setti
     recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe)
     data = prepare(runner, recipe, census, validation)
-    return _whole_model(recipe.fit(runner, data), data, settings)
+    fitted = recipe.fit(runner, data)
+    note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
+    return _whole_model(fitted, data, settings)
 
 
 def warm_fit(

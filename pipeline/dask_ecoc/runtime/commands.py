@@ -1,12 +1,12 @@
 """The runner that each kind of command gets: where its tasks run, and what becomes of its work files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 from dask_ecoc.errors import InputError, LimitError
-from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model.ownership import check_destination, holds_model, own_files
 from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.runtime.placement import Listed, placed_runner, thread_runner
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.work_folders import clear_folder, passing_folder, work_folder
 from dask_ecoc.settings.job import ClusterSettings, Job
@@ -16,21 +16,25 @@ from dask_ecoc.storage.places import is_within, name_in
 from dask_ecoc.storage.work import WORK_NAME
 
 
-@contextmanager
-def training_runner(job: Job) -> Iterator[Runner]:
-    """A runner on the job's cluster. Work files outlast a failure, so that the same command resumes."""
-    from dask_ecoc.runtime.cluster import cluster_runner
+def list_job(job: Job) -> Listed:
+    return [list_sources(inputs) for inputs in job.inputs.values()]
 
-    sources = [list_sources(inputs) for inputs in job.inputs.values()]
+
+@contextmanager
+def training_runner(job: Job, sources: Listed | None = None) -> Iterator[Runner]:
+    """A runner for a job, whose `sources` may have been listed already.
+
+    Work files outlast a failure, so that the same command resumes.
+    """
+    sources = sources or list_job(job)
     out = files.absolute(job.out)
     work = work_folder(job)
     check_destination(out)
     _refuse_overlap([source.path for listed in sources for source in listed], out, work)
-    reads = [listed[0].path for listed in sources]
     with files.removed_if_unused(work, even_if_old=True), FolderLock(work):
         is_spent = False
         try:
-            with cluster_runner(job.cluster, work, reads, [out]) as runner:
+            with placed_runner(job.cluster, work, sources, [out]) as runner:
                 runner.discards.enabled = not job.keep_work
                 try:
                     yield runner
@@ -57,16 +61,14 @@ def _refuse_overlap(inputs: Sequence[str], out: str, work: str) -> None:
 
 @contextmanager
 def passing_runner(
-    cluster: ClusterSettings, work: str | None, reads: Sequence[str] = (), writes: Sequence[str] = ()
+    cluster: ClusterSettings, work: str | None, sources: Listed, writes: Sequence[str] = ()
 ) -> Iterator[Runner]:
-    """A runner whose files are removed afterwards. It uses threads of this process, unless a cluster is asked for."""
+    """A runner whose files are removed afterwards. Without cluster settings it uses threads, whatever the input."""
     if cluster.scheduler and not work:
         raise InputError("--scheduler needs --work: a folder or URL that the workers can all reach")
     with ExitStack() as stack:
         url = stack.enter_context(passing_folder(work))
         if cluster == ClusterSettings():
-            yield stack.enter_context(closing(Runner(url, threads=usable_cores())))
+            yield stack.enter_context(thread_runner(url, threads=None))
         else:
-            from dask_ecoc.runtime.cluster import cluster_runner
-
-            yield stack.enter_context(cluster_runner(cluster, url, reads, writes))
+            yield stack.enter_context(placed_runner(cluster, url, sources, writes))

@@ -1,23 +1,36 @@
-"""Have local workers ready sooner: one process imports the pipeline while the client does, and workers fork from it.
+"""What a command does before it imports the pipeline.
 
+Local workers are ready sooner if one process imports the pipeline while the client does, and they fork from it.
 This module must stay quick to import.
 """
 
 import atexit
-import gc
 import multiprocessing
 import os
 import signal
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 
 from dask_ecoc.settings.job import ClusterSettings
 
 _THREAD_COUNTS = {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}  # read once, when a library loads
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # imports make many, and no garbage
 
 start_method = "spawn"
+
+
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
+    """Have BLAS and Arrow use one thread if they load in this block, unless the user has set a count.
+
+    Tasks fill the cores already, and a sum that BLAS splits between threads may round differently.
+    """
+    with ExitStack() as stack:
+        for name in _THREAD_COUNTS - os.environ.keys():
+            os.environ[name] = "1"
+            stack.callback(os.environ.pop, name, None)
+        yield
 
 
 def prepare_workers(cluster: ClusterSettings) -> None:
@@ -30,15 +43,10 @@ def prepare_workers(cluster: ClusterSettings) -> None:
         return
     from multiprocessing import forkserver, resource_tracker
 
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # or the exit would search every imported module for garbage
     resource_tracker.ensure_running()
     forkserver.set_forkserver_preload(["dask_ecoc.runtime.preload"])
     others = set(psutil.Process().children())
-    with ExitStack() as stack:
-        for name in _THREAD_COUNTS - os.environ.keys():
-            os.environ[name] = "1"
-            stack.callback(os.environ.pop, name)
+    with single_threaded_libraries(), ExitStack() as stack:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited: Ctrl-C is the client's to handle
         stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         forkserver.ensure_running()

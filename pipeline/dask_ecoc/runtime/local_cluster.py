@@ -24,7 +24,11 @@ _START_SECONDS = 300
 _MOST_FRUITLESS_STARTS = 6  # of each worker; a task that kills its workers is named sooner, after four
 _CONFIG = {
     "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.admin.tick.interval": "500ms",  # these two only watch, and take the tasks' cores for it
+    "distributed.admin.system-monitor.interval": "5s",
+    # A worker has its next task in hand, which saves a round trip for each. One that is idle soon takes it over.
+    "distributed.scheduler.worker-saturation": 1.1,
+    "distributed.scheduler.work-stealing-interval": "100ms",
     # Results are tiny, so there is nothing to spill, and a paused worker would never resume.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,

@@ -4,8 +4,8 @@ import gc
 from importlib import import_module
 
 gc.disable()  # imports make much to scan and little to collect
-for _module in ("distributed", "dask_ecoc.jobs.train", "dask_ecoc.runtime.cluster", "dask_ecoc.cli"):
-    import_module(_module)
+for _module in ("jobs.train", "recipes.dense.recipe", "runtime.cluster", "cli"):
+    import_module(f"dask_ecoc.{_module}")
 import_module("distributed.versions").get_versions()  # a worker imports these packages to report on them
 import_module("numba.core.registry").cpu_target.target_context.refresh()  # what loading a first kernel begins with
 gc.freeze()

@@ -44,12 +44,11 @@ class Runner:
     def __init__(self, work: str, client: "Client | None" = None, *, threads: int = 1) -> None:
         self.work = absolute(work)
         self.client = client
-        self.threads = threads  # on which tasks run if there is no client
         self.awaited: list[str] = []
         self.notes: list[str] = []  # warnings and remarks for the user
         self.guards: list[Callable[[], None]] = []  # called about every second of waiting; each may raise
-        self._pool: Pool = ClusterPool(client) if client else ThreadPool(threads)
-        self._schedule = Schedule(self._pool)
+        self.pool: Pool = ClusterPool(client) if client else ThreadPool(threads)
+        self._schedule = Schedule(self.pool)
         self.discards = Discards(self.work, self._schedule)
         self._run = uuid.uuid4().hex
         self._has_restored = False
@@ -141,7 +140,7 @@ class Runner:
             url = f"{self.work}/{stage}/{number}"
             name = f"{stage}-{uuid.uuid4().hex}"
             calls.append(delayed(unless_stopped)(self._run, url, function, *block, dask_key_name=name))
-        return list(self._pool.compute(delayed(calls), self.guard))
+        return list(self.pool.compute(delayed(calls), self.guard))
 
     def repairing(self, pipeline: Callable[[], _Result]) -> _Result:
         """Run a pipeline. When a work file proves damaged, redo the task that wrote it and go on."""
@@ -192,7 +191,7 @@ class Runner:
 
         `wait=False` is for a caller that is about to kill the workers.
         """
-        self._pool.close(self._run, wait=wait)
+        self.pool.close(self._run, wait=wait)
         self.discards.close()
 
     def _wait(self, keys: list[str]) -> None:

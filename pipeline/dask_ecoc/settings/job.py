@@ -12,7 +12,9 @@ from dask_ecoc.settings.reading import ReadOptions
 class ClusterSettings(Frozen):
     """Where tasks run. None of this changes the model."""
 
-    workers: PositiveInt | None = Field(default=None, description="Local worker processes. By default, one a core.")
+    workers: PositiveInt | None = Field(
+        default=None, description="Local workers: threads for a small input, or else processes. By default, one a core."
+    )
     memory_limit: str | None = Field(default=None, description="Memory of each local worker, such as 4GB.")
     scheduler: str | None = Field(default=None, description="Address of an existing Dask scheduler.")
 

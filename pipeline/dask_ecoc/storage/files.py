@@ -23,6 +23,7 @@ from dask_ecoc.storage.secrets import has_password, redacted
 Bytes = Any  # anything with the buffer protocol
 UNFINISHED = backends.UNFINISHED
 
+_LOCAL = LocalFileSystem()
 _ONE_REQUEST_BYTES = 32 << 20
 _SERVER = re.compile(r"\w+://[^/]+")
 _CHAINED = re.compile(r"\w+(://[^\[]*)?::")
@@ -30,6 +31,8 @@ _CUT_SHORT = re.compile(r"(sftp|ssh|ftp)://.*[?#]")  # fsspec takes the rest for
 
 
 def locate(url: str) -> tuple[AbstractFileSystem, str]:
+    if url.startswith("file:///") and "::" not in url:  # as every local work file is named; fsspec is slow to see it
+        return _LOCAL, url.removeprefix("file://").rstrip("/") or "/"
     if has_password(url):
         raise InputError(f"{redacted(url)}: a URL may not hold a password; give it in fsspec's configuration")
     if _CHAINED.match(url):

@@ -12,6 +12,7 @@ from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
 _TRIAL_ROWS = 4000
+_TASK_ROWS = 2000  # the command waits for these tasks alone, so there are two
 
 
 def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
@@ -26,8 +27,10 @@ def tally_shards(runner: Runner, parts: list[File], shards: list[Shard], class_c
     tallies = []
     left = _TRIAL_ROWS
     for shard in shards:
-        if left > 0:
-            tallies.append(runner.submit(tally_shard, parts, shard, left, class_count).output)
+        rows = min(shard.rows, left)
+        for first in range(0, rows, _TASK_ROWS):
+            span = range(first, min(first + _TASK_ROWS, rows))
+            tallies.append(runner.submit(tally_shard, parts, shard, span, class_count).output)
         left -= shard.rows
     return tallies
 

@@ -44,10 +44,10 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
 
 
 @stage("evaluate")
-def tally_shard(work: Work, part_files: list[File], shard: Shard, most_rows: int, class_count: int) -> Tallied:
-    """Tally the first rows of a validation shard, through the parts that follow the featuriser."""
+def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, class_count: int) -> Tallied:
+    """Tally some rows of a validation shard, through the parts that follow the featuriser."""
     parts = [load_part(file) for file in part_files]
-    rows = shard.read().take(slice(most_rows))
+    rows = shard.read().take(slice(span.start, span.stop))
     listed = [(each.classes[:, :TOP], each.probabilities[:, :TOP]) for each in shortlists(parts, rows, class_count)]
     classes, probabilities = map(np.concatenate, zip(*listed))
     sample = rows.take(_sample(parts, len(classes)))
