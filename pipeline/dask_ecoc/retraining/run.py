@@ -24,7 +24,6 @@ from dask_ecoc.retraining.versions import (
     verify_model,
     work_of,
 )
-from dask_ecoc.runtime.launch import prepare_workers
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.storage.documents import DocumentFolder
 from dask_ecoc.storage.files import absolute, shown
@@ -108,17 +107,18 @@ class _Run:
         return False
 
     def _learn(self, sources: Sources, given: Given, watch: Watch) -> None:
-        prepare_workers(self.manifest.cluster)
+        from dask_ecoc.runtime.placement import placed_runner, prepare_place
+
+        inputs = list(sources.values())
+        prepare_place(self.manifest.cluster, inputs)
         from dask_ecoc.recipes.unused import refuse_unused
         from dask_ecoc.retraining.candidate import Candidate
-        from dask_ecoc.runtime.cluster import cluster_runner
 
         refuse_unused(self.manifest.model)
         version = self.state.version(self.state.current)
         draft = draft_version(self.files, self.summary.run)
         before = read_record(self.files, version) if version else None
-        firsts = [listed[0].path for listed in sources.values()]
-        with cluster_runner(self.manifest.cluster, self.files.url(WORK), firsts) as runner, watch(runner):
+        with placed_runner(self.manifest.cluster, self.files.url(WORK), inputs) as runner, watch(runner):
             runner.guards.append(self.lease.check)
             for each in self.state.versions:
                 runner.discards.spared.update(f"{runner.work}/{name}" for name in work_of(self.files, each))
