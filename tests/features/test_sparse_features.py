@@ -8,9 +8,11 @@ import scipy.sparse as sp
 
 from dask_ecoc import InputError
 from dask_ecoc.features.census import Census, Layout
-from dask_ecoc.features.keys import ABSENT, Vocabulary
+from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, numbered
 from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.features.sorting import sort_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.kernels.arrays import sparse
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 
@@ -57,6 +59,36 @@ def test_ideographs_count_as_themselves_and_as_their_sound():
 def test_vocabulary_finds_places():
     keys = np.random.default_rng(0).permutation(np.arange(-5000, 5000) << 40)
     assert Vocabulary(keys[:6000]).find(keys).tolist() == [*range(6000), *[ABSENT] * 4000]
+
+
+@pytest.mark.parametrize("count", [0, 1, 300_000])
+def test_keys_are_numbered_as_they_first_appear(count):
+    keys = np.random.default_rng(0).integers(-100_000, 100_000, count) << 40
+    distinct, places = numbered(keys)
+    assert distinct.tolist() == list(dict.fromkeys(keys.tolist()))
+    np.testing.assert_array_equal(distinct[places], keys)
+
+
+def test_a_merged_census_has_the_sums_of_the_whole_matrix():
+    whole = sp.random_array((200, 30), density=0.3, format="csr", dtype=np.float32, random_state=0)
+    census = Census.merge([Census.of(rows_table(sparse=whole[first : first + 70])) for first in (0, 70, 140)])
+    columns = whole.toarray().astype(float)[:, census.keys >> KIND_BITS]
+    assert columns.shape == whole.shape
+    np.testing.assert_array_equal(census.frequencies, np.count_nonzero(columns, axis=0))
+    np.testing.assert_allclose(census.key_moments, [columns.sum(axis=0), (columns**2).sum(axis=0)])
+
+
+@pytest.mark.parametrize("width", [1, 8, 513, 2**23 + 5])
+def test_rows_are_sorted_as_scipy_sorts_them(width):
+    rng = np.random.default_rng(0)
+    rows = [rng.choice(width, min(length, width), replace=False) for length in (0, 1, 400, 0, 7)]
+    columns = np.concatenate(rows)
+    starts = np.cumsum([0, *map(len, rows)])
+    mine = sparse(starts, columns, rng.normal(size=len(columns)).astype(np.float32), width)
+    twin = mine.sorted_indices()
+    sort_rows(mine)
+    np.testing.assert_array_equal(mine.indices, twin.indices)
+    np.testing.assert_array_equal(mine.data, twin.data)
 
 
 def fitted(rows):

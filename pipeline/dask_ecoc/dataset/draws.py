@@ -16,7 +16,12 @@ DRAWS = 1 << 32
 
 def draws_of(rows: pa.Table) -> Array:
     """Hash each row to its draw."""
-    return hashes(pc.coalesce(ids_of(rows), content_of(rows))).astype(np.uint32)
+    ids = ids_of(rows)
+    if not ids.null_count:
+        return hashes(ids).astype(np.uint32)
+    draws = hashes(content_of(rows))
+    draws[np.asarray(ids.is_valid())] = hashes(ids.drop_null())
+    return draws.astype(np.uint32)
 
 
 def ids_of(rows: pa.Table) -> pa.ChunkedArray:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.features.keys import given_entries, has_gaps, numeric_rows
+from dask_ecoc.features.keys import given_entries, has_gaps, numbered, numeric_rows
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
 
 MAX_FEATURES = 1 << 22  # the rarest beyond these are dropped
 _MOST_COUNTED = 2 * MAX_FEATURES
@@ -55,7 +56,7 @@ class Census:
     def of(cls, rows: pa.Table) -> Self:
         layout = Layout.of(rows)
         keys = np.empty(0, np.int64)
-        values = np.empty(0)
+        values = np.empty(0, np.float32)
         whole = True
         gap_keys = keys
         if layout.given:
@@ -65,27 +66,22 @@ class Census:
                 gap_keys = keys[missing]
                 keys = keys[~missing]
                 values = values[~missing]
-            whole = bool(np.all(values == np.rint(values)) and not np.any(keys & 1))
+            whole = bool(np.all(values == np.rint(values)) and not np.bitwise_or.reduce(keys) & 1)
         if layout.text:
-            keys = np.concatenate([keys, text_entries(rows["text"]).keys])
-        key_moments = np.empty((0, len(keys))) if layout.text else np.stack([values, np.square(values, dtype=float)])
+            ngrams = text_entries(rows["text"]).keys
+            keys = np.concatenate([keys, ngrams]) if len(keys) else ngrams
         numbers = numeric_rows(rows) if layout.numbers else np.empty((0, 0), np.float32)
         gaps = np.zeros(layout.numbers, np.int64)
         if has_gaps(numbers):
             gaps = np.isnan(numbers).sum(axis=0)
             numbers = np.nan_to_num(numbers)
         moments = np.stack([numbers.sum(axis=0, dtype=float), np.einsum("ij,ij->j", numbers, numbers, dtype=float)])
-        return cls(
-            len(rows), len(keys), whole, *_by_key(keys, None, key_moments), moments, gaps, *_counted(gap_keys, None)
-        )
+        by_key = _by_key(keys, None if layout.text else values)
+        return cls(len(rows), len(keys), whole, *by_key, moments, gaps, *_counted(gap_keys, None))
 
     @classmethod
     def merge(cls, all_: Sequence[Self]) -> Self:
-        keys, frequencies, key_moments = _by_key(
-            np.concatenate([each.keys for each in all_]),
-            np.concatenate([each.frequencies for each in all_]),
-            np.hstack([each.key_moments for each in all_]),
-        )
+        keys, frequencies, key_moments = _summed_by_key(all_)
         kept = commonest(frequencies, _MOST_COUNTED) if len(keys) > _MOST_COUNTED else slice(None)
         rows, values = sum(each.rows for each in all_), sum(each.values for each in all_)
         whole = all(each.whole for each in all_)
@@ -118,9 +114,44 @@ def _counted(keys: Array, counts: Array | None) -> tuple[Array, Array]:
     return distinct, np.bincount(places, counts, len(distinct)).astype(np.int64)
 
 
-def _by_key(keys: Array, frequencies: Array | None, moments: Array) -> tuple[Array, Array, Array]:
-    encoded = pa.array(keys).dictionary_encode()
-    distinct = encoded.dictionary.to_numpy()
-    places = encoded.indices.to_numpy().astype(np.intp)
-    sums = np.array([np.bincount(places, each, len(distinct)) for each in moments]).reshape(len(moments), len(distinct))
-    return distinct, np.bincount(places, frequencies, len(distinct)).astype(np.int64), sums
+@kernel
+def _count(places: Array, frequencies: Array) -> None:
+    for place in places:
+        frequencies[place] += 1
+
+
+@kernel
+def _add_moments(places: Array, values: Array, moments: Array) -> None:
+    """Add values and their squares to `moments`, which is keys by 2, so that both sums share a cache line."""
+    for p, place in enumerate(places):
+        value = np.float64(values[p])
+        moments[place, 0] += value
+        moments[place, 1] += value * value
+
+
+@kernel
+def _add(places: Array, amounts: Array, sums: Array) -> None:
+    for p, place in enumerate(places):
+        sums[place] += amounts[p]
+
+
+def _by_key(keys: Array, values: Array | None) -> tuple[Array, Array, Array]:
+    """Give the distinct keys, their frequencies, and the moments of their values if those are given."""
+    distinct, places = numbered(keys)
+    frequencies = np.zeros(len(distinct), np.int64)
+    _count(places, frequencies)
+    moments = np.zeros((len(distinct), 0 if values is None else 2))
+    if values is not None:
+        _add_moments(places, values, moments)
+    return distinct, frequencies, moments.T
+
+
+def _summed_by_key(all_: Sequence[Census]) -> tuple[Array, Array, Array]:
+    """Give the distinct keys of several censuses, with the sums of their frequencies and moments."""
+    distinct, places = numbered(np.concatenate([each.keys for each in all_]))
+    frequencies = np.zeros(len(distinct), np.int64)
+    moments = np.zeros((len(all_[0].key_moments), len(distinct)))
+    for each, own in zip(all_, np.split(places, np.cumsum([len(each.keys) for each in all_]))):
+        for amounts, sums in zip([each.frequencies, *each.key_moments], [frequencies, *moments]):
+            _add(own, np.ascontiguousarray(amounts), sums)
+    return distinct, frequencies, moments

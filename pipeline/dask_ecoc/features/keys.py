@@ -16,6 +16,7 @@ WORD, PAIR, GRAM, SHORT_GRAM = 4, 5, 6, 7
 ABSENT = -1
 
 _AHEAD = 16
+_FIRST_SLOTS = 1 << 18
 
 
 class Entries(NamedTuple):
@@ -28,7 +29,9 @@ class Entries(NamedTuple):
 
 def signed_entries(starts: Array, indices: Array, values: Array, kind: int) -> Entries:
     """Key sparse entries. A negative value becomes a positive one of another feature, as profiles need."""
-    return Entries(starts.astype(np.int32), indices << KIND_BITS | (kind + (values < 0)), np.abs(values))
+    keys = indices << KIND_BITS
+    keys |= (values < 0).view(np.int8) + np.int8(kind)
+    return Entries(starts.astype(np.int32), keys, np.abs(values))
 
 
 def given_entries(rows: pa.Table) -> Entries:
@@ -62,16 +65,65 @@ def _fill(keys: Array, slots: Array) -> None:
         slots[slot] = column
 
 
+@leaf_kernel
+def _slot_of(keys: Array, slots: Array, key: int) -> int:
+    """Find the slot that holds a key's place, or else the empty one that would."""
+    mask = len(slots) - 1
+    slot = spread(key) & mask
+    while slots[slot] != ABSENT and keys[slots[slot]] != key:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@leaf_kernel
+def _look_ahead(keys: Array, slots: Array, wanted: Array, p: int) -> None:
+    """Have the memory fetched that the searches after that for `wanted[p]` will need."""
+    mask = len(slots) - 1
+    if p + 2 * _AHEAD < len(wanted):
+        prefetch(slots, spread(wanted[p + 2 * _AHEAD]) & mask)
+        prefetch(keys, slots[spread(wanted[p + _AHEAD]) & mask])
+
+
 @kernel
 def _find(keys: Array, slots: Array, wanted: Array, columns: Array) -> None:
-    mask, last = len(slots) - 1, len(wanted) - 1
-    for p, key in enumerate(wanted):
-        prefetch(slots, spread(wanted[min(p + 2 * _AHEAD, last)]) & mask)
-        prefetch(keys, slots[spread(wanted[min(p + _AHEAD, last)]) & mask])
-        slot = spread(key) & mask
-        while slots[slot] != ABSENT and keys[slots[slot]] != key:
-            slot = (slot + 1) & mask
-        columns[p] = slots[slot]
+    for p in range(len(wanted)):
+        _look_ahead(keys, slots, wanted, p)
+        columns[p] = slots[_slot_of(keys, slots, wanted[p])]
+
+
+@kernel
+def _enter(keys: Array, count: int, slots: Array, wanted: Array, places: Array) -> tuple[int, int]:
+    """Find places for `wanted`, appending new keys to the first `count` of `keys`, until the slots are a quarter full.
+
+    Gives how many were placed, and the new count.
+    """
+    for p in range(len(wanted)):
+        _look_ahead(keys, slots, wanted, p)
+        slot = _slot_of(keys, slots, wanted[p])
+        if slots[slot] == ABSENT:
+            if 4 * count >= len(slots):
+                return p, count
+            slots[slot] = count
+            keys[count] = wanted[p]
+            count += 1
+        places[p] = slots[slot]
+    return len(wanted), count
+
+
+def numbered(keys: Array) -> tuple[Array, Array]:
+    """Give the distinct keys in the order of their first appearance, and each key's place among them."""
+    keys = np.require(keys, np.int64, ["C", "W"])
+    distinct = np.empty(len(keys), np.int64)
+    places = np.empty(len(keys), np.int32)
+    size = min(4 << len(keys).bit_length(), _FIRST_SLOTS)
+    done = count = 0
+    while done < len(keys):
+        slots = np.full(size, ABSENT, np.int32)
+        _fill(distinct[:count], slots)
+        placed, count = _enter(distinct, count, slots, keys[done:], places[done:])
+        done += placed
+        size *= 4
+    return distinct[:count].copy(), places
 
 
 class Vocabulary:

@@ -7,12 +7,13 @@ weights of the two shift with the number of words.
 
 import re
 import unicodedata
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 from anyascii import anyascii
 
-from dask_ecoc.features.keys import GRAM, KIND_BITS, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, spread
+from dask_ecoc.features.keys import GRAM, KIND_BITS, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, numbered, spread
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
@@ -22,20 +23,43 @@ _NAME_WORDS, _SENTENCE_WORDS = 2, 10
 _PRIME = 0x100000001B3
 
 
-class _Spellings(dict[int, str]):
-    """A table for `str.translate` that fills itself. Apostrophes vanish, and other punctuation separates words."""
-
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        latin = anyascii(character)
-        spelling = re.sub(r"[^a-z0-9+#]", " ", re.sub(r"['`]", "", latin.lower()))
-        if character.isalnum() and (not latin or unicodedata.name(character, "").startswith("CJK")):
-            spelling += character
-        self[code] = spelling
-        return spelling
+@cache
+def _spelling(code: int) -> bytes:
+    """Spell a character, in UTF-32. Apostrophes vanish, and other punctuation separates words."""
+    character = chr(code)
+    latin = anyascii(character)
+    spelling = re.sub(r"[^a-z0-9+#]", " ", re.sub(r"['`]", "", latin.lower()))
+    if character.isalnum() and (not latin or unicodedata.name(character, "").startswith("CJK")):
+        spelling += character
+    return spelling.encode("utf-32-le")
 
 
-_SPELLINGS = _Spellings()
+@kernel
+def _spell(characters: Array, ends: Array, spellings: Array, starts: Array, codes: Array) -> None:
+    """Write the spellings of `characters` into `codes`, and move the rows' `ends` from the former to the latter.
+
+    Character c is spelled by `spellings[starts[c] : starts[c + 1]]`.
+    """
+    first = end = 0
+    for row in range(1, len(ends)):
+        for character in characters[first : ends[row]]:
+            for p in range(starts[character], starts[character + 1]):
+                codes[end] = spellings[p]
+                end += 1
+        first = ends[row]
+        ends[row] = end
+
+
+def _spelled(text: pa.ChunkedArray) -> tuple[Array, Array]:
+    """Give the code points of all rows' spellings, each ending in a space, and the rows' offsets among them."""
+    rows = [unicodedata.normalize("NFKC", row) for row in text.to_pylist()]
+    ends = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)) + 1)
+    alphabet, characters = numbered(np.frombuffer(" ".join([*rows, ""]).encode("utf-32-le"), np.int32))
+    spellings = list(map(_spelling, alphabet.tolist()))
+    lengths = np.fromiter(map(len, spellings), np.int64, len(spellings)) // 4
+    codes = np.empty(lengths[characters].sum(), np.int32)
+    _spell(characters, ends, np.frombuffer(b"".join(spellings), np.int32), offsets_of(lengths), codes)
+    return codes, ends
 
 
 @leaf_kernel
@@ -119,13 +143,12 @@ def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array,
 
 def text_entries(text: pa.ChunkedArray) -> Entries:
     """Find each row's distinct n-grams, with their weights times 1 + log(count)."""
-    spelled = [unicodedata.normalize("NFKC", row).translate(_SPELLINGS) for row in text.to_pylist()]
-    codes = np.frombuffer(bytearray(" ".join([*spelled, ""]).encode("utf-32-le")), np.int32)
-    lengths = np.fromiter(map(len, spelled), np.int64, len(spelled)) + 1
-    room, row_room = _MOST_KEYS_A_CHARACTER * len(codes), _MOST_KEYS_A_CHARACTER * lengths.max(initial=0)
-    starts = np.zeros(len(spelled) + 1, np.int32)
+    codes, ends = _spelled(text)
+    room = _MOST_KEYS_A_CHARACTER * len(codes)
+    row_room = _MOST_KEYS_A_CHARACTER * np.diff(ends).max(initial=0)
+    starts = np.zeros(len(ends), np.int32)
     keys = np.empty(room, np.int64)
     values = np.empty(room, np.float32)
     slots = np.full(4 * row_room + 256, -1, np.int32)
-    _count(codes, offsets_of(lengths), starts, keys, values, np.empty(row_room, np.int64), slots)
+    _count(codes, ends, starts, keys, values, np.empty(row_room, np.int64), slots)
     return Entries(starts, keys[: starts[-1]], values[: starts[-1]])

@@ -28,6 +28,7 @@ from dask_ecoc.features.keys import (
     signed_entries,
 )
 from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.features.sorting import sort_rows
 from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse, unit_rows
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
@@ -55,6 +56,14 @@ def _without_gaps(entries: Entries) -> Entries:
         return entries
     kept = ~np.isnan(entries.values)
     return Entries(offsets_of(kept)[entries.starts].astype(np.int32), entries.keys[kept], entries.values[kept])
+
+
+def _dampen(counts: Array) -> None:
+    """Replace each count above 1 by 1 + log(count), in place."""
+    damped = np.maximum(counts, 1)
+    np.log(damped, out=damped)
+    damped += 1
+    np.minimum(counts, damped, out=counts)
 
 
 def _gap_keys(columns: Array, width: int) -> Array:
@@ -117,18 +126,20 @@ class SparseFeaturiser(Featuriser):
         blocks = []
         if self.text:
             blocks.append(unit_rows(self._columns(text_entries(batch.rows["text"]), batch)))
-        length = np.float32(_BESIDE_TEXT if self.text else 1)
         if self.given:
             starts, keys, values = _without_gaps(given_entries(batch.rows))
             if self.counts:
-                values = np.minimum(values, 1 + np.log(np.maximum(values, 1)))
-            blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)) * length)
+                _dampen(values)
+            blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)))
         if len(self.mean):
-            blocks.append(self._columns(self._numeric_entries(batch.rows), batch) * length)
+            blocks.append(self._columns(self._numeric_entries(batch.rows), batch))
             if has_gaps(numbers := numeric_rows(batch.rows)):
-                blocks.append(self._gap_features(numbers) * length)
+                blocks.append(self._gap_features(numbers))
+        if self.text:
+            for block in blocks[1:]:
+                block.data *= _BESIDE_TEXT
         for block in blocks:
-            block.sort_indices()
+            sort_rows(block)
         batch.features = unit_rows(sum(blocks[1:], blocks[0])) if len(blocks) > 1 else blocks[0]
 
     def as_unseen(self, features: Sparse) -> Sparse:

@@ -30,6 +30,8 @@ class Faults:
 
     def add_entries(self, mask: Array, offsets: Array, cause: Callable[[int], str]) -> None:
         """The same for entries of lists that start at `offsets`; `cause` is given the row's first bad entry."""
+        if not mask.any():
+            return
         entries = np.flatnonzero(mask)
         rows = np.zeros_like(self.bad)
         rows[np.searchsorted(offsets, entries, side="right") - 1] = True

@@ -69,9 +69,12 @@ def sparse_lists(indices: pa.Array, values: pa.Array, faults: Faults, *, hash_fe
         values = values.filter(matched)
     offsets = offsets_of(counts * matched)
     flat = indices.flatten()
-    faults.add_entries(mask_of(flat.is_null()), offsets, lambda _: "an index is null")
-    given = (flat.cast(pa.int64()) if pa.types.is_null(flat.type) else flat).fill_null(0).to_numpy()
-    checked = checked_indices(offsets, given, faults, hash_features=hash_features)
+    if pa.types.is_null(flat.type):
+        flat = flat.cast(pa.int64())
+    if flat.null_count:
+        faults.add_entries(mask_of(flat.is_null()), offsets, lambda _: "an index is null")
+        flat = flat.fill_null(0)
+    checked = checked_indices(offsets, flat.to_numpy(), faults, hash_features=hash_features)
     return sparse_rows(offsets, checked, _numbers(values), faults)
 
 

@@ -29,6 +29,8 @@ def index_too_large(index: object) -> str:
 
 def checked_indices(offsets: Array, given: Array, faults: Faults, *, hash_features: bool) -> Array:
     """Feature numbers of any integer type as int64, with those above the limit hashed or refused."""
+    if given.min(initial=0) >= 0 and given.max(initial=0) <= MAX_INDEX:
+        return given.astype(np.int64, copy=False)
     faults.add_entries(given < 0, offsets, lambda entry: f"index {given[entry]} is negative")
     large = given > MAX_INDEX
     indices = np.where(large | (given < 0), 0, given).astype(np.int64)
@@ -42,11 +44,14 @@ def checked_indices(offsets: Array, given: Array, faults: Faults, *, hash_featur
 def sparse_rows(offsets: Array, indices: Array, values: Array, faults: Faults) -> sp.csr_array:
     """Rows with ascending indices, repeats summed and zeros dropped. NaN is a missing number.
 
-    The arguments are left as they were.
+    The arguments are left as they were, and the rows share their memory if nothing had to change.
     """
     narrow = as_float32(values)
     faults.add_entries(np.isinf(narrow), offsets, lambda at: f"feature {indices[at]}: {_out_of_range(values[at])}")
-    rows = sp.csr_array((narrow, indices, offsets), shape=(len(offsets) - 1, _INDEX_SPACE), copy=True)
+    rows = sp.csr_array((narrow, indices, offsets), shape=(len(offsets) - 1, _INDEX_SPACE))
+    if rows.has_canonical_format and not (narrow == 0).any():
+        return rows
+    rows = rows.copy()
     if not rows.has_canonical_format:
         rows.sum_duplicates()
         overflow = np.isinf(rows.data)
