@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
 from dask_ecoc.features.featuriser import Featuriser
-from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, has_gaps, numeric_rows
+from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, has_gaps, numbered, numeric_rows
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
@@ -31,7 +31,7 @@ def dense_width(census: Census, layout: Layout) -> int:
     """The number of features, if the rows are full enough to be learned as dense. Otherwise 0."""
     if layout.text or not census.rows:
         return 0
-    width = layout.numbers + len(np.unique(census.keys >> KIND_BITS))
+    width = layout.numbers + len(numbered(census.keys >> KIND_BITS)[0])
     return width if census.values / census.rows + layout.numbers >= _LEAST_DENSITY * width else 0
 
 
