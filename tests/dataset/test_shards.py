@@ -2,8 +2,14 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from dask_ecoc.dataset.inputs import parse
 from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage import files
+from tasks.generated import write_sparse
+from tests.training import prepared
 
 
 def test_a_shard_of_every_released_format_opens():
@@ -16,3 +22,15 @@ def test_a_shard_of_every_released_format_opens():
         [7, 0],
         [1, 3],
     )
+
+
+def test_sharding_sparse_rows_leaves_the_shards_alone_in_the_work_folder(runner, tmp_path):
+    rows = parse(runner, list_sources([str(write_sparse(tmp_path / "rows", 3000, 5000, 40))]), ReadOptions())
+    data = prepared(runner, rows, Settings(partitions=3))
+    runner.discards.settle()
+    stored = {
+        f"{runner.work}/{name}" for name in files.files_below(runner.work) if not name.endswith((".json", "discarded"))
+    }
+    shards = data.shards + data.validation + data.held_out
+    assert stored == {data.classes.part.url, data.features.part.url} | {shard.file.url for shard in shards}
+    assert sum(len(shard.read().classes) for shard in data.shards + data.held_out) == 3000

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import DRAWS, ids_of
+from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Census, Layout
@@ -27,7 +27,6 @@ from dask_ecoc.storage.work import Work, stage
 class Counts:
     labels: File
     features: File
-    has_ids: bool
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,13 @@ def count_part(work: Work, part: RowFile) -> Counts:
         "weight": rows["weight"].cast(pa.float64()),
         "anchor": 2 * np.abs(draws - DRAWS // 2) + (draws < DRAWS // 2),  # least for the draw nearest the middle
     }
-    has_ids = ids_of(rows).null_count < len(rows)
-    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(Census.of(rows))), has_ids)
+    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(Census.of(rows))))
 
 
 @stage("census")
 def merge_counts(work: Work, counts: list[Counts]) -> Counts:
     """Add up the counts of several parts."""
-    has_ids = any(each.has_ids for each in counts)
-    return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))), has_ids)
+    return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))))
 
 
 @stage("census")

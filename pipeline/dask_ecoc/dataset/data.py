@@ -16,6 +16,7 @@ from dask_ecoc.dataset.census import (
 )
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.merging import merged
 from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.dataset.shards import HoldOut, Shard, as_unseen, featurise_part, featurise_validation, gather_pile
@@ -81,15 +82,14 @@ class Data:
 
 def count_rows(runner: Runner, rows: Parsed) -> list[Pending[Counts]]:
     """Count the classes and features of each part, and add up all but the last few counts."""
-    return runner.reduce(merge_counts, [runner.submit(count_part, part).output for part in rows.parts], fan_in=8)
+    return merged(runner, merge_counts, (runner.submit(count_part, part).output for part in rows.parts), fan_in=8)
 
 
 def take_census(runner: Runner, rows: Parsed, gate: float = 0) -> Counted:
     """List the classes of the training rows, and find out whether the rows are dense."""
-    counts = count_rows(runner, rows)
-    if any(each.has_ids for each in runner.result(counts)):
+    if any(part.has_ids for part in rows.parts):
         rows = without_repeated_ids(runner, rows)
-        counts = count_rows(runner, rows)  # only the parts that changed are counted again
+    counts = count_rows(runner, rows)
     classes = runner.submit(list_classes, counts, rows.integer_labels, int(gate * DRAWS), old=None).output
     width = 0 if rows.layout.text else runner.result(runner.submit(find_dense_width, counts, rows.layout))
     return Counted(rows, gate, counts, classes, width)
@@ -110,9 +110,12 @@ class Sharding:
     classes: ClassTable
     features: Features
     settings: Settings
+    last_use: bool = False  # of the parsed rows, which can then be removed
 
     def data(self, rows: Parsed, held: HoldOut, validation: Parsed | None) -> Data:
         """Shard training rows. Validation rows are the user's own, or else those that `held` sets aside."""
+        if validation:
+            self.runner.keep(validation)  # it may share files with the training rows
         shards, held_out = self._training(rows.parts, held)
         if validation:
             fitting = self._given_validation(validation)
@@ -137,18 +140,25 @@ class Sharding:
             submit(featurise_part, part, self.classes, self.features.part, held, (piles, held_piles), seed).output
             for part in parts
         ]
+        if self.last_use:
+            for part, piled in zip(parts, dealt):
+                self.runner.discard(part, after=piled)
         if self.features.dense:
             shards = [each.training[0] for each in dealt]
         else:
-            shards = [
-                submit(gather_pile, [each.training[pile] for each in dealt[first::sets]], seed).output
-                for pile in range(piles)
-                for first in range(sets)
+            by_set = [
+                self._gathered([each.training for each in dealt[first::sets]], piles, seed) for first in range(sets)
             ]
+            shards = [shard for of_pile in zip(*by_set) for shard in of_pile]
         if held.validation == DRAWS:
             return shards, []
-        held_out = [[each.validation[pile] for each in dealt] for pile in range(held_piles)]
-        return shards, [submit(gather_pile, pieces, seed).output for pieces in held_out]
+        return shards, self._gathered([each.validation for each in dealt], held_piles, seed)
+
+    def _gathered(self, dealt: list[Pending[list[Shard]]], piles: int, seed: int) -> list[Pending[Shard]]:
+        """Make a shard of each pile, from a piece of every part, and then remove the pieces."""
+        shards = [self.runner.submit(gather_pile, [each[pile] for each in dealt], seed).output for pile in range(piles)]
+        self.runner.discard(dealt, after=shards)
+        return shards
 
     def _given_validation(self, rows: Parsed) -> list[Pending[Shard]]:
         submit = self.runner.submit
@@ -160,7 +170,7 @@ class Sharding:
             submit(featurise_validation, part, self.classes, self.features.part, share, piles).output
             for part in rows.parts
         ]
-        gathered = [submit(gather_pile, [each[pile] for each in dealt], seed=0).output for pile in range(piles)]
+        gathered = self._gathered(dealt, piles, seed=0)
         if not self._filled(gathered):
             self.runner.note("no validation row has a class that training has, so probabilities are not calibrated")
         return gathered

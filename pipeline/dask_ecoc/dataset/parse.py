@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.dataset.draws import draws_of
+from dask_ecoc.dataset.draws import draws_of, ids_of
 from dask_ecoc.features.census import Layout
 from dask_ecoc.features.keys import has_gaps
 from dask_ecoc.kernels.arrays import spans
@@ -33,6 +33,7 @@ class RowFile:
     rows: int
     layout: Layout
     missing: int = 0  # numbers
+    has_ids: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def store_rows(work: Work, tables: Iterable[pa.Table]) -> list[RowFile]:
     parts = []
     for rows in regrouped(tables):
         file = work.write_table(rows.append_column("draw", pa.array(draws_of(rows))))
-        parts.append(RowFile(file, len(rows), Layout.of(rows), _missing_numbers(rows)))
+        has_ids = ids_of(rows).null_count < len(rows)
+        parts.append(RowFile(file, len(rows), Layout.of(rows), _missing_numbers(rows), has_ids))
     return parts
 
 

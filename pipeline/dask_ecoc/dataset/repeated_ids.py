@@ -28,7 +28,9 @@ def without_repeated_ids(runner: Runner, rows: Parsed) -> Parsed:
     for place, pieces in zip(with_ids, zip(*found)):
         if repeated := [piece for piece in pieces if piece]:
             parts[place] = runner.submit(clear_ids, parts[place], repeated).output
-    return replace(rows, parts=runner.result(parts))
+    cleared = replace(rows, parts=runner.result(parts))
+    runner.discard([listed, found])
+    return cleared
 
 
 @stage("census")

@@ -1,4 +1,4 @@
-"""Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled Parquet shard."""
+"""Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled shard."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import list_parts, pack_table, read_table
+from dask_ecoc.storage.packing import list_parts, pack_mappable_table, read_table
 from dask_ecoc.storage.work import Work, stage
 
 
@@ -85,7 +85,7 @@ class Piles:
 
 
 def write_shards(work: Work, pieces: Sequence[Rows]) -> list[Shard]:
-    files = work.write_pieces([pack_table(rows.table()) for rows in pieces], ".parquet" if len(pieces) == 1 else "")
+    files = work.write_pieces([pack_mappable_table(rows.table()) for rows in pieces])
     return [Shard(file, *rows.features.shape) for file, rows in zip(files, pieces)]
 
 

@@ -34,7 +34,10 @@ def prepare(
         sample_share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows
         left_out = max(left_out, 1 - held_share - sample_share)
     held = HoldOut(gate=int(left_out * DRAWS), validation=int((1 - held_share) * DRAWS))
-    return Sharding(runner, classes, features, recipe.settings).data(census.rows, held, validation)
+    if not sampled:  # or else training on all the rows may follow
+        runner.discard(census.counts)
+    sharding = Sharding(runner, classes, features, recipe.settings, last_use=not sampled)
+    return sharding.data(census.rows, held, validation)
 
 
 def _validation_share(rows: int, generous: bool) -> float:

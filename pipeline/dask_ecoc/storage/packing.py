@@ -14,6 +14,9 @@ from dask_ecoc.storage.files import Bytes, File
 
 _ALIGNMENT = 64
 _LONGEST_NPY_HEADER = 4096
+_PARQUET_SIGNATURE = b"PAR1"
+_LEAST_NARROWED = 1 << 16  # entries of a list column; fewer are not worth the search for a type
+_NARROW_TYPES = (np.uint8, np.uint16, np.uint32)
 
 
 def npy_chunks(array: Array) -> list[Bytes]:
@@ -68,35 +71,68 @@ def list_parts(column: pa.ChunkedArray | pa.Array) -> tuple[Array, Array]:
 
 def as_binary(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Turn each row's list of numbers into one binary value."""
-    starts, values = list_parts(column)
-    return pa.Array.from_buffers(
-        pa.binary(), len(column), [None, pa.py_buffer(starts * values.itemsize), pa.py_buffer(values)]
-    )
+    return _binary(*list_parts(column))
 
 
 def pack_table(table: pa.Table) -> list[Bytes]:
-    """Parquet, with lists stored as binary values: list columns decode about ten times more slowly."""
+    """Parquet, with lists stored as binary values: list columns decode about ten times more slowly.
+
+    Whole numbers, such as indices and counts, are stored in the narrowest type that gives them back to the bit.
+    """
     lists = {}
     for index, field in enumerate(table.schema):
         if pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type):
-            dtype = pa.array([], field.type.value_type).to_numpy().dtype  # `to_pandas_dtype` may import pandas
-            lists[field.name] = [dtype.str, getattr(field.type, "list_size", 0)]
-            table = table.set_column(index, field.name, as_binary(table[index]))
+            starts, values = list_parts(table[index])
+            stored = _narrowest(values)
+            lists[field.name] = [stored.dtype.str, getattr(field.type, "list_size", 0)]
+            if stored is not values:
+                lists[field.name].append(values.dtype.str)
+            table = table.set_column(index, field.name, _binary(starts, stored))
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"format_version": "1", "lists": json.dumps(lists)})
     pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
     return [memoryview(sink.getvalue())]
 
 
+def pack_mappable_table(table: pa.Table) -> list[Bytes]:
+    """An Arrow stream, for a table that is read often: reading it neither decodes nor copies anything."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return [memoryview(sink.getvalue())]
+
+
 def read_table(file: File) -> pa.Table:
-    table = pq.ParquetFile(pa.BufferReader(file.read())).read(use_threads=False)
-    for name, (dtype, width) in json.loads(table.schema.metadata[b"lists"]).items():
+    """Read a table that was packed in either way."""
+    content = file.read()
+    if content[: len(_PARQUET_SIGNATURE)] != _PARQUET_SIGNATURE:
+        return pa.ipc.open_stream(pa.BufferReader(content)).read_all()
+    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    for name, (dtype, width, *original) in json.loads(table.schema.metadata[b"lists"]).items():
         _, offsets, data = _whole(table[name]).buffers()
         starts = np.frombuffer(offsets, np.int32, len(table) + 1) // np.dtype(dtype).itemsize
-        values = pa.array(np.frombuffer(data or b"", dtype, starts[-1]))
+        stored = np.frombuffer(data or b"", dtype, starts[-1])
+        values = pa.array(stored.astype(*original) if original else stored)
         lists = pa.FixedSizeListArray.from_arrays(values, width) if width else pa.ListArray.from_arrays(starts, values)
         table = table.set_column(table.schema.get_field_index(name), name, lists)
     return table
+
+
+def _binary(starts: Array, values: Array) -> pa.Array:
+    buffers = [None, pa.py_buffer(starts * values.itemsize), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.binary(), len(starts) - 1, buffers)
+
+
+def _narrowest(values: Array) -> Array:
+    """Give the values in a narrower type of whole numbers if one holds them exactly, or else as they are."""
+    if len(values) < _LEAST_NARROWED or np.any(values[:64] % 1):
+        return values
+    largest = values.max()
+    fitting = [kind for kind in _NARROW_TYPES if largest <= np.iinfo(kind).max and kind().itemsize < values.itemsize]
+    if not fitting or values.view(f"i{values.itemsize}").min() < 0:  # by the sign bit, which -0.0 has too
+        return values
+    narrow = values.astype(fitting[0])
+    return narrow if values.dtype.kind != "f" or np.array_equal(narrow, values) else values
 
 
 def _whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
