@@ -1,10 +1,12 @@
-"""Generated inputs of any size, as folders of Parquet files. The classes are the same whatever the seed."""
+"""Generated inputs of any size, mostly as folders of Parquet files. The classes are the same whatever the seed."""
 
-from collections.abc import Callable
+import gzip
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dask_ecoc.kernels.arrays import Array, spans
@@ -14,6 +16,20 @@ _LATENT = 64  # dimensions in which the dense classes differ
 _OWN, _TOPIC, _COMMON = 2, 6, 12  # a sparse row's draws from its class's, its topic's and everyone's features
 _POOL = 32  # features of a class, and of a topic
 _TOPIC_CLASSES = 100
+
+_ODP_ROWS = 1_084_404
+_ODP_CLASSES = 105_033
+_ODP_FEATURES = 422_712
+_TEST_DOCUMENTS = 10_000
+_FILE_DOCUMENTS = 20_000
+_LOG_LENGTH = (5.7, 0.8)  # the mean and deviation of the logarithm of a document's words
+_LENGTH_LIMITS = (10, 6000)
+_WORD_SHARES = (0.008, 0.092, 0.9)  # of a document's words: its class's own, its topic's and everyone's
+_OWN_WORDS = 64
+_TOPIC_WORDS = 512
+_FIRST_OWN_WORD = 2000  # commoner words belong to no class
+_FIRST_TOPIC_WORD = 200
+_CLASSES_A_TOPIC = 50
 
 
 def write_dense(folder: Path, rows: int, features: int, classes: int, seed: int = 0) -> Path:
@@ -36,7 +52,7 @@ def write_sparse(folder: Path, rows: int, features: int, classes: int, seed: int
 
     def draw(labels: Array, rng: np.random.Generator) -> dict[str, pa.Array]:
         def zipf(count: int, draws: int) -> Array:
-            return ((count + 1) ** rng.random((len(labels), draws))).astype(np.int64) - 1
+            return _zipf(count, (len(labels), draws), rng)
 
         of_class, of_topic = (
             own[labels[:, None], zipf(_POOL, _OWN)],
@@ -58,3 +74,83 @@ def _write(folder: Path, rows: int, row_values: int, classes: int, seed: int, dr
         table = pa.table({"label": labels} | draw(labels, np.random.default_rng([1 + seed, number])))
         pq.write_table(table, folder / f"{number:05}.parquet", compression="none", use_dictionary=False)
     return folder
+
+
+def write_documents(folder: Path, scale: float, vw: bool = False) -> tuple[Path, Path]:
+    """Write long bags of words in classes of skewed sizes, and give the training and the test input.
+
+    Scale 1 has ODP's rows, classes and features. Training rows are sorted by class. With `vw`, each input is one
+    gzipped Vowpal Wabbit file, as ODP is published, and holds the same rows as the Parquet would.
+    """
+    language = _Language(int(_ODP_CLASSES * scale))
+    one_of_each = np.arange(language.classes)
+    rng = np.random.default_rng(1)
+    others = language.labels(int(_ODP_ROWS * scale) - language.classes, rng)
+    splits = {"train": np.sort(np.r_[one_of_each, others]), "test": language.labels(_TEST_DOCUMENTS, rng)}
+    write = _write_vw if vw else _write_tables
+    folder.mkdir(parents=True, exist_ok=True)
+    train, test = (write(folder / name, language.tables(labels, rng)) for name, labels in splits.items())
+    return train, test
+
+
+class _Language:
+    """The words that each class's documents use: everyone's, those of a topic that it shares, and a few of its own."""
+
+    def __init__(self, classes: int) -> None:
+        fixed = np.random.default_rng(0)
+        self.classes = classes
+        self._own = fixed.integers(_FIRST_OWN_WORD, _ODP_FEATURES, (classes, _OWN_WORDS))
+        self._topics = fixed.integers(_FIRST_TOPIC_WORD, _ODP_FEATURES, (classes // _CLASSES_A_TOPIC + 1, _TOPIC_WORDS))
+        self._sizes = fixed.lognormal(size=classes)
+
+    def labels(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.choice(self.classes, count, p=self._sizes / self._sizes.sum())
+
+    def tables(self, labels: Array, rng: np.random.Generator) -> Iterator[pa.Table]:
+        """Draw a document for each label, as counts of words."""
+        for first in range(0, len(labels), _FILE_DOCUMENTS):
+            yield self._documents(labels[first : first + _FILE_DOCUMENTS], rng)
+
+    def _documents(self, labels: Array, rng: np.random.Generator) -> pa.Table:
+        lengths = rng.lognormal(*_LOG_LENGTH, len(labels)).clip(*_LENGTH_LIMITS).astype(np.int64)
+        own_rows, topic_rows, common_rows = (
+            np.arange(len(labels)).repeat(counts) for counts in rng.multinomial(lengths, _WORD_SHARES).T
+        )
+        own = self._own[labels[own_rows], _zipf(_OWN_WORDS, len(own_rows), rng)]
+        topical = self._topics[labels[topic_rows] // _CLASSES_A_TOPIC, _zipf(_TOPIC_WORDS, len(topic_rows), rng)]
+        common = _zipf(_ODP_FEATURES, len(common_rows), rng)
+        cells = np.r_[own_rows, topic_rows, common_rows] * _ODP_FEATURES + np.r_[own, topical, common]
+        cells, counts = np.unique(cells, return_counts=True)
+        offsets = np.searchsorted(cells, np.arange(len(labels) + 1) * _ODP_FEATURES).astype(np.int32)
+        indices = pa.ListArray.from_arrays(offsets, (cells % _ODP_FEATURES).astype(np.int32))
+        values = pa.ListArray.from_arrays(offsets, counts.astype(np.float32))
+        return pa.table({"label": labels + 1, "indices": indices, "values": values})
+
+
+def _zipf(count: int, shape: int | tuple[int, int], rng: np.random.Generator) -> Array:
+    """Draw ranks below `count`, each about as often as the inverse of its rank."""
+    return ((count + 1) ** rng.random(shape)).astype(np.int64) - 1
+
+
+def _write_tables(folder: Path, tables: Iterable[pa.Table]) -> Path:
+    folder.mkdir()
+    for number, table in enumerate(tables):
+        pq.write_table(table, folder / f"{number:04}.parquet")
+    return folder
+
+
+def _write_vw(stem: Path, tables: Iterable[pa.Table]) -> Path:
+    path = stem.with_suffix(".vw.gz")
+    with gzip.open(path, "wb", compresslevel=1) as file:
+        for table in tables:
+            file.write(_vw_lines(table))
+    return path
+
+
+def _vw_lines(table: pa.Table) -> pa.Buffer:
+    indices = table["indices"].chunk(0)
+    counts = table["values"].chunk(0).values.cast(pa.int32())
+    pairs = pc.binary_join_element_wise(indices.values.cast(pa.string()), counts.cast(pa.string()), ":")
+    features = pc.binary_join(pa.ListArray.from_arrays(indices.offsets, pairs), " ")
+    lines = pc.binary_join_element_wise(table["label"].chunk(0).cast(pa.string()), " | ", features, "\n", "")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
