@@ -4,7 +4,7 @@ import numpy as np
 import xxhash
 
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.readers.limits import MAX_INDEX
 
 _FIRST_NAMED = np.uint64(MAX_INDEX + 1)
@@ -14,7 +14,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 FNV_START = np.uint64(0xCBF29CE484222325)
 
 
-@kernel
+@leaf_kernel
 def extend_hash(state: np.uint64, text: Array, start: int, stop: int) -> np.uint64:
     """FNV-1a, which a kernel can continue from a namespace's hash."""
     for position in range(start, stop):

@@ -8,7 +8,7 @@ only located here: it is short and irregular, so Python reads it.
 import numpy as np
 
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.compiling import leaf_kernel
 from dask_ecoc.readers.hashing import FNV_START, extend_hash, named_index
 from dask_ecoc.readers.limits import MAX_INDEX
 
@@ -34,25 +34,25 @@ _POWERS_OF_TEN = 10.0 ** np.arange(-_MAX_EXPONENT, _MAX_EXPONENT + 1)
 _LARGEST_INDEX = np.uint64(MAX_INDEX)
 
 
-@kernel
+@leaf_kernel
 def _is_blank(byte: int) -> bool:
     return byte == _SPACE or (_TAB <= byte <= _RETURN and byte != _NEWLINE)
 
 
-@kernel
+@leaf_kernel
 def _ends_token(byte: int, mark: int) -> bool:
     """Whether a byte ends a token. `mark` is the format's special character: a comment sign or a bar."""
     return (byte == mark) | (byte == _NEWLINE) | _is_blank(byte)
 
 
-@kernel
+@leaf_kernel
 def _skip_blanks(text: Array, at: int) -> int:
     while _is_blank(text[at]):
         at += 1
     return at
 
 
-@kernel
+@leaf_kernel
 def _find(text: Array, at: int, byte: int) -> int:
     """The next `byte`, or the end of the line."""
     while text[at] != byte and text[at] != _NEWLINE:
@@ -60,14 +60,14 @@ def _find(text: Array, at: int, byte: int) -> int:
     return at
 
 
-@kernel
+@leaf_kernel
 def _name_end(text: Array, at: int, mark: int) -> int:
     while text[at] != _COLON and not _ends_token(text[at], mark):
         at += 1
     return at
 
 
-@kernel
+@leaf_kernel
 def _spells(text: Array, start: int, stop: int, word: Array) -> bool:
     """Whether a span is this word, in either case."""
     at = start
@@ -76,7 +76,7 @@ def _spells(text: Array, start: int, stop: int, word: Array) -> bool:
     return at == stop and at - start == len(word)
 
 
-@kernel
+@leaf_kernel
 def _integer(text: Array, at: int) -> tuple[np.uint64, bool, int]:
     """Digits as (their number modulo 2^64, whether it is above the index limit, where they end)."""
     number = np.uint64(0)
@@ -88,7 +88,7 @@ def _integer(text: Array, at: int) -> tuple[np.uint64, bool, int]:
     return number, large, at
 
 
-@kernel
+@leaf_kernel
 def _number(text: Array, at: int, mark: int) -> tuple[float, int, int]:
     """A decimal number that fills the rest of its token, as (value, fault, where it ends)."""
     if _ends_token(text[at], mark):
@@ -121,24 +121,24 @@ def _number(text: Array, at: int, mark: int) -> tuple[float, int, int]:
     return sign * value, OUT_OF_RANGE if value >= _FLOAT32_LIMIT else FINE, at
 
 
-@kernel
+@leaf_kernel
 def _spells_nan(text: Array, start: int, stop: int) -> bool:
     return text[stop] != _COLON and _spells(text, start + (text[start] == _MINUS), stop, _NAN)
 
 
-@kernel
+@leaf_kernel
 def _spells_missing(text: Array, start: int, stop: int) -> bool:
     is_word = _spells(text, start, stop, _NA) or _spells(text, start, stop, _NOT_APPLICABLE)
     return _spells_nan(text, start, stop) or (text[stop] != _COLON and (is_word or _spells(text, start, stop, _NULL)))
 
 
-@kernel
+@leaf_kernel
 def _set_missing(values: Array, place: int) -> None:
     """Write NaN by its bits, because a kernel may assume that no float is NaN."""
     values.view(np.uint32)[place] = _NAN_BITS
 
 
-@kernel
+@leaf_kernel
 def _libsvm_head_end(text: Array, at: int) -> int:
     """The start of the first token that has a colon, or else of the comment, or the end of the line."""
     while True:
@@ -148,7 +148,7 @@ def _libsvm_head_end(text: Array, at: int) -> int:
             return token
 
 
-@kernel
+@leaf_kernel
 def scan_libsvm(text: Array, hash_large: bool, lines: Array, indices: Array, values: Array) -> None:
     at = count = 0
     for line in lines:
@@ -184,7 +184,7 @@ def scan_libsvm(text: Array, hash_large: bool, lines: Array, indices: Array, val
         at = _find(text, at, _NEWLINE) + 1
 
 
-@kernel
+@leaf_kernel
 def _is_word(text: Array, start: int, stop: int) -> bool:
     """Whether a value is a category such as `red`, and not a number that went wrong."""
     if text[stop] == _COLON or _ZERO <= text[start] <= _NINE or _PLUS <= text[start] <= _POINT:
@@ -192,7 +192,7 @@ def _is_word(text: Array, start: int, stop: int) -> bool:
     return not (_spells(text, start, stop, _INF) or _spells(text, start, stop, _INFINITY))
 
 
-@kernel
+@leaf_kernel
 def _anonymous_index(position: int, namespace: np.uint64, named: bool) -> np.int64:
     """The index of a feature without a name. It is that of the feature whose name is its position."""
     if not named:
@@ -207,7 +207,7 @@ def _anonymous_index(position: int, namespace: np.uint64, named: bool) -> np.int
     return named_index(namespace)
 
 
-@kernel
+@leaf_kernel
 def scan_vw(text: Array, lines: Array, indices: Array, values: Array) -> bool:
     """Returns whether some namespace was a number, which usually means that a space is missing after a bar."""
     at = count = 0
