@@ -1,6 +1,7 @@
 """Read files as the pipeline does, and give the rows as plain Python values."""
 
 import math
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import pytest
 
 from dask_ecoc import InputError
 from dask_ecoc.readers.blocks import plan_blocks, read_block
+from dask_ecoc.readers.libsvm import check_promised_rows
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.rows import ReadReport
 from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage.work import Work
 
 SAMPLES = Path(__file__).parent / "samples"
 BLOCK_SIZES = (1, 7, 40, 2**26)
@@ -23,6 +26,7 @@ class Outcome:
     skipped_examples: list = field(default_factory=list)
     warnings: list = field(default_factory=list, compare=False)
     report: ReadReport = field(default=None, compare=False)  # of the last block
+    blocks: int = field(default=0, compare=False)
 
     def column(self, name):
         return [row[name] for row in self.rows]
@@ -50,18 +54,32 @@ def _with_none_for_nan(row):
     return row | {name: [None if math.isnan(each) else each for each in listed] for name, listed in numbers.items()}
 
 
+def keeper(folder):
+    """Keep bytes as a task does."""
+    return lambda content: Work(str(folder)).write_pieces([[content]])[0]
+
+
 def read_at(path, block_bytes, *, labelled=True, **options):
     options, outcome = ReadOptions(**options), Outcome()
-    for source in list_sources([str(path)]):
-        for block in plan_blocks(source, options, block_bytes):
-            outcome.report = report = ReadReport()
-            rows = [row for table in read_block(block, options, report, labelled=labelled) for row in table.to_pylist()]
-            assert [row.pop("position") for row in rows] == list(range(len(rows)))
-            outcome.rows += map(_with_none_for_nan, rows)
-            outcome.skipped += report.skipped
-            outcome.skipped_examples += report.skipped_examples
-            outcome.warnings += report.warnings
+    with tempfile.TemporaryDirectory() as kept:
+        for source in list_sources([str(path)]):
+            before = len(outcome.rows)
+            blocks = plan_blocks(source, options, block_bytes, keeper(kept))
+            reports = [_read_into(outcome, block, options, labelled) for block in blocks]
+            check_promised_rows(source.name, reports, len(outcome.rows) - before)
     return outcome
+
+
+def _read_into(outcome, block, options, labelled):
+    outcome.report = report = ReadReport()
+    rows = [row for table in read_block(block, options, report, labelled=labelled) for row in table.to_pylist()]
+    assert [row.pop("position") for row in rows] == list(range(len(rows)))
+    outcome.rows += map(_with_none_for_nan, rows)
+    outcome.blocks += 1
+    outcome.skipped += report.skipped
+    outcome.skipped_examples += report.skipped_examples
+    outcome.warnings += report.warnings
+    return report
 
 
 def read(path, sizes=BLOCK_SIZES, **options):

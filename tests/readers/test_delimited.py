@@ -131,6 +131,9 @@ def test_a_column_of_iso_dates_is_seconds_but_a_date_among_numbers_is_a_bad_row(
     dates = file("dates.csv", "label,day\na,1970-01-02\nb,\nc,1970-01-01 00:01:00\n")
     assert read(dates, numeric_columns=["day"]).features == [[86_400], [None], [60]]
     assert "'1970-01-02' is not a number" in refusal(file("odd.csv", "label,day\na,1\nb,2\nc,1970-01-02\n"))
+    among_dates = file("odder.csv", "label,day\na,1970-01-02\nb,2\nc,1970-01-03\nd,\n")
+    assert "line 3: column 'day': '2' is not a date" in refusal(among_dates, numeric_columns=["day"])
+    assert read(among_dates, numeric_columns=["day"], skip_bad_rows=True).features == [[86_400], [172_800], [None]]
 
 
 def test_whole_numbers_written_as_decimals_are_warned_of_as_categories(file):

@@ -3,12 +3,15 @@
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from dask_ecoc.dataset.bundles import Earlier, find_earlier, group_sources, parse_bundle
 from dask_ecoc.dataset.parse import Account, ParsedRows, RowFile, parse_block, parse_download, plan_source
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.readers.hugging_face import mixed_splits_warning
+from dask_ecoc.readers.libsvm import check_promised_rows
+from dask_ecoc.readers.reading import Block
 from dask_ecoc.readers.roles import HEADER_ADVICE
 from dask_ecoc.readers.sources import Source
 from dask_ecoc.readers.unused_options import unused_options_warning
@@ -16,6 +19,7 @@ from dask_ecoc.readers.web import is_web
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Task
 from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage.files import File
 
 _MOST_NOTES = 10
 
@@ -94,11 +98,44 @@ def _parse_all(
         if len(group) > 1:
             tasks.append(runner.submit(parse_bundle, group, options, labelled, earlier.only(group, options, labelled)))
         elif group[0] in plans:
-            tasks += [runner.submit(parse_block, block, options, labelled) for block in plans[group[0]]]
+            tasks += _parse_blocks(runner, plans[group[0]], options, labelled)
         else:
             tasks.append(runner.submit(parse_download, group[0], options, labelled))
-    results = runner.result(tasks)
-    return [part for each in results for part in each.parts], [found for each in results for found in each.accounts]
+    try:
+        results = runner.result(tasks)
+    except InputError as error:
+        for source, blocks in plans.items():
+            if len(blocks) > 1 and str(error).startswith(source.name):
+                _raise_first_fault(runner, blocks, options, labelled)
+        raise
+    accounts = [account for each in results for account in each.accounts]
+    _check_row_counts(accounts)
+    return [part for each in results for part in each.parts], accounts
+
+
+def _parse_blocks(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool) -> list[Task[ParsedRows]]:
+    """Submit a file's blocks. What its plan has kept for them is removed as they finish."""
+    tasks = [runner.submit(parse_block, block, options, labelled) for block in blocks]
+    readers: dict[File, list[Task[ParsedRows]]] = {}
+    for block, task in zip(blocks, tasks):
+        for file in block.kept:
+            readers.setdefault(file, []).append(task)
+    for file, own in readers.items():
+        runner.discard(file, after=own)
+    return tasks
+
+
+def _raise_first_fault(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool) -> None:
+    """Finish a faulty file's blocks in order, so that its first fault is reported, and not the first that was met."""
+    runner.drop_unfinished()
+    for block in blocks:
+        runner.result(runner.submit(parse_block, block, options, labelled))
+
+
+def _check_row_counts(accounts: list[Account]) -> None:
+    for name, group in groupby(accounts, lambda account: account.name):
+        of_file = list(group)
+        check_promised_rows(name, [each.report for each in of_file], sum(each.rows for each in of_file))
 
 
 def _shared_numeric_columns(accounts: list[Account]) -> list[str]:

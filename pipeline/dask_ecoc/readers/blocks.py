@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from dask_ecoc.readers.archives import Keep
 from dask_ecoc.readers.arrow import read_arrow
-from dask_ecoc.readers.delimited import plan_delimited, read_delimited
+from dask_ecoc.readers.cutting import RowRule, cut_text
+from dask_ecoc.readers.delimited import delimited_rule, read_delimited
 from dask_ecoc.readers.detection import detect_format
 from dask_ecoc.readers.fasttext import read_fasttext
 from dask_ecoc.readers.json_array import read_json_array
 from dask_ecoc.readers.jsonl import read_jsonl
-from dask_ecoc.readers.libsvm import read_libsvm, read_xmc
-from dask_ecoc.readers.lines import plan_lines
+from dask_ecoc.readers.libsvm import read_libsvm, read_xmc, xmc_rule
 from dask_ecoc.readers.npy import plan_npy, read_npy
 from dask_ecoc.readers.parquet import plan_parquet, read_parquet
 from dask_ecoc.readers.reading import Block, Reading
@@ -29,29 +30,42 @@ class _Reader(NamedTuple):
     read: Callable[[Reading], Iterator[pa.Table]]
 
 
+class _TextReader(NamedTuple):
+    rule: Callable[[Source, Format, ReadOptions], RowRule | None]  # None leaves a file whole
+    read: Callable[[Reading], Iterator[pa.Table]]
+
+
+def _row_a_line(source: Source, format: Format, options: ReadOptions) -> RowRule:
+    return RowRule()
+
+
 def _plan_whole(source: Source, format: Format, options: ReadOptions, block_bytes: int) -> list[Block]:
     return [Block(source, format)]
 
 
-_READERS: dict[Format, _Reader] = {
-    "csv": _Reader(plan_delimited, read_delimited),
-    "tsv": _Reader(plan_delimited, read_delimited),
-    "jsonl": _Reader(plan_lines, read_jsonl),
+_READERS: dict[Format, _Reader | _TextReader] = {
+    "csv": _TextReader(delimited_rule, read_delimited),
+    "tsv": _TextReader(delimited_rule, read_delimited),
+    "jsonl": _TextReader(_row_a_line, read_jsonl),
     "json": _Reader(_plan_whole, read_json_array),
     "arrow": _Reader(_plan_whole, read_arrow),
     "parquet": _Reader(plan_parquet, read_parquet),
     "npy": _Reader(plan_npy, read_npy),
-    "libsvm": _Reader(plan_lines, read_libsvm),
-    "xmc": _Reader(_plan_whole, read_xmc),
-    "vw": _Reader(plan_lines, read_vw),
-    "fasttext": _Reader(plan_lines, read_fasttext),
+    "libsvm": _TextReader(_row_a_line, read_libsvm),
+    "xmc": _TextReader(xmc_rule, read_xmc),
+    "vw": _TextReader(_row_a_line, read_vw),
+    "fasttext": _TextReader(_row_a_line, read_fasttext),
 }
 
 
-def plan_blocks(source: Source, options: ReadOptions, block_bytes: int) -> list[Block]:
-    """At least one block, in file order. Only the file's first lines or its metadata are read."""
+def plan_blocks(source: Source, options: ReadOptions, block_bytes: int, keep: Keep | None = None) -> list[Block]:
+    """Give at least one block, in file order. Compressed text is cut only if there is a way to `keep` bytes."""
     format = detect_format(source, options)
-    return _READERS[format].plan(source, format, options, block_bytes)
+    reader = _READERS[format]
+    if isinstance(reader, _Reader):
+        return reader.plan(source, format, options, block_bytes)
+    rule = reader.rule(source, format, options) if source.size > block_bytes else None
+    return cut_text(source, format, options, block_bytes, keep, rule) if rule else [Block(source, format)]
 
 
 def read_block(block: Block, options: ReadOptions, report: ReadReport, *, labelled: bool) -> Iterator[pa.Table]:

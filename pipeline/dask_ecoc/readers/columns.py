@@ -43,6 +43,7 @@ class Converter:
     roles: Roles
     decimal: str | None = "."  # for numbers written as text
     widths: Mapping[str, int] = field(default_factory=dict)  # of vector columns, from the file's first row
+    dated: Mapping[str, bool | None] = field(default_factory=dict)  # whether text columns start with dates
 
     def convert(self, reading: Reading, columns: Mapping[str, pa.Array], faults: Faults, numbers: Array) -> pa.Table:
         """Give the good rows of a file's batch. A used column that is not among `columns` is a partition."""
@@ -125,7 +126,7 @@ class Converter:
     def _numbers(self, column: pa.Array, name: str, faults: Faults) -> Array:
         kind = kind_of_type(column.type)
         if kind == "text":
-            return parse_numbers(column.cast(pa.string()), self.decimal, name, faults)
+            return parse_numbers(column.cast(pa.string()), self.decimal, name, faults, self.dated.get(name))
         if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
             return seconds_of(column)
         if kind != "number" and not pa.types.is_null(column.type):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -25,9 +26,20 @@ class Dialect:
     quoted: bool
     header: list[str]
     header_lines: int  # up to the end of the header, with any title above it
-    titled: bool  # whether there is text above the header
     recognised: bool  # whether the header has a name that was expected
-    sample: list[list[str]]  # the first rows
+    head: str = ""  # the first lines
+    rows_above: int = 0  # those before the header that are not empty
+
+    @property
+    def titled(self) -> bool:
+        """Whether there is text above the header."""
+        return self.rows_above > 0
+
+    @cached_property
+    def first_rows(self) -> list[list[str]]:
+        """The rows of the head, which are split only if a column is not known to be text."""
+        rows = _first_rows(self.head, self.delimiter, self.quoted, None)[self.rows_above + 1 :]
+        return [row for row, _ in rows if row != self.header]
 
 
 def split_rows(lines: Iterable[str], delimiter: str, *, quoted: bool, strict: bool = True) -> Any:
@@ -53,10 +65,9 @@ def find_dialect(head: str, options: ReadOptions, usual_delimiter: str) -> Diale
             rank = (matches, fits, not is_titled, -order)
             candidates.append((rank, delimiter, quoted, row, lines, order))
     if not candidates:
-        return Dialect(usual_delimiter, True, [], 0, False, False, [])
+        return Dialect(usual_delimiter, True, [], 0, False)
     rank, delimiter, quoted, header, lines, order = max(candidates, key=lambda candidate: candidate[0])
-    sample = [row for row, _ in _first_rows(head, delimiter, quoted, None)[order + 1 :] if row != header]
-    return Dialect(delimiter, quoted, header, lines, order > 0, rank[0] > 0, sample)
+    return Dialect(delimiter, quoted, header, lines, rank[0] > 0, head, order)
 
 
 def _shows_quoting(head: str) -> bool:
@@ -64,6 +75,8 @@ def _shows_quoting(head: str) -> bool:
 
     Every quote mark must be explained by it, and some must have been needed or else open the file.
     """
+    if '"' not in head:
+        return False
     fields = _QUOTED_FIELD.findall(head)
     rest = _QUOTED_FIELD.sub("", head)
     if not fields or '"' in re.sub(r'\t"[^\t]*\Z', "", rest):  # the head may end inside a field

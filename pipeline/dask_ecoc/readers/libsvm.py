@@ -1,20 +1,24 @@
 """LIBSVM text, and the XMC repository format, which is the same under a line of counts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.cutting import RowRule
 from dask_ecoc.readers.faults import BadRowError, counted, several_labels, shown
 from dask_ecoc.readers.labels import class_id
 from dask_ecoc.readers.limits import MAX_INDEX
-from dask_ecoc.readers.lines import read_lines
+from dask_ecoc.readers.lines import read_head, read_lines
 from dask_ecoc.readers.reading import Reading
-from dask_ecoc.readers.rows import Batch
+from dask_ecoc.readers.rows import Batch, ReadReport
 from dask_ecoc.readers.scanned import Scan
 from dask_ecoc.readers.scanning import scan_libsvm
+from dask_ecoc.readers.sources import Source
+from dask_ecoc.settings.reading import Format, ReadOptions
 
 XMC_HEADER = re.compile(r"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]+\d{1,18}[ \t]*(?=\n)", re.ASCII)
 
@@ -25,25 +29,38 @@ def read_libsvm(reading: Reading) -> Iterator[pa.Table]:
         yield reading.finish(batch, first_line + lines)
 
 
+def xmc_rule(source: Source, format: Format, options: ReadOptions) -> RowRule | None:
+    header = XMC_HEADER.match(read_head(source, options))
+    return RowRule(header_lines=header[0].count("\n") + 1) if header else None
+
+
 def read_xmc(reading: Reading) -> Iterator[pa.Table]:
-    """Read an XMC file. It is always read whole, because its count of rows is checked."""
-    promised = None
-    width = 0
-    found = 0
+    """Read a block of an XMC file. `check_promised_rows` counts the rows of all its blocks."""
+    header = XMC_HEADER.match(read_head(reading.block.source, reading.options)) if reading.block.start else None
+    width = int(header[2]) if header else 0
     for first_line, text in read_lines(reading):
-        if promised is None and text.strip():
+        if not header and text.strip():
             header = XMC_HEADER.match(text)
             if not header:
                 raise reading.error("expected the XMC header: counts of rows, features and labels", first_line)
-            promised, width = int(header[1]), int(header[2])
+            reading.report.promised_rows = int(header[1])
+            width = int(header[2])
             text = "\n" * header[0].count("\n") + text[header.end() :]
         batch, lines = _parse(text, reading)
         _check_width(batch, width)
-        found += len(lines)
         yield reading.finish(batch, first_line + lines)
-    if promised is not None and found != promised:
-        raise reading.error(
-            f"the header says {counted(promised, 'row')}, found {found}; if that is as meant, correct the header"
+
+
+def check_promised_rows(name: str, reports: Sequence[ReadReport], rows: int) -> None:
+    """Refuse a file whose blocks gave these reports and so many good rows, if its header counts other rows."""
+    if reports[0].promised_rows is None:
+        return
+    promised = sum(report.promised_rows or 0 for report in reports)  # the file may have been given twice
+    found = rows + sum(report.skipped for report in reports)
+    if found != promised:
+        raise InputError(
+            f"{name}: the header says {counted(promised, 'row')}, found {found}; "
+            "if that is as meant, correct the header"
         )
 
 

@@ -1,16 +1,19 @@
 """Text files as runs of whole lines, in bounded memory."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import chain
 from typing import IO
 
+from zlib_ng import zlib_ng
+
+from dask_ecoc.readers.archives import read_from
 from dask_ecoc.readers.limits import MAX_LINE_LENGTH
-from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
+from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading, Survey
 from dask_ecoc.readers.rows import ReadReport
-from dask_ecoc.readers.sources import Source, open_source
-from dask_ecoc.settings.reading import Format, ReadOptions
+from dask_ecoc.readers.sources import Source, open_source, refusing_damage
+from dask_ecoc.settings.reading import ReadOptions
 
 HEAD_BYTES = 2**18
 _SHORT_HEAD = 2**15  # characters; such a head is worth the next run too, which may be a last line without its end
@@ -24,15 +27,15 @@ def read_lines(reading: Reading, piece_bytes: int = BATCH_BYTES) -> Iterator[tup
     line = 0
     pending = ""
     old_mac = None
-    with open_source(reading.block.source) as file:
-        for piece in chain(_block_bytes(file, reading.block, piece_bytes), [b""]):
+    with closing(_block_bytes(reading.block, piece_bytes)) as pieces:
+        for piece in chain(pieces, [b""]):
             try:
                 text = pending + decoder.decode(piece, final=not piece)
             except UnicodeError as error:
                 before = piece[: getattr(error, "start", 0)].count(b"\n")
                 raise reading.error(wrong_encoding(reading.options), line + before) from None
             if old_mac is None:
-                old_mac = reading.block.stop is None and _ends_lines_with_cr(text[:HEAD_BYTES])
+                old_mac = reading.block.stop is None and ends_lines_with_cr(text[:HEAD_BYTES])
             if old_mac:
                 text = text.replace("\r", "\n")
             if len(text) > MAX_LINE_LENGTH and text.find("\n", 0, MAX_LINE_LENGTH + 1) < 0:
@@ -64,25 +67,8 @@ def read_head(source: Source, options: ReadOptions) -> str:
     return head
 
 
-def plan_lines(source: Source, format: Format, options: ReadOptions, block_bytes: int, header: int = 0) -> list[Block]:
-    """Cut a file into byte ranges, if a line's start can be found from the middle. The first has all `header` lines."""
-    whole = [Block(source, format)]
-    if (
-        source.size <= block_bytes
-        or not source.seekable
-        or not codecs.lookup(options.encoding).name.startswith("utf-8")
-    ):
-        return whole
-    with open_source(source) as file:
-        head = file.read(HEAD_BYTES)
-    lines = head.split(b"\n", header)
-    if len(lines) <= header or _ends_lines_with_cr(head.decode("latin-1")):
-        return whole
-    starts = [0, *range(max(block_bytes, len(head) - len(lines[-1])), source.size, block_bytes)]
-    return [Block(source, format, start, stop) for start, stop in zip(starts, [*starts[1:], source.size])]
-
-
-def _ends_lines_with_cr(head: str) -> bool:
+def ends_lines_with_cr(head: str) -> bool:
+    """Whether a text's first characters show the line ends of the old Mac OS."""
     return "\r\n" not in head and head.count("\r", 0, -1) > head.count("\n")
 
 
@@ -94,16 +80,53 @@ def _plain(lines: str) -> str:
     return lines
 
 
-def _block_bytes(file: IO[bytes], block: Block, piece_bytes: int) -> Iterator[bytes]:
-    """Non-empty pieces of the lines that start in the block's range."""
-    if block.stop is None:
-        yield from iter(lambda: file.read(piece_bytes), b"")
+def _block_bytes(block: Block, piece_bytes: int) -> Generator[bytes, None, None]:
+    """Yield non-empty pieces of the lines that start in the block's range."""
+    if block.survey and block.source.compression:
+        with refusing_damage(block.source):
+            yield from _joined(_archived_bytes(block, block.survey), piece_bytes)
         return
-    position = max(block.start - 1, 0)
+    with open_source(block.source) as file:
+        if block.stop is None:
+            yield from iter(lambda: file.read(piece_bytes), b"")
+        else:
+            yield from _lines_between(file, block.start, block.stop, piece_bytes)
+
+
+def _archived_bytes(block: Block, survey: Survey) -> Iterator[bytes]:
+    """Yield a block of an archive. The archive's own checksum is of all its text, so the survey's is used."""
+    assert block.stop is not None
+    position = survey.entrances[0].start
+    crc = survey.crc_before
+    for piece in read_from(block.source, survey.entrances):
+        own = piece[max(block.start - position, 0) : block.stop - position]
+        crc = zlib_ng.crc32(own, crc)
+        yield own
+        position += len(piece)
+        if position >= block.stop:
+            break
+    if crc != survey.crc_after:
+        raise OSError("it gave another text when it was read again")
+
+
+def _joined(pieces: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Give the same bytes in pieces of one size, but for the last."""
+    waiting = bytearray()
+    for piece in pieces:
+        waiting += piece
+        while len(waiting) >= size:
+            yield bytes(memoryview(waiting)[:size])
+            del waiting[:size]
+    if waiting:
+        yield bytes(waiting)
+
+
+def _lines_between(file: IO[bytes], start: int, stop: int, piece_bytes: int) -> Iterator[bytes]:
+    position = max(start - 1, 0)
     file.seek(position)
-    in_earlier_line = block.start > 0
-    while piece := file.read(min(piece_bytes, max(block.stop - position, HEAD_BYTES))):
-        last = piece.find(b"\n", max(block.stop - 1 - position, 0))
+    in_earlier_line = start > 0
+    while piece := file.read(min(piece_bytes, max(stop - position, HEAD_BYTES))):
+        last = piece.find(b"\n", max(stop - 1 - position, 0))
         position += len(piece)
         if last >= 0:
             piece = piece[: last + 1]
@@ -112,5 +135,5 @@ def _block_bytes(file: IO[bytes], block: Block, piece_bytes: int) -> Iterator[by
             in_earlier_line = not newline
         if piece:
             yield piece
-        if last >= 0 or (in_earlier_line and position >= block.stop):
+        if last >= 0 or (in_earlier_line and position >= stop):
             return

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse, islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,8 @@ _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "-", "?"}
 _CURRENCY = re.compile(r"^([-+(]?)[$€£¥]\s*|\s*[$€£¥]$")
 _ACCOUNTING_NEGATIVE = re.compile(r"^\((.+)\)$|^(.+)-$")
+_DATE_START = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_TELLING_CELLS = 20
 # Wider than what is accepted, so that a column of misspelled numbers is refused and not passed over as text.
 _NUMBER_LIKE = re.compile(rf"[-+({_MINUS_SIGN}$€£¥ ]*[.,]?\d[\d.,{_SPACERS}]*([eE][-+]?\d+)?[-)%$€£¥ ]*")
 
@@ -46,6 +49,12 @@ def kind_of_cells(cells: Iterable[str]) -> Kind:
     return "number" if 2 * numbers >= len(present) else "text"
 
 
+def holds_dates(cells: Iterable[str]) -> bool | None:
+    """Whether most of a column's first values are dates, or None if it has no value."""
+    first = list(islice(filterfalse(is_missing, cells), _TELLING_CELLS))
+    return 2 * sum(bool(_DATE_START.match(cell)) for cell in first) > len(first) if first else None
+
+
 def evident_mark(cells: Iterable[str], usual: str | None) -> str | None:
     """The decimal mark that some cells prove and none contradicts; `usual` if they prove nothing."""
     readings = (_readings(cell.strip()) for cell in cells if "," in cell or "." in cell)
@@ -53,22 +62,25 @@ def evident_mark(cells: Iterable[str], usual: str | None) -> str | None:
     return usual if not proven else proven.pop() if len(proven) == 1 else None
 
 
-def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults) -> Array:
-    """Strings as float64, or NaN where missing. With no decimal `mark`, each cell must leave no doubt by itself."""
-    if mark == ".":
+def parse_numbers(cells: pa.Array, mark: str | None, name: str, faults: Faults, dated: bool | None = None) -> Array:
+    """Read strings as float64, or NaN where missing. With no decimal `mark`, each cell must leave no doubt by itself.
+
+    `dated` says whether the column holds dates. If that is unknown, it does if all these cells are dates.
+    """
+    if mark == "." and not dated:
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         with suppress(pa.ArrowInvalid):
             missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_MISSING)))
             return pc.if_else(missing, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    if (seconds := _dates_as_seconds(cells)) is not None:
+    if dated is not False and (seconds := _dates_as_seconds(cells)) is not None:
         return seconds
     encoded = cells.fill_null("").dictionary_encode()
     numbers = np.zeros(len(encoded.dictionary))
     causes = {}
     for code, cell in enumerate(encoded.dictionary.to_pylist()):
         try:
-            numbers[code] = parse_number(cell.strip(), mark)
+            numbers[code] = _parse_date(cell) if dated else parse_number(cell.strip(), mark)
         except BadRowError as fault:
             causes[code] = f"column {shown(name.strip())}: {fault}"
     codes = encoded.indices.to_numpy()
@@ -83,6 +95,13 @@ def _dates_as_seconds(cells: pa.Array) -> Array | None:
         with suppress(pa.ArrowInvalid):
             return seconds_of(present.cast(kind))
     return None
+
+
+def _parse_date(cell: str) -> float:
+    seconds = _dates_as_seconds(pa.array([cell]))
+    if seconds is None:
+        raise BadRowError(f"{shown(cell)} is not a date or time in ISO 8601, as the column's first values are")
+    return float(seconds[0])
 
 
 def parse_number(cell: str, mark: str | None) -> float:

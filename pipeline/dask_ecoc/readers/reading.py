@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.readers.archives import Entrance
 from dask_ecoc.readers.rows import Batch, ReadReport
 from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
+from dask_ecoc.storage.files import File
 
 BATCH_BYTES = 2**22  # of input at a time; parsed rows can be a few times larger
 _SKIPPED_EXAMPLES = 10
@@ -19,17 +21,39 @@ _MAX_RECOUNTED_BYTES = 2**30  # beyond this, numbering every block's skipped lin
 
 
 @dataclass(frozen=True)
+class Survey:
+    """What a pass over all of a file's text has found for one block, which starts and ends with a row."""
+
+    lines_before: int
+    crc_before: int  # the CRC-32 of the text up to the block's start
+    crc_after: int  # and up to its end
+    text_bytes: int  # of the whole file
+    entrances: tuple[Entrance, ...]  # if it is compressed
+
+
+@dataclass(frozen=True)
 class Block:
     """A part of a file that can be read by itself.
 
-    The range counts bytes in text (the block has the lines that start in it), row groups in Parquet, and rows in
-    .npy. A `stop` of None is the end of the file.
+    The range counts bytes of decompressed text (the block has the lines that start in it), row groups in Parquet,
+    and rows in .npy. A `stop` of None is the end of the file.
     """
 
     source: Source
     format: Format
     start: int = 0
     stop: int | None = None
+    survey: Survey | None = None
+
+    @property
+    def ends_text(self) -> bool:
+        """Whether this is the last block of a text file."""
+        return self.stop in (None, self.survey.text_bytes if self.survey else self.source.size)
+
+    @property
+    def kept(self) -> list[File]:
+        """The work files that reading it needs."""
+        return [each.kept for each in self.survey.entrances if each.kept] if self.survey else []
 
 
 @dataclass
@@ -57,7 +81,7 @@ class Reading:
         name = self.block.source.name
         if self.block.format in ("parquet", "arrow", "json", "npy"):
             return f"{name}, row {number + 1}"
-        if self.options.skip_bad_rows and self.block.start > _MAX_RECOUNTED_BYTES:
+        if self.options.skip_bad_rows and not self.block.survey and self.block.start > _MAX_RECOUNTED_BYTES:
             return f"{name}, line {number + 1} of those from byte {self.block.start}"
         return f"{name}, line {self._lines_before + number + 1}"
 
@@ -83,6 +107,8 @@ class Reading:
     @cached_property
     def _lines_before(self) -> int:
         """Counted only when a message needs it, so that clean blocks never read each other's bytes."""
+        if self.block.survey:
+            return self.block.survey.lines_before
         if self.block.start == 0:
             return 0
         lines = 1  # the line that holds byte start - 1 is an earlier block's

@@ -29,6 +29,7 @@ class ReadReport:
     format: str = ""
     integer_labels: bool = False
     columns: dict[str, list[str]] = field(default_factory=dict)  # the feature columns used, as ReadOptions fields
+    promised_rows: int | None = None  # in the whole file, if this block has a header that counts them
     skipped: int = 0
     skipped_examples: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -15,6 +15,7 @@ from fsspec import AbstractFileSystem
 from fsspec.utils import infer_compression
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.readers.inflating import INFLATE_ERROR
 from dask_ecoc.readers.partitions import Partition, hive_partitions
 from dask_ecoc.readers.web import is_web, shown_address, without_query
 from dask_ecoc.storage.files import checksum, locate
@@ -23,7 +24,7 @@ Details: TypeAlias = dict[str, Any]  # what fsspec says of a file
 Kind: TypeAlias = Literal["number", "vector", "text", "empty", "other"]  # of a column
 
 _STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "Last-Modified", "updated", "created")
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (EOFError, zlib.error, INFLATE_ERROR, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,21 @@ class Source:
 
 
 @contextmanager
-def open_source(source: Source) -> Iterator[IO[bytes]]:
-    """The decompressed bytes. Damage is the input's fault; a failure of the network is not, and may be retried."""
+def open_source(source: Source, *, decompressed: bool = True) -> Iterator[IO[bytes]]:
+    """Open a file's bytes: by default those that it holds compressed, if it does."""
     filesystem, path = locate(source.download or source.path)
-    try:
+    with refusing_damage(source):
         if source.compression == "zip":
             _check_single_member(filesystem, path, source)
-        with filesystem.open(path, "rb", compression=source.compression) as file:
+        with filesystem.open(path, "rb", compression=source.compression if decompressed else None) as file:
             yield file
+
+
+@contextmanager
+def refusing_damage(source: Source) -> Iterator[None]:
+    """Word what reading a file raises. Damage is the input's fault; a failure of the network is not, and is retried."""
+    try:
+        yield
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{source.name}: cannot be read: {error.strerror or error}") from error
     except (OSError, *_DAMAGE) as error:
