@@ -1,9 +1,12 @@
 """Parsing whole inputs: many small files, files that change or differ, and what the user is told."""
 
+import gzip
 import json
+import lzma
 import os
 from contextlib import closing
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -88,6 +91,51 @@ def test_a_file_that_changed_since_it_was_listed_stops_the_run(tmp_path, data, f
     (data / "0.tsv").write_text(content)
     with pytest.raises(InputError, match=r"0\.tsv changed while it was being read"):
         parsed(tmp_path / "work", sources)
+
+
+def long_lines(count):
+    """Give rows of TSV that hardly compress, so that their archive is large enough to be cut."""
+    rng = np.random.default_rng(0)
+    return [f"{number}\t{rng.bytes(500).hex()}\n" for number in range(count)]
+
+
+def test_an_archive_is_parsed_by_several_tasks_and_its_second_copy_is_removed(tmp_path, data):
+    (data / "a.tsv.xz").write_bytes(lzma.compress("".join(["label\ttext\n", *long_lines(3000)]).encode(), preset=0))
+    with closing(Runner(str(tmp_path / "work"), threads=2)) as runner:
+        rows = parse(runner, listed(data), ReadOptions())
+        runner.discards.settle()
+        assert runner.stages()["parse"]["tasks"] == 4
+    assert column(rows, "label") == list(map(str, range(3000)))
+    stored = sum(path.stat().st_size for path in (tmp_path / "work").rglob("*") if path.is_file())
+    assert stored < 1.01 * sum(part.file.size for part in rows.parts)
+
+
+@pytest.mark.parametrize("compression", ["gzip", "bz2", None])
+def test_quoted_csv_on_an_object_store_is_parsed_by_several_tasks(s3_url, compression):
+    url = f"{s3_url}/a.csv" + {"gzip": ".gz", "bz2": ".bz2", None: ""}[compression]
+    rows = ['{},"pan\nlid,{}"\n'.format(*line.split()) for line in long_lines(2000)]
+    with fsspec.open(url, "wt", compression=compression) as file:
+        file.write("".join(["label,text\n", *rows]))
+    found = parsed(f"{s3_url}/work", listed(url))
+    assert len(found.parts) > 1
+    assert column(found, "label") == list(map(str, range(2000)))
+
+
+def test_the_first_bad_row_of_a_file_is_reported_whichever_block_fails_first(tmp_path, data):
+    unlabelled = [line.lstrip("0123456789") for line in long_lines(2000)]
+    lines = ["label\ttext\n", *["1\tpan\n"] * 150_000, *unlabelled]  # the first block takes the longest
+    (data / "a.tsv.gz").write_bytes(gzip.compress("".join(lines).encode(), 1))
+    with closing(Runner(str(tmp_path / "work"), threads=3)) as runner, pytest.raises(InputError, match="line 150002:"):
+        parse(runner, listed(data), ReadOptions())
+
+
+def test_the_rows_of_an_xmc_file_are_counted_over_its_blocks(tmp_path, data):
+    rows = "1 0:1 # " + "x" * 1000 + "\n"
+    (data / "a.txt").write_text("1200 1 2\n" + rows * 1200)
+    assert len(parsed(tmp_path / "work", listed(data) * 2).parts) == 6
+    (data / "a.txt").write_text("1200 1 2\n" + rows * 1199)
+    with pytest.raises(InputError, match=r"a\.txt: the header says 1200 rows, found 1199"):
+        parsed(tmp_path / "work", listed(data))
 
 
 def test_new_labels_of_an_array_are_read(tmp_path, data):

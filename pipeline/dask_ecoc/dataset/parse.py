@@ -11,6 +11,7 @@ from dask_ecoc.dataset.draws import draws_of
 from dask_ecoc.features.census import Layout
 from dask_ecoc.features.keys import has_gaps
 from dask_ecoc.kernels.arrays import spans
+from dask_ecoc.readers.archives import Keep
 from dask_ecoc.readers.blocks import plan_blocks, read_rows
 from dask_ecoc.readers.downloads import at_hand
 from dask_ecoc.readers.reading import Block, Reading
@@ -56,7 +57,7 @@ class ParsedRows:
 def plan_source(work: Work, source: Source, options: ReadOptions) -> list[Block]:
     """Cut a file into blocks that can be parsed in parallel."""
     with unchanged(source):
-        return _plan(source, options)
+        return _plan(source, options, keep=lambda content: work.write_pieces([[content]])[0])
 
 
 @stage("parse")
@@ -91,8 +92,8 @@ def store_rows(work: Work, tables: Iterable[pa.Table]) -> list[RowFile]:
     return parts
 
 
-def _plan(source: Source, options: ReadOptions) -> list[Block]:
-    return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)))
+def _plan(source: Source, options: ReadOptions, keep: Keep | None = None) -> list[Block]:
+    return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)), keep)
 
 
 def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool) -> ParsedRows:
