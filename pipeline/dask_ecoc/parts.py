@@ -41,6 +41,7 @@ class Batch:
     outputs: Array = field(default_factory=_nothing)  # rows by columns
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes
+    profiles: "Part | None" = None  # unpacked by the part that listed candidates, for a later one to match with
     by_channel: Matrix = None  # the features again, with one row for each row and channel
     signals: list[Signals] = field(default_factory=list)  # about `classes`, once that list is final
     probabilities: Array = field(default_factory=_nothing)  # like classes

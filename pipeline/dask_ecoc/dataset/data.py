@@ -26,7 +26,8 @@ from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 
 _SHARD_VALUES = 4 << 20
-_PARTITION_VALUES = 16 << 20
+_PARTITION_VALUES = 1 << 20  # less work than this would not repay a task
+_MOST_DEFAULT_PARTITIONS = 32  # unless shards or blocks would then be too large for memory
 _SHUFFLED_PARTS = 64  # parts whose rows are mixed; a larger input is cut into interleaved sets of this many
 _MOST_GIVEN_VALIDATION = 50_000
 
@@ -77,7 +78,7 @@ class Data:
     @property
     def default_partitions(self) -> int:
         """The pieces that each step is cut into. It never depends on the workers, so neither does the model."""
-        return min(max(self.features.values // _PARTITION_VALUES, 4), 256)
+        return _partitions(self.features.values)
 
 
 def count_rows(runner: Runner, rows: Parsed) -> list[Pending[Counts]]:
@@ -131,9 +132,9 @@ class Sharding:
         """Training and held-out shards. Sparse rows are shuffled across the input, since files come sorted by class."""
         submit = self.runner.submit
         seed = self.settings.seed
-        partitions = self.settings.partitions or 1
         sets = ceil(len(parts) / _SHUFFLED_PARTS)
         values = self._row_values * sum(part.rows for part in parts)
+        partitions = self.settings.partitions or (1 if self.features.dense else _partitions(values))
         piles = 1 if self.features.dense else _piles(values / sets, ceil(partitions / sets))
         held_piles = _piles(values * (1 - held.validation / DRAWS), ceil(partitions / 4))
         dealt = [
@@ -188,6 +189,10 @@ def extend(
     featuriser = runner.submit(extend_featuriser, counts, old.features, old.classes.rows)
     sharding = Sharding(runner, runner.result(table), runner.result(featuriser), settings)
     return sharding.data(added, HoldOut(int(gate * DRAWS)), validation)
+
+
+def _partitions(values: float) -> int:
+    return min(ceil(values / _PARTITION_VALUES), _MOST_DEFAULT_PARTITIONS) or 1
 
 
 def _piles(values: float, least: int) -> int:

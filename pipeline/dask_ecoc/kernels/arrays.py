@@ -63,6 +63,22 @@ def unit_rows(matrix: Sparse) -> Sparse:
 
 
 @kernel
+def _measure(starts: Array, values: Array, lengths: Array) -> None:
+    for row in range(len(lengths)):
+        square = 0.0
+        for p in range(starts[row], starts[row + 1]):
+            square += np.float64(values[p]) ** 2
+        lengths[row] = np.sqrt(square)
+
+
+def row_lengths(starts: Array, values: Array) -> Array:
+    """The Euclidean length of each row of a sparse matrix."""
+    lengths = np.empty(len(starts) - 1, np.float32)
+    _measure(starts, values, lengths)
+    return lengths
+
+
+@kernel
 def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
     """Mark the `most` largest values of each row in `kept`.
 
@@ -76,14 +92,17 @@ def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
             room = most
             for bit in range(30, -1, -1):
                 trial = np.int32(least | 1 << bit)
-                count = 0
+                count = np.int32(0)
                 for p in range(len(own)):
-                    count += own[p] >= trial
+                    count = np.int32(count + (own[p] >= trial))
                 least |= (count >= most) << bit
+                if count == most:
+                    least -= 1  # there are no ties to settle
+                    break
             for p in range(len(own)):
                 marks[p] = own[p] > least
                 room -= marks[p]
-            for p in range(len(own)):
+            for p in range(len(own) if room else 0):
                 if room and own[p] == least:
                     marks[p] = True
                     room = room - 1
@@ -94,6 +113,11 @@ def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Arr
     kept = np.ones(len(values), bool)
     _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]).view(np.int32), most, kept)
     return offsets_of(np.minimum(np.diff(starts), most)), kept
+
+
+def kept_offsets(starts: Array, kept: Array) -> Array:
+    """The offsets of a sparse matrix's rows, once only the entries at the ascending places `kept` are left."""
+    return np.searchsorted(kept, starts)
 
 
 def offsets_of(lengths: Array) -> Array:

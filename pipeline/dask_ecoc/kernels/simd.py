@@ -14,6 +14,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from dask_ecoc.kernels.compiling import leaf_kernel
+
 LANES = 8
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # its own annotations keep the typing context as an argument
 _INT32 = ir.IntType(32)
@@ -128,3 +130,12 @@ total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@leaf_kernel
+def prefetch_row(rows: tuple[Any, Any, Any], row: Any) -> None:
+    """Start fetching the first entries of a sparse matrix's row."""
+    starts, features, values = rows
+    for place in range(starts[row], starts[row] + 48, 16):
+        prefetch(features, place)
+        prefetch(values, place)

@@ -22,7 +22,7 @@ def row_outputs(features: Array, values: Array, weights: Array, outputs: Array) 
     while used and features[used - 1] >= len(weights):
         used -= 1
     for p in range(used):
-        for j in range(0, min(columns, 256), 64 // weights.itemsize):
+        for j in range(0, min(columns, 1024 // weights.itemsize), 64 // weights.itemsize):
             prefetch(weights, features[p] * columns + j)
     for j in range(0, columns, STRIP):
         a = b = c = d = e = f = g = h = splat(0)

@@ -4,6 +4,7 @@ A code cannot afford weights for every rare feature, yet one of them often settl
 weight, from 1 to 255, above its class number.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.kernels.heaps import empty_heaps, replace_worst
+from dask_ecoc.kernels.heaps import empty_heaps
 from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.similarity.profiles import PEAK, Profiles
@@ -21,6 +22,7 @@ _CLASS_MASK = np.uint32((1 << 24) - 1)
 _LONGEST_LIST = 1024
 _BUDGET = 4000  # postings read for a row, at prediction
 _AHEAD = 16
+_FETCHED = 64  # lists of a row, and postings of a list, that are fetched ahead
 
 
 @kernel
@@ -30,16 +32,15 @@ def _count(features: Array, lengths: Array) -> None:
 
 
 @kernel
-def _post(
-    starts: Array, features: Array, values: Array, scales: Array, first: int, cursors: Array, postings: Array
-) -> None:
+def _post(table: Csr, scales: Array, column: int, classes: Array, cursors: Array, postings: Array) -> None:
+    starts, features, values = table
     last = len(features) - 1
-    for c in range(first, len(scales)):
+    for c in range(len(classes)):
         for p in range(starts[c], starts[c + 1]):
             prefetch(cursors, features[min(p + 2 * _AHEAD, last)])
             prefetch(postings, cursors[features[min(p + _AHEAD, last)]])
-            weight = np.uint32(min(values[p] * scales[c] * 255 + 1, 255))
-            postings[cursors[features[p]]] = weight << _CLASS_BITS | np.uint32(c)
+            weight = np.uint32(min(values[p, column] * scales[c, column] * 255 + 1, 255))
+            postings[cursors[features[p]]] = weight << _CLASS_BITS | np.uint32(classes[c])
             cursors[features[p]] += 1
 
 
@@ -65,45 +66,89 @@ def _affordable(starts: Array, postings: Array, features: Array, budget: Scalar)
     last = len(features)
     while last and features[last - 1] + 1 >= len(starts):
         last -= 1
-    for feature in features[:last]:
-        prefetch(starts, feature)
     first = last
     while first and budget > 0:
         first -= 1
-        budget -= np.int64(starts[features[first] + 1] - starts[features[first]])
-        prefetch(postings, starts[features[first]])
+        start, stop = starts[features[first]], starts[features[first] + 1]
+        budget -= np.int64(stop - start)
+        for place in range(start, min(stop, start + _FETCHED), 16):
+            prefetch(postings, place)
     return first, last
+
+
+@leaf_kernel
+def _add_list(
+    postings: Array, start: Scalar, stop: Scalar, x: Scalar, sums: Array, met: Array, count: Scalar
+) -> Scalar:
+    """Add one feature's postings, times x, to their classes' sums. Classes that had none yet go on the list `met`."""
+    for q in range(start, stop):
+        c = postings[q] & _CLASS_MASK
+        met[count] = c
+        count += np.uint64(sums[c] == 0)  # no branch: it could not be predicted
+        sums[c] += np.uint16(x * (postings[q] >> _CLASS_BITS) >> np.uint32(8))
+    return count
+
+
+@leaf_kernel
+def _bar(totals: Array, wanted: int, floor: Scalar) -> tuple[Scalar, int]:
+    """Find by bisection the least bar, from `floor` up, that at most `wanted` totals exceed. Give it and their count."""
+    low, high, above = np.int64(floor), np.int64(65535), 0
+    while low < high:
+        middle = np.uint16((low + high) // 2)
+        count = np.uint16(0)
+        for i in range(len(totals)):
+            count = np.uint16(count + (totals[i] > middle))
+        if count > wanted:
+            low = np.int64(middle) + 1
+        else:
+            high, above = np.int64(middle), np.int64(count)
+            if count == wanted:
+                break
+    return np.uint16(high), above
+
+
+@leaf_kernel
+def _keep_best(met: Array, totals: Array, unit: float, classes: Array, scores: Array) -> None:
+    """Write the classes with the largest totals, if those are above the floor that `scores` holds."""
+    floor = np.uint16(min(scores[0] / unit, 65535))
+    bar, above = _bar(totals, len(classes), floor)
+    ties = len(classes) - above if bar > floor else 0
+    end = 0
+    for i in range(len(totals)):
+        if totals[i] >= bar and (totals[i] > bar or ties > 0):
+            ties -= totals[i] == bar
+            classes[end] = met[i]
+            scores[end] = totals[i] * unit
+            end += 1
 
 
 @kernel
 def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array, classes: Array, scores: Array) -> None:
-    """Sum each row's postings by class, and keep the best classes in its heap.
+    """Sum each row's postings by class, and keep the best classes.
 
-    Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. A second sweep clears them.
+    Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. Reading them out clears them.
     """
     row_starts, row_features, row_values = rows
+    met = np.empty(budget + _LONGEST_LIST + 1, np.uint32)
+    totals = np.empty(len(met), np.uint16)
     for row in range(len(classes)):
+        later = min(row + 1, len(classes) - 1)
+        for p in range(max(row_starts[later], row_starts[later + 1] - _FETCHED), row_starts[later + 1]):
+            prefetch(starts, row_features[p])
         features = row_features[row_starts[row] : row_starts[row + 1]]
         values = row_values[row_starts[row] :]
         first, last = _affordable(starts, postings, features, budget)
         unit = 1e-9
         for p in range(first, last):
             unit += values[p] / 65536
-        for p in range(first, last):
-            x = np.uint32(values[p] / unit)
-            for q in range(starts[features[p]], starts[features[p] + 1]):
-                sums[postings[q] & _CLASS_MASK] += np.uint16(x * (postings[q] >> _CLASS_BITS) >> np.uint32(8))
-        best_classes = classes[row]
-        best_scores = scores[row]
-        least = np.uint32(min(best_scores[0] / unit, 65535))
+        count = np.uint64(0)
         for p in range(last - 1, first - 1, -1):
-            for q in range(starts[features[p]], starts[features[p] + 1]):
-                c = postings[q] & _CLASS_MASK
-                total = sums[c]
-                sums[c] = 0
-                if total > least:
-                    replace_worst(best_classes, best_scores, np.int64(c), np.float32(total * unit))
-                    least = np.uint32(min(best_scores[0] / unit + 0.5, 65535))
+            x = np.uint32(values[p] / unit)
+            count = _add_list(postings, starts[features[p]], starts[features[p] + 1], x, sums, met, count)
+        for i in range(count):
+            totals[i] = sums[met[i]]
+            sums[met[i]] = 0
+        _keep_best(met, totals[:count], unit, classes[row], scores[row])
 
 
 @dataclass(eq=False)
@@ -114,17 +159,23 @@ class Index(Part):
     postings: Array
 
     @classmethod
-    def of(cls, profiles: Profiles, column: int = PEAK, first: int = 0) -> Self:
-        """Index a table of all classes, leaving out those before `first`."""
-        lengths = np.zeros(profiles.width, np.uint32)
-        _count(profiles.features[profiles.starts[first] :], lengths)
+    def of(cls, profiles: Profiles, column: int = PEAK) -> Self:
+        return cls.of_blocks(lambda: [profiles], column)
+
+    @classmethod
+    def of_blocks(cls, blocks: Callable[[], Iterable[Profiles]], column: int = PEAK) -> Self:
+        """Index one kind of value in blocks of profiles that are equally wide. Only one is held at a time."""
+        lengths = None
+        for block in blocks():
+            lengths = np.zeros(block.width, np.uint32) if lengths is None else lengths
+            _count(block.features, lengths)
+        assert lengths is not None
         starts = offsets_of(lengths)
         postings = np.empty(starts[-1], np.uint32)
         cursors = starts.astype(np.uint32)
-        values = profiles.values[:, column]
-        scales = profiles.scales[:, column]
-        _post(profiles.starts, profiles.features, values, scales, first, cursors, postings)
-        return cls(len(profiles.classes), *_truncated(starts, postings))
+        for block in blocks():
+            _post((block.starts, block.features, block.values), block.scales, column, block.classes, cursors, postings)
+        return cls(int(block.classes[-1]) + 1, *_truncated(starts, postings))
 
     def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None) -> tuple[Array, Array]:
         """Find each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""

@@ -4,8 +4,8 @@ Entries are class-major and in no order within a class. To use a class, each of 
 is set to the entry's place. The array is never cleared, because a place outside the class's range means "absent".
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,14 +16,16 @@ from dask_ecoc.kernels.arrays import (
     Scalar,
     Sparse,
     csr,
+    kept_offsets,
     largest_entries,
     offsets_of,
     places_by_key,
+    row_lengths,
     sparse,
-    unit_rows,
 )
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.kernels.simd import prefetch
+from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.similarity.pooling import Pool, pooled
 
 CENTROID, PEAK, EXPERT = range(3)
 MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")  # what `Profiles.match` measures
@@ -37,47 +39,19 @@ def set_slots(features: Array, first: int, last: int, slots: Array) -> None:
         slots[features[place]] = place + np.uint64(1)
 
 
-@leaf_kernel
-def prefetch_row(rows: Csr, row: Scalar) -> None:
-    starts, features, values = rows
-    for place in range(starts[row], starts[row] + 48, 16):
-        prefetch(features, place)
-        prefetch(values, place)
-
-
 @kernel
-def _pool(rows: Csr, weights: Array, order: Array, bounds: Array, slots: Array, pooled: Csr, peaks: Array) -> None:
-    """Sum and maximum of each class's rows, which are `order[bounds[c] : bounds[c + 1]]`."""
-    row_starts, row_features, row_values = rows
-    starts, features, sums = pooled
-    end = 0
-    for c in range(len(bounds) - 1):
-        for n in range(bounds[c], bounds[c + 1]):
-            row = order[n]
-            prefetch_row(rows, order[min(n + _AHEAD, len(order) - 1)])
-            for p in range(row_starts[row], row_starts[row + 1]):
-                feature = row_features[p]
-                if slots[feature] <= starts[c]:
-                    features[end] = feature
-                    sums[end] = 0
-                    peaks[end] = 0
-                    slots[feature] = end + 1
-                    end += 1
-                place = slots[feature] - 1
-                sums[place] += weights[row] * row_values[p]
-                peaks[place] = max(peaks[place], row_values[p])
-        starts[c + 1] = end
-
-
-@kernel
-def _store(starts: Array, given: Array, limit: float, rounding: float, values: Array, scales: Array) -> None:
+def _store(starts: Array, given: Array, limit: float, column: int, values: Array, scales: Array) -> None:
+    """Store one kind of value, scaled so that each class's largest is `limit`. Whole numbers are rounded."""
     for c in range(len(scales)):
+        own = given[starts[c] : starts[c + 1]]
+        stored = values[starts[c] : starts[c + 1]]
         top = np.float32(1e-20)
-        for p in range(starts[c], starts[c + 1]):
-            top = max(top, abs(given[p]))
-        scales[c] = top / limit
-        for p in range(starts[c], starts[c + 1]):
-            values[p] = given[p] / top * limit + np.sign(given[p]) * rounding
+        for p in range(len(own)):
+            top = max(top, abs(own[p]))
+        scales[c, column] = top / limit
+        factor = np.float32(limit) / top
+        for p in range(len(own)):
+            stored[p, column] = np.rint(own[p] * factor) if limit > 1 else own[p] * factor
 
 
 @leaf_kernel
@@ -129,15 +103,6 @@ def _match(
                     found[pair, _SUMS * part + 3 + k] = sums[3 + k]
 
 
-@kernel
-def _copy_classes(source_starts: Array, source: Array, wanted: Array, places: Array, target: Array) -> None:
-    for i, c in enumerate(wanted):
-        piece = source[source_starts[c] : source_starts[c + 1]]
-        copy = target[places[i] :]
-        for p in range(len(piece)):
-            copy[p] = piece[p]
-
-
 @dataclass(eq=False)
 class Profiles:
     """A table of all classes, or a block of some of them."""
@@ -158,55 +123,66 @@ class Profiles:
 
         `owners` gives each row's place in `classes`. A class keeps the `most` heaviest features of its centroid.
         """
-        starts = np.zeros(len(classes) + 1, np.int64)
-        features = np.empty(rows.nnz, np.uint32)
-        sums = np.empty(rows.nnz, np.float32)
-        peaks = np.empty(rows.nnz, np.float32)
-        slots = np.zeros(rows.shape[1], np.uint32)
-        _pool(csr(rows), weights, *places_by_key(owners, len(classes)), slots, (starts, features, sums), peaks)
-        features, sums, peaks = (each[: starts[-1]] for each in (features, sums, peaks))
-        if np.diff(starts).max(initial=0) > most:
-            starts, kept = largest_entries(starts, sums, most)
-            features = features[kept]
-            sums = sums[kept]
-            peaks = peaks[kept]
-        values = np.zeros((len(features), 3), np.int8 if quantise else np.float32)
-        profiles = cls(rows.shape[1], classes, sizes, starts, features, values, np.zeros((len(classes), 3), np.float32))
-        profiles.set_column(CENTROID, unit_rows(sparse(starts, features, sums, rows.shape[1])).data)
-        profiles.set_column(PEAK, peaks)
+        pool = pooled(rows, owners, weights, Pool.empty(len(classes)))
+        pool = pool.only(largest_entries(pool.starts, pool.sums, most)[1])
+        return cls.of_pool(pool, rows.shape[1], classes, sizes, quantise)
+
+    @classmethod
+    def of_pool(cls, pool: Pool, width: int, classes: Array, sizes: Array, quantise: bool) -> Self:
+        values = np.empty((len(pool.features), 3), np.int8 if quantise else np.float32)
+        scales = np.empty((len(classes), 3), np.float32)
+        profiles = cls(width, classes, sizes, pool.starts, pool.features, values, scales)
+        for column, given in ((CENTROID, pool.sums), (PEAK, pool.peaks), (EXPERT, pool.experts)):
+            profiles.set_column(column, given)
+        scales[:, CENTROID] /= np.maximum(row_lengths(pool.starts, pool.sums), np.float32(1e-20))
         return profiles
 
     @classmethod
-    def assemble(cls, blocks: Callable[[], Iterable[Self]]) -> Self:
-        """Join blocks, read one at a time, into a table of all classes. A later block's classes win."""
-        lasts, widths, kinds = zip(*((each.classes.max(initial=0), each.width, each.values.dtype) for each in blocks()))
-        count = 1 + int(max(lasts))
-        source, lengths = np.empty(count, np.int32), np.empty(count, np.int64)
-        sizes, scales = np.empty(count, np.int64), np.empty((count, 3), np.float32)
-        for n, block in enumerate(blocks()):
-            source[block.classes] = n
-            lengths[block.classes] = np.diff(block.starts)
-            sizes[block.classes], scales[block.classes] = block.sizes, block.scales
-        starts = offsets_of(lengths)
-        features, values = np.empty(starts[-1], np.uint32), np.empty((starts[-1], 3), kinds[0])
-        for n, block in enumerate(blocks()):
-            wanted = np.flatnonzero(source[block.classes] == n)
-            places = starts[block.classes[wanted]]
-            _copy_classes(block.starts, block.features, wanted, places, features)
-            _copy_classes(3 * block.starts, block.values.reshape(-1), wanted, 3 * places, values.reshape(-1))
-        return cls(max(widths), np.arange(count, dtype=np.int32), sizes, starts, features, values, scales)
+    def joined(cls, blocks: Iterable[Self], entries: int) -> Self:
+        """Join consecutive blocks, which have so many entries in all. Only one of them is held at a time."""
+        features = np.empty(entries, np.uint32)
+        values = None
+        by_class = []
+        width = end = 0
+        for block in blocks:
+            values = np.empty((entries, 3), block.values.dtype) if values is None else values
+            some = slice(end, end + len(block.features))
+            features[some] = block.features
+            values[some] = block.values
+            by_class.append((block.classes.copy(), block.sizes.copy(), np.diff(block.starts), block.scales.copy()))
+            width = max(width, block.width)
+            end = some.stop
+        assert values is not None
+        classes, sizes, lengths, scales = map(np.concatenate, zip(*by_class))
+        return cls(width, classes, sizes, offsets_of(lengths), features, values, scales)
+
+    def as_pool(self, masses: Array) -> Pool:
+        """Undo `of_pool`, so that rows can be added. `masses` are the lengths that the classes' sums had."""
+        sums = self.entry_values(CENTROID) * np.repeat(masses, np.diff(self.starts))
+        return Pool(self.starts, self.features, sums, self.entry_values(PEAK), self.entry_values(EXPERT))
+
+    def only(self, kept: Array) -> Self:
+        """Keep the entries that a mask marks."""
+        places = np.flatnonzero(kept)
+        values = self.values.take(places, axis=0)
+        return replace(self, starts=kept_offsets(self.starts, places), features=self.features[places], values=values)
 
     def set_column(self, column: int, given: Array) -> None:
-        limit, rounding = (127.0, 0.5) if self.values.dtype == np.int8 else (1.0, 0.0)
-        _store(self.starts, given, limit, rounding, self.values[:, column], self.scales[:, column])
+        _store(self.starts, given, 127.0 if self.values.dtype == np.int8 else 1.0, column, self.values, self.scales)
+
+    def entry_values(self, column: int, span: slice = slice(None)) -> Array:
+        """One kind of value, for each entry of a span of the classes."""
+        first, last, _ = span.indices(len(self.classes))
+        factors = np.repeat(self.scales[span, column], np.diff(self.starts[first : last + 1]))
+        factors *= self.values[self.starts[first] : self.starts[last], column]
+        return factors
 
     def column(self, column: int, span: slice = slice(None)) -> Sparse:
         """One kind of value, for a span of the classes, as a matrix of its own."""
         first, last, _ = span.indices(len(self.classes))
         starts = self.starts[first : last + 1]
-        entries = slice(self.starts[first], self.starts[last])
-        values = self.values[entries, column] * np.repeat(self.scales[span, column], np.diff(starts))
-        return sparse(starts - starts[0], self.features[entries].copy(), values, self.width)
+        features = self.features[starts[0] : starts[-1]].copy()
+        return sparse(starts - starts[0], features, self.entry_values(column, span), self.width)
 
     def match(self, rows: Sparse, classes: Array) -> Array:
         """Match rows with the classes listed for them: rows by classes by (the row's parts times MATCHES).

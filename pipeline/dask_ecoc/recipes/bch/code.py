@@ -17,6 +17,7 @@ from dask_ecoc.model.kinds import load_part
 from dask_ecoc.recipes.bch.similarity import Edges, given_edges
 from dask_ecoc.recipes.shared.assignment import Code, assign_messages
 from dask_ecoc.recipes.shared.new_classes import centroid_outputs, nearest_words
+from dask_ecoc.recipes.shared.profiles import ProfileBlock
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
@@ -79,12 +80,12 @@ def assign_classes(work: Work, count: int, edges: list[Edges], settings: Setting
 
 
 @stage("assign")
-def take_free_words(work: Work, decoder_file: File, scorer: File, blocks: list[File], count: int) -> File | None:
+def take_free_words(work: Work, decoder_file: File, scorer: File, blocks: list[ProfileBlock]) -> File | None:
     """Give each new class the free word that best matches its centroid. None if there are too few."""
     decoder = load_part(decoder_file)
     if not isinstance(decoder, WordDecoder):
         return None
-    chosen = nearest_words(centroid_outputs(blocks, scorer, len(decoder.messages), count), decoder, most=1)
+    chosen = nearest_words(centroid_outputs(blocks, scorer), decoder, most=1)
     return None if chosen is None else replace(decoder, messages=np.r_[decoder.messages, chosen]).save(work)
 
 

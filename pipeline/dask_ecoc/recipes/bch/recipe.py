@@ -58,8 +58,8 @@ class BchRecipe(Recipe):
         data = replace(added, shards=added.shards + checkpoint.data.shards)
         decoder = old.parts["decoder"]
         if data.classes.count > checkpoint.data.classes.count:
-            blocks = profile_blocks(runner, added, self.settings, touched_by=added.shards)
-            taking = runner.submit(take_free_words, decoder, old.parts["scorer"], blocks, data.classes.count)
+            blocks = profile_blocks(runner, added, self.settings, first=checkpoint.data.classes.count)
+            taking = runner.submit(take_free_words, decoder, old.parts["scorer"], blocks)
             if (extended := runner.result(taking)) is None:
                 raise ColdStart("the code has too few free words for the new classes")
             decoder = extended

@@ -6,21 +6,20 @@ import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
-from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.sources import Source
 from dask_ecoc.recipes.bch.edge_list import read_edges
-from dask_ecoc.recipes.shared.examples import MOST_OWN_ROWS
-from dask_ecoc.recipes.shared.profiles import assembled, class_blocks, profile_block, read_profiles, write_profiles
+from dask_ecoc.recipes.shared.class_blocks import class_blocks
+from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled, make_profiles
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.similarity.index import Index
 from dask_ecoc.similarity.neighbours import mean_overlaps, neighbours
-from dask_ecoc.similarity.profiles import CENTROID
+from dask_ecoc.similarity.profiles import CENTROID, Profiles
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
@@ -34,24 +33,23 @@ class Edges:
     ignored: int = 0  # lines of a user's file that name no two classes
 
 
-def profile_blocks(
-    runner: Runner, data: Data, settings: Settings, touched_by: list[Shard] | None = None
-) -> list[Pending[File]]:
-    """Make the profiles that hold the centroids."""
-    partitions = settings.partitions or data.default_partitions
-    blocks = class_blocks(
-        runner, data, partitions=partitions, classes_a_row=1, most_rows_a_class=MOST_OWN_ROWS, touched_by=touched_by
-    )
-    return [runner.submit(profile_block, data.shards, data.classes, block, quantise=True).output for block in blocks]
+def profile_blocks(runner: Runner, data: Data, settings: Settings, first: int = 0) -> list[Pending[ProfileBlock]]:
+    """Make the profiles that hold the centroids, of the classes from `first` on."""
+    blocks = class_blocks(runner, data, settings.partitions or data.default_partitions, first)
+    return make_profiles(runner, data, data.shards, blocks, quantise=True)
 
 
 def sparse_edges(runner: Runner, data: Data, settings: Settings) -> list[Pending[Edges]]:
     """Find the most and the least similar classes of each class, by their sparse centroids."""
-    table = runner.submit(join_centroids, profile_blocks(runner, data, settings)).output
+    blocks = profile_blocks(runner, data, settings)
+    table = runner.submit(join_centroids, blocks).output
     indexed = runner.submit(index_centroids, table).output
     count = data.classes.count
     pieces = spans(count, max(settings.partitions or data.default_partitions, count >> 14))
-    return [runner.submit(similar_classes, table, indexed, span, settings.seed).output for span in pieces]
+    edges = [runner.submit(similar_classes, table, indexed, span, settings.seed).output for span in pieces]
+    runner.discard(blocks, after=table)
+    runner.discard([table, indexed], after=edges)
+    return edges
 
 
 def given_edges(runner: Runner, data: Data, path: str) -> list[Edges]:
@@ -63,14 +61,14 @@ def given_edges(runner: Runner, data: Data, path: str) -> list[Edges]:
 
 
 @stage("profiles")
-def join_centroids(work: Work, blocks: list[File]) -> File:
-    return write_profiles(work, assembled(blocks))
+def join_centroids(work: Work, blocks: list[ProfileBlock]) -> File:
+    return work.write_fields(**vars(assembled(blocks)))
 
 
 @stage("similarity")
 def index_centroids(work: Work, table: File) -> tuple[File, File]:
     """Index the centroids, and find each one's overlap with their mean."""
-    profiles = read_profiles(table)
+    profiles = Profiles(**read_fields(table))
     return Index.of(profiles, CENTROID).save(work), work.write_fields(overlaps=mean_overlaps(profiles))
 
 
@@ -79,7 +77,7 @@ def similar_classes(work: Work, table: File, indexed: tuple[File, File], span: r
     index_file, overlaps_file = indexed
     overlaps = read_fields(overlaps_file)["overlaps"]
     rng = np.random.default_rng([seed, span.start])
-    found = neighbours(read_profiles(table), load_as(Index, index_file), overlaps, span, rng)
+    found = neighbours(Profiles(**read_fields(table)), load_as(Index, index_file), overlaps, span, rng)
     return Edges(work.write_fields(**found._asdict()))
 
 

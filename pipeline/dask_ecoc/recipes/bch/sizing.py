@@ -3,7 +3,7 @@
 from dask_ecoc.dataset.data import Shape
 from dask_ecoc.learners.linear import STRIP
 from dask_ecoc.recipes.bch.code import most_columns
-from dask_ecoc.recipes.shared.sizing import profile_entries, sparse_shard_bytes
+from dask_ecoc.recipes.shared.sizing import block_bytes, profile_entries, sparse_shard_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.settings.learning import Settings
 
@@ -28,6 +28,7 @@ def bch_needs(shape: Shape, settings: Settings) -> dict[str, Need]:
     scorer = features * columns * (1 if settings.quantise and settings.learner == "sgd" else 4)
     block = 5 * min(columns, block_columns(features)) * (features + shape.classes)
     return {
+        "profiles": Need(block_bytes(shape)),
         "similarity": Need(15 * profile_entries(shape)),
         "train": Need(max(block + shard, 2 * scorer), _FEWER_COLUMNS),
         "calibrate": Need(scorer + shard, _FEWER_COLUMNS),

@@ -6,7 +6,7 @@ groups are scored, besides the classes that an earlier part has listed.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
 from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
 
-_BEAM = 6  # groups of each segment whose members are scored
+_WIDEST_BEAM = 6
+_BEAMS = 16  # of all segments together
 
 
 class _Groups(NamedTuple):
@@ -90,6 +91,10 @@ def _decode(
             scores[row, place] = (scores[row, place] - normaliser) / segments
 
 
+def beam_of(segments: int) -> int:
+    return int(np.clip(_BEAMS // segments, 1, _WIDEST_BEAM))
+
+
 def word_offsets(messages: Array, bits: int) -> Array:
     """What to add to each word's score so that only those with members can win."""
     return np.where(np.bincount(messages, minlength=1 << bits) > 0, 0, UNUSED).astype(np.float32)
@@ -98,9 +103,15 @@ def word_offsets(messages: Array, bits: int) -> Array:
 @dataclass(eq=False)
 class GroupDecoder(CodeDecoder):
     kind = "group-decoder"
+    version = 2
     bits: int
     masks: Array  # by column of one segment; all segments have the same code
     messages: Array  # classes by segments
+    beam: int  # groups of each segment whose members are scored
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(**fields, beam=_WIDEST_BEAM) if version == 1 else cls(**fields)
 
     @property
     def plan(self) -> Plan:
@@ -128,7 +139,7 @@ class GroupDecoder(CodeDecoder):
         listed = batch.classes if len(batch.classes) else np.empty((count, 0), np.int32)
         size = min(listed.shape[1] + batch.shortlist, class_count)
         sizes = np.diff(self._groups.starts)
-        beam = min(max(_BEAM, -(-size // int(sizes[sizes > 0].min()))), 1 << self.bits)  # enough to fill the list
+        beam = min(max(self.beam, -(-size // int(sizes[sizes > 0].min()))), 1 << self.bits)  # enough to fill the list
         batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
         outputs = np.require(batch.outputs, np.float32, ["C", "W"]).reshape(count, segments, -1)
         _decode(self.plan, self._groups, beam, outputs, listed, batch.classes, batch.scores)

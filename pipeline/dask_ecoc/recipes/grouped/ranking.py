@@ -13,7 +13,7 @@ from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
 from dask_ecoc.parts import SHORTLIST, Batch, Signals
 from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
-from dask_ecoc.recipes.shared.profiles import assembled
+from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
@@ -27,8 +27,8 @@ def make_channels(work: Work, featuriser_file: File) -> File:
 
 
 @stage("profiles")
-def join_profiles(work: Work, blocks: list[File]) -> File:
-    """Join blocks of profiles into the model's part."""
+def join_profiles(work: Work, blocks: list[ProfileBlock]) -> File:
+    """Join blocks of profiles into a part that is not packed."""
     return ProfileSignals(**vars(assembled(blocks))).save(work)
 
 

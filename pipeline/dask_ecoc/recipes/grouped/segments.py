@@ -3,8 +3,10 @@
 import numpy as np
 
 from dask_ecoc.dataset.shards import Shard
-from dask_ecoc.kernels.arrays import csr
+from dask_ecoc.kernels.arrays import Array, csr
+from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.recipes.grouped.decoder import GroupDecoder, word_offsets
 from dask_ecoc.recipes.grouped.softmax import softmax_pass
 from dask_ecoc.recipes.shared.weights import Schedule, save_block, starting_block, stream_rows
@@ -58,3 +60,22 @@ def join_weights(work: Work, spans: list[File]) -> File:
     saved = [read_fields(file) for file in spans]
     joined = {name: np.concatenate([each[name] for each in saved]) for name in ("weights", "scales", "history")}
     return work.write_fields(**saved[0] | joined)
+
+
+@kernel
+def _rescale(weights: Array, factors: Array, first_column: int, joined: Array) -> None:
+    for feature in range(len(weights)):
+        for j in range(weights.shape[1]):
+            joined[feature, np.uint64(first_column + j)] = np.int32(np.rint(weights[feature, j] * factors[feature]))
+
+
+@stage("train")
+def make_scorer(work: Work, segments: list[File]) -> File:
+    """Put the segments' weights side by side, so that each feature has one run of memory and one scale."""
+    saved = [read_fields(file) for file in segments]
+    scales = np.max([each["scales"] for each in saved], axis=0)
+    weights = np.hstack([each["weights"] for each in saved])
+    if weights.dtype == np.int8:
+        for number, each in enumerate(saved):
+            _rescale(each["weights"], each["scales"] / scales, number * each["weights"].shape[1], weights)
+    return LinearScorer(weights[None], scales[None], np.zeros(weights.shape[1], np.float32)).save(work)

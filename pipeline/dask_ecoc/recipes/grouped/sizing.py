@@ -1,29 +1,65 @@
-"""The grouped recipe's memory, from the shape of the data."""
+"""The shape of the grouped recipe's code, and its memory, from the shape of the data."""
 
+from dataclasses import dataclass
+from math import log2
+from typing import Self
+
+import numpy as np
+
+from dask_ecoc.codes.bch import message_bits
 from dask_ecoc.dataset.data import Shape
-from dask_ecoc.recipes.shared.sizing import profile_entries, sparse_shard_bytes
+from dask_ecoc.learners.linear import padded
+from dask_ecoc.recipes.shared.sizing import block_bytes, profile_entries, sparse_shard_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.settings.learning import Settings
 
-DEFAULT_SEGMENTS = 4
+_SEGMENTS, _COLUMNS = 8, 63  # many narrow segments are as accurate as a few wide ones of twice the size
+_GROUP_SIZE = 96
+_PLAIN_BITS = 8  # up to this many, every class can have a word of its own
+_MOST_BITS = 11  # a row costs as much as there are words, so beyond this the groups grow instead
+_WEIGHTED_FEATURES = (3 << 14, 1 << 17)
+_VALUES_A_FEATURE = (32, 600)  # the least that supports a feature's weights, and the most that it needs
 
 
-def segment_features(values: int) -> int:
-    """Count the commonest features, which a full segment has weights for. The index and the experts serve the rest."""
-    return min(max(values // 600, 3 << 14), 1 << 18)
+@dataclass(frozen=True)
+class CodeShape:
+    bits: int  # of a group's message
+    shares_words: bool  # there are more classes than words
+    segments: int
+    columns: int  # the most of one segment
+    features: int  # the commonest, which have weights; the index and the experts serve the rest
+
+    @classmethod
+    def of(cls, shape: Shape, settings: Settings) -> Self:
+        wanted = int(np.clip(round(log2(shape.classes / _GROUP_SIZE)), _PLAIN_BITS, _MOST_BITS))
+        bits = max(min(message_bits(shape.classes), wanted), 3)
+        shares_words = shape.classes > 2**bits
+        segments, columns = (_SEGMENTS, _COLUMNS) if shares_words else (1, 2**bits - 1)
+        least, most = _VALUES_A_FEATURE
+        features = min(int(np.clip(shape.values // most, *_WEIGHTED_FEATURES)), max(shape.values // least, 1024))
+        features = features * _SEGMENTS * padded(_COLUMNS) // (segments * padded(columns))  # as many weights in all
+        return cls(bits, shares_words, settings.segments or segments, columns, min(features, shape.features))
+
+    @property
+    def padded_columns(self) -> int:
+        """Of all segments."""
+        return self.segments * padded(self.columns)
 
 
 def grouped_needs(shape: Shape, settings: Settings) -> dict[str, Need]:
+    code = CodeShape.of(shape, settings)
     entries = profile_entries(shape)
     table = (7 if settings.quantise else 16) * entries + 40 * shape.classes
     index = 4 * entries + 4 * shape.features
     shard = sparse_shard_bytes(shape)
-    segment = 256 * min(shape.features, segment_features(shape.values))
-    scorer = (settings.segments or DEFAULT_SEGMENTS) * segment * (1 if settings.quantise else 4)
+    segment = padded(code.columns) * code.features
+    scorer = code.padded_columns * code.features * (1 if settings.quantise else 4)
     return {
-        "profiles": Need(table + shard),
-        "index": Need(table + 2 * index + 24 * shape.features),
-        "grouping": Need(24 * min(entries, max(1 << 22, 32 * shape.classes))),
+        "profiles": Need(max(block_bytes(shape), table + shard)),
+        "index": Need(index + 24 * shape.features + shard),
+        "grouping": Need(16 * min(entries, max(1 << 20, 32 * shape.classes))),
         "train": Need(max(5 * segment + shard, 2 * scorer)),
-        "calibrate": Need(max(table, index, scorer) + 2 * shard),
+        "rivals": Need(index + 3 * shard),
+        "calibrate": Need(max(table, index, scorer, 12 * code.segments * (2 + code.segments) * shape.classes) + shard),
+        "pack": Need(10 * entries),
     }

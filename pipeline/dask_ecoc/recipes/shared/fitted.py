@@ -5,10 +5,18 @@ from typing import Any
 
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
-from dask_ecoc.recipes.shared.examples import Rivals
+from dask_ecoc.recipes.shared.profiles import ProfileBlock
 from dask_ecoc.storage.files import File
 
 PartFiles = dict[str, File]  # by the names that their recipe gives them, in the order in which a model applies them
+
+
+@dataclass(frozen=True)
+class Rivalled:
+    """A learned shard, and for each of its rows the score that a new class must beat to become its rival."""
+
+    shard: Shard
+    floors: File
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,8 @@ class Checkpoint:
 
     data: Data  # `shards` are all that were learned from
     weights: list[File]  # by segment or block of columns
-    rivals: list[Rivals] = field(default_factory=list)
+    profiles: list[ProfileBlock] = field(default_factory=list)
+    rivals: list[Rivalled] = field(default_factory=list)
     largest_group: int = 0  # the size that no group may outgrow
 
     def widened(self, width: int) -> "Checkpoint":

@@ -9,21 +9,20 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.parts import Batch, apply_parts
-from dask_ecoc.recipes.shared.profiles import read_profiles
+from dask_ecoc.recipes.shared.profiles import ProfileBlock, read_blocks
 from dask_ecoc.similarity.profiles import CENTROID
 from dask_ecoc.storage.files import File
 
 
-def centroid_outputs(blocks: list[File], scorer: File, first: int, count: int) -> Array:
-    """Apply the columns, as trained so far, to the centroids of the classes from `first` up to `count`."""
+def centroid_outputs(blocks: list[ProfileBlock], scorer: File) -> Array:
+    """Apply the columns, as trained so far, to the centroids of the classes in some blocks."""
     part = load_as(LinearScorer, scorer)
-    outputs = np.empty((count - first, len(part.biases)), np.float32)
-    for block in map(read_profiles, blocks):
-        start = int(np.searchsorted(block.classes, first))
-        centroids = block.column(CENTROID, slice(start, None))
+    outputs = []
+    for block in read_blocks(blocks):
+        centroids = block.column(CENTROID)
         centroids.sort_indices()
-        outputs[block.classes[start:] - first] = apply_parts([part], Batch(features=centroids)).outputs
-    return outputs
+        outputs.append(apply_parts([part], Batch(features=centroids)).outputs)
+    return np.concatenate(outputs)
 
 
 def nearest_words(outputs: Array, code: WordDecoder, most: int) -> Array | None:

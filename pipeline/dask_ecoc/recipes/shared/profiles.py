@@ -1,84 +1,136 @@
-"""Profiles: each class's centroid and peak values, made by a task for each block of classes."""
+"""Profiles: each class's centroid and peak values, made and pruned by a task for each block of classes."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil
 
 import numpy as np
 
-from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.census import ClassTable, Features
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.kernels.arrays import Array, largest_entries, row_lengths
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.recipes.shared.examples import Rivals, gather_examples
-from dask_ecoc.recipes.shared.sizing import block_values
-from dask_ecoc.runtime.room import task_room
+from dask_ecoc.recipes.shared.class_blocks import ClassBlock, deal_rows, read_dealt
+from dask_ecoc.recipes.shared.sizing import (
+    LEAST_TABLE_ENTRIES,
+    MOST_OWN_ROWS,
+    entries_a_row,
+    most_entries_a_class,
+)
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.similarity.pooling import Pool, pooled
 from dask_ecoc.similarity.profiles import Profiles
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
-_TABLE_ENTRIES = 1 << 26  # shared equally between the classes, but each may have _LEAST_ENTRIES
-_LEAST_ENTRIES = 2048
+_LEAST_ENTRIES = 16  # that pruning leaves a class
+_LONE_FEATURE = 0.5  # the worth of a feature that only one training row has, since few new rows will have it
 
 
 @dataclass(frozen=True)
-class ClassBlock:
-    """A task's share of the classes: every `count`th from `number` on, or those of them with rows in `touched_by`."""
+class ProfileBlock:
+    """The profiles of a block of classes, in a file that also has `masses`: the length of each class's sum of rows."""
 
-    number: int
-    count: int
-    touched_by: list[Shard] | None = None
+    file: File
+    classes: ClassBlock
+    entries: int
+
+    def read(self) -> Profiles:
+        return self.read_with_masses()[0]
+
+    def read_with_masses(self) -> tuple[Profiles, Array]:
+        fields = read_fields(self.file)
+        masses = fields.pop("masses")
+        return Profiles(**fields), masses
 
 
-def class_blocks(
+def write_block(work: Work, profiles: Profiles, masses: Array) -> ProfileBlock:
+    classes = ClassBlock(int(profiles.classes[0]), int(profiles.classes[-1]) + 1)
+    return ProfileBlock(work.write_fields(masses=masses, **vars(profiles)), classes, len(profiles.features))
+
+
+def make_profiles(
     runner: Runner,
     data: Data,
-    *,
-    partitions: int,
-    classes_a_row: int,
-    most_rows_a_class: int,
-    touched_by: list[Shard] | None = None,
-) -> list[ClassBlock]:
-    """Cut the classes into at least `partitions` blocks, and enough that each one's rows fit in memory.
-
-    Each class is learned by itself, so the number of blocks may follow the workers' memory.
-    """
-    count = data.classes.count
-    row_values = data.features.values / data.classes.rows
-    examples = min(data.classes.rows * classes_a_row, count * most_rows_a_class)
-    if touched_by is not None:  # large classes are the likeliest to be touched
-        examples = min(examples, 4 * examples * sum(each.rows for each in touched_by) // count)
-    most = block_values(task_room(runner))
-    needed = ceil(examples * row_values / most) if data.features.values > most / 2 else 1
-    blocks = min(max(needed, partitions), count)
-    return [ClassBlock(number, blocks, touched_by) for number in range(blocks)]
+    shards: list[Shard],
+    blocks: list[ClassBlock],
+    quantise: bool,
+    old: Sequence[Pending[ProfileBlock]] = (),
+) -> list[Pending[ProfileBlock]]:
+    """Make each block's profiles from the rows of `shards`, and from the `old` profiles that the first blocks have."""
+    dealt = [runner.submit(deal_rows, shard, data.classes, blocks).output for shard in shards]
+    made = [
+        runner.submit(
+            grow_profiles,
+            block,
+            old[number] if number < len(old) else None,
+            [each[number] for each in dealt],
+            data.classes,
+            data.features,
+            quantise,
+        ).output
+        for number, block in enumerate(blocks)
+    ]
+    runner.discard(dealt, after=made)
+    return made
 
 
 @stage("profiles")
-def profile_block(work: Work, shards: list[Shard], table: ClassTable, block: ClassBlock, quantise: bool) -> File:
-    """Make the profiles of one block of classes from their rows."""
-    classes = np.arange(block.number, table.count, block.count, dtype=np.int32)
-    if block.touched_by is not None:
-        classes = np.intersect1d(classes, np.concatenate([shard.read().classes for shard in block.touched_by]))
-    rows, owners, _, weights = gather_examples([Rivals(shard) for shard in shards], classes, table.count)
-    sizes = load_as(Classes, table.part).counts[classes]
-    most = max(_TABLE_ENTRIES // table.count, _LEAST_ENTRIES)
-    return write_profiles(work, Profiles.of(rows, owners, weights, classes, sizes, most, quantise))
+def grow_profiles(
+    work: Work,
+    block: ClassBlock,
+    old: ProfileBlock | None,
+    pieces: list[File],
+    table: ClassTable,
+    features: Features,
+    quantise: bool,
+) -> ProfileBlock:
+    """Add rows to a block's profiles, and prune them to as many entries as their rows support."""
+    rows = read_dealt(pieces, features.width)
+    before = Profiles.as_pool(*old.read_with_masses()) if old else Pool.empty(len(block))
+    pool = pooled(rows.features, rows.classes - block.first, rows.weights, before)
+    del rows, before
+
+    sizes = load_as(Classes, table.part).counts[block.first : block.stop]
+    most = most_entries_a_class(table.count)
+    if np.diff(pool.starts).max() > most:
+        pool = pool.only(largest_entries(pool.starts, pool.sums, most)[1])
+    supported = entries_a_row(features.values / table.rows) * np.minimum(sizes, MOST_OWN_ROWS).sum()
+    budget = int(max(supported, LEAST_TABLE_ENTRIES * sizes.sum() / table.rows))
+    if len(pool.features) > budget:
+        pool = _pruned(pool, sizes, load_as(SparseFeaturiser, features.part).shared, budget)
+    classes = np.arange(block.first, block.stop, dtype=np.int32)
+    profiles = Profiles.of_pool(pool, features.width, classes, sizes, quantise)
+    return write_block(work, profiles, row_lengths(pool.starts, pool.sums))
 
 
-def write_profiles(work: Work, profiles: Profiles) -> File:
-    return work.write_fields(**vars(profiles))
+def entry_worth(starts: Array, features: Array, sums: Array, sizes: Array, shared: int) -> Array:
+    """Rate entries across classes: by their centroid value, times the root of their class's rows.
+
+    So the square of an entry's worth is its part in the squared error of all the rows' matches. Features from `shared`
+    on were seen in one row.
+    """
+    factors = np.sqrt(sizes, dtype=np.float32) / np.maximum(row_lengths(starts, sums), np.float32(1e-20))
+    worth: Array = sums * np.repeat(factors, np.diff(starts))
+    return worth * (1 - np.float32(1 - _LONE_FEATURE) * (features >= shared))
 
 
-def read_profiles(file: File) -> Profiles:
-    """Read a block of profiles, or the whole table that a model has as a part."""
-    fields = read_fields(file)
-    fields.pop("part", None)
-    return Profiles(**fields)
+def _pruned(pool: Pool, sizes: Array, shared: int, budget: int) -> Pool:
+    """Keep the `budget` entries that are worth most, and a few of every class."""
+    worth = entry_worth(pool.starts, pool.features, pool.sums, sizes, shared)
+    _, best = largest_entries(np.array([0, len(worth)]), worth, budget)
+    return pool.only(best | largest_entries(pool.starts, worth, _LEAST_ENTRIES)[1])
 
 
-def assembled(blocks: list[File]) -> Profiles:
-    """Join blocks into a table of all classes. Where blocks share a class, the last one counts."""
-    return Profiles.assemble(lambda: map(read_profiles, blocks))
+def read_blocks(blocks: Sequence[ProfileBlock]) -> Iterator[Profiles]:
+    """Read blocks one at a time."""
+    return (block.read() for block in blocks)
+
+
+def assembled(blocks: Sequence[ProfileBlock]) -> Profiles:
+    """Join consecutive blocks into one table."""
+    return Profiles.joined(read_blocks(blocks), sum(block.entries for block in blocks))

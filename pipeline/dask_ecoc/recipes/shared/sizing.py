@@ -1,15 +1,31 @@
-"""What the memory estimates of the recipes have in common. docs/sizing.md holds the estimates against runs.
+"""How large the sparse recipes let their tables grow, and what their memory estimates have in common.
 
-A stage that can be cut into smaller tasks is estimated at its smallest, because it is cut to fit the workers.
+docs/sizing.md holds the estimates against runs.
 """
 
 from dask_ecoc.dataset.data import Shape
 
 SHARD_COPIES = 3  # held while one is decoded
+MOST_OWN_ROWS = 2000  # that a class's profile and expert learn from; a larger class gives a sample
+BLOCK_VALUES = 6 << 20  # of the rows of one block of classes
+LEAST_TABLE_ENTRIES = 1 << 21  # a smaller table of profiles is not worth pruning
+MOST_ENTRIES_A_CLASS = (1 << 16) - 1  # so that a place in a profile has 16 bits
 
 _SPARSE_SHARD_BYTES = 32 << 20
-_LEAST_BLOCK_VALUES, _MOST_BLOCK_VALUES = 1 << 20, 48 << 20
-_EXAMPLE_BYTES = 20  # for each value of the rows that a block of classes gathers
+_TABLE_ENTRIES = 1 << 26  # shared equally between the classes, but each may have _ENTRIES_A_CLASS
+_ENTRIES_A_CLASS = 2048
+_WHOLE_ROW = 40  # values; a row this short, such as a name, needs every one of them
+_LONG_ROW_SHARE = 0.15
+_BLOCK_BYTES_A_VALUE = 44
+
+
+def entries_a_row(row_values: float) -> float:
+    """The entries that the table of profiles may have for each training row, by the rows' mean length."""
+    return max(_WHOLE_ROW, _LONG_ROW_SHARE * row_values)
+
+
+def most_entries_a_class(classes: int) -> int:
+    return min(max(_TABLE_ENTRIES // classes, _ENTRIES_A_CLASS), MOST_ENTRIES_A_CLASS)
 
 
 def sparse_shard_bytes(shape: Shape) -> int:
@@ -17,13 +33,15 @@ def sparse_shard_bytes(shape: Shape) -> int:
     return SHARD_COPIES * min(8 * shape.values, _SPARSE_SHARD_BYTES)
 
 
-def block_values(room: int) -> int:
-    """Values of the sparse rows that a task may gather for its block of classes."""
-    affordable = (room - SHARD_COPIES * _SPARSE_SHARD_BYTES) // _EXAMPLE_BYTES
-    return max(min(affordable, _MOST_BLOCK_VALUES), _LEAST_BLOCK_VALUES)
+def block_bytes(shape: Shape) -> int:
+    """The memory of a task that learns the profiles or the experts of a block of classes."""
+    return _BLOCK_BYTES_A_VALUE * min(shape.values, BLOCK_VALUES)
 
 
 def profile_entries(shape: Shape) -> int:
-    """Estimate the pairs of a class and a feature that its rows have. Further rows bring ever fewer new ones."""
-    a_class = shape.values / shape.rows * (shape.rows / shape.classes) ** 0.85
-    return int(min(shape.classes * min(a_class, shape.features), max(1 << 26, 2048 * shape.classes)))
+    """Estimate the entries of the pruned table. Further rows of a class bring ever fewer new features."""
+    row_values = shape.values / shape.rows
+    a_class = min(
+        row_values * (shape.rows / shape.classes) ** 0.85, shape.features, most_entries_a_class(shape.classes)
+    )
+    return int(min(shape.classes * a_class, max(entries_a_row(row_values) * shape.rows, LEAST_TABLE_ENTRIES)))

@@ -1,0 +1,104 @@
+"""The examples that experts learn from: rows, each cut to the features of one class's profile.
+
+A cut row is a small part of the whole, so a row can go to its own class and to all its rivals. An entry is 32 bits:
+the feature's place in the class's profile, above its value as a 16-bit fraction.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_ecoc.dataset.shards import Rows
+from dask_ecoc.kernels.arrays import Array, Csr, csr, places_by_key
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.heaps import NO_CLASS
+from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
+from dask_ecoc.similarity.profiles import Profiles, set_slots
+
+_AHEAD = 4
+
+
+class Examples(NamedTuple):
+    """The examples of a block of classes."""
+
+    owners: Array  # by example: its class's place in the block
+    signs: Array  # by example: the row's weight, negated if the class is its rival
+    lengths: Array  # by example
+    entries: Array
+
+
+class Pairs(NamedTuple):
+    """Which rows each class learns from: those of class c are `rows[bounds[c] : bounds[c + 1]]`."""
+
+    bounds: Array
+    rows: Array
+    signs: Array  # like `rows`
+
+    @classmethod
+    def of(cls, own: Array, rivals: Array, weights: Array, class_count: int, most_rivals: int) -> "Pairs":
+        """Pair each row with its `own` class and its `rivals`, any of which may be NO_CLASS.
+
+        A class takes the first `most_rivals` rows that it is a rival for. Shards are shuffled, so that is fair.
+        """
+        listed = np.hstack([own[:, None], rivals])
+        _cap_rivals(listed, np.full(class_count + 1, most_rivals, np.int32))
+        places, bounds = places_by_key(listed.ravel() + 1, class_count + 1)  # NO_CLASS comes first
+        rows, columns = np.divmod(places[bounds[1] :], np.uint32(listed.shape[1]))
+        return cls(bounds[1:] - bounds[1], rows, weights[rows] * (np.float32(1) - np.float32(2) * (columns > 0)))
+
+
+@kernel
+def _cap_rivals(listed: Array, room: Array) -> None:
+    for row in range(len(listed)):
+        for column in range(1, listed.shape[1]):
+            room[listed[row, column]] -= 1
+            if room[listed[row, column]] < 0:
+                listed[row, column] = NO_CLASS
+
+
+@kernel
+def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, lengths: Array, entries: Array) -> int:
+    """Fill `lengths` and `entries` for each pair of a block's class and a row, and return the count of the entries."""
+    starts, features = table
+    row_starts, row_features, row_values = rows
+    bounds, chosen, _ = pairs
+    last = len(chosen) - 1
+    end = np.uint64(0)
+    for c in range(len(bounds) - 1):
+        if bounds[c] == bounds[c + 1]:
+            continue
+        set_slots(features, starts[c], starts[c + 1], slots)
+        first = np.uint32(starts[c] + 1)
+        count = np.uint32(starts[c + 1] - starts[c])
+        for n in range(bounds[c], bounds[c + 1]):
+            prefetch(row_starts, chosen[min(n + 2 * _AHEAD, last)])
+            prefetch_row(rows, chosen[min(n + _AHEAD, last)])
+            begin = end
+            for p in range(row_starts[chosen[n]], row_starts[chosen[n] + 1]):
+                place = np.uint32(slots[row_features[p]] - first)
+                entries[end] = place << np.uint32(16) | np.uint32(np.int32(row_values[p] * np.float32(VALUE_STEPS)))
+                end += np.uint64(place < count)  # no branch: it could not be predicted
+            lengths[n - bounds[0]] = end - begin
+    return end
+
+
+def cut_rows(rows: Rows, pairs: Pairs, blocks: Iterable[Profiles]) -> list[Examples]:
+    """Cut rows to the profiles of the classes that they are paired with, block by block."""
+    row_lengths = np.diff(rows.features.indptr)
+    scratch = np.empty(0, np.uint32)
+    cut = []
+    for block in blocks:
+        bounds = pairs.bounds[block.classes[0] : block.classes[-1] + 2]
+        some = slice(bounds[0], bounds[-1])
+        room = 1 + row_lengths[pairs.rows[some]].sum(dtype=np.int64)
+        if room > len(scratch):
+            scratch = np.empty(2 * room, np.uint32)  # only the pages that are written take memory
+        lengths = np.empty(bounds[-1] - bounds[0], np.uint16)
+        slots = np.zeros(max(block.width, rows.features.shape[1]), np.uint32)
+        table = block.starts, block.features
+        count = _cut(table, csr(rows.features), pairs._replace(bounds=bounds), slots, lengths, scratch)
+        owners = np.repeat(np.arange(len(block.classes), dtype=np.int32), np.diff(bounds))
+        cut.append(Examples(owners, pairs.signs[some], lengths, scratch[:count].copy()))
+    return cut

@@ -1,0 +1,194 @@
+"""The narrow forms in which a model stores its two large tables. Each is unpacked in memory when it is first used."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.model.scorer import LinearScorer
+from dask_ecoc.parts import Batch, Part
+from dask_ecoc.recipes.grouped.signals import ProfileSignals
+from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles
+
+ENTRY_BYTES = 4  # of a profile's entry, and again for each gap that 16 bits cannot hold
+CLASS_BYTES = 18
+
+_FAR = 0xFFFF
+_WEIGHT_STEP = 18  # 8-bit weights are rounded to the multiples of this from -7 to 7 times
+_UNPACKING = threading.Lock()  # so that threads which start together do not each unpack a table
+
+# The 8-bit values that a profile's codes stand for. They rise as squares, since most values are small.
+_RISING = np.maximum(np.rint(127 * (np.arange(32) / 31) ** 2), np.arange(32)).astype(np.int8)  # 5 bits
+_SIGNED = np.r_[_RISING, -_RISING]  # 6 bits
+
+
+def _nearest_codes(levels: Array) -> Array:
+    """For each 8-bit value, by its bits, the code of the nearest level."""
+    values = np.arange(256).astype(np.int8).astype(int)
+    return np.abs(values[:, None] - levels).argmin(axis=1).astype(np.uint64)
+
+
+_RISING_CODES, _SIGNED_CODES = _nearest_codes(_RISING), _nearest_codes(_SIGNED)
+
+
+@kernel
+def _pack_weights(weights: Array, pairs: Array) -> None:
+    for i in range(len(pairs)):
+        low = np.int32(np.rint(np.float32(weights[2 * i]) * np.float32(1 / _WEIGHT_STEP)))
+        high = np.int32(np.rint(np.float32(weights[2 * i + 1]) * np.float32(1 / _WEIGHT_STEP)))
+        pairs[i] = (high + 8) << 4 | (low + 8)
+
+
+@kernel
+def _unpack_weights(pairs: Array, weights: Array) -> None:
+    for i in range(len(pairs)):
+        weights[2 * i] = ((pairs[i] & 15) - 8) * _WEIGHT_STEP
+        weights[2 * i + 1] = ((pairs[i] >> 4) - 8) * _WEIGHT_STEP
+
+
+@dataclass(eq=False)
+class PackedScorer(Part):
+    """Linear columns without biases, at four bits a weight."""
+
+    kind = "packed-scorer"
+    pairs: Array  # features by half the columns: an even column's weight plus 8 in the low bits, the next's above
+    scales: Array  # by feature
+
+    @classmethod
+    def of(cls, scorer: LinearScorer, features: int) -> Self:
+        """Pack the commonest features' weights, from a scorer that has one block of 8-bit weights."""
+        (weights,) = scorer.weights[:, :features]
+        pairs = np.empty((len(weights), weights.shape[1] // 2), np.uint8)
+        _pack_weights(weights.reshape(-1), pairs.reshape(-1))
+        return cls(pairs, scorer.scales[0, :features])
+
+    @cached_property
+    def _scorer(self) -> LinearScorer:
+        weights = np.empty((1, len(self.pairs), 2 * self.pairs.shape[1]), np.int8)
+        _unpack_weights(self.pairs.reshape(-1), weights.reshape(-1))
+        return LinearScorer(weights, self.scales[None], np.zeros(weights.shape[2], np.float32))
+
+    @property
+    def row_bytes(self) -> int:
+        return 16 * self.pairs.shape[1]
+
+    def apply(self, batch: Batch) -> None:
+        with _UNPACKING:
+            scorer = self._scorer
+        scorer.apply(batch)
+
+
+@kernel
+def _sort_keys(starts: Array, features: Array, bits: Array, keys: Array) -> None:
+    """Make each entry one number: its class, its feature in 24 bits, and the 16 bits of its values' codes."""
+    for c in range(len(starts) - 1):
+        for p in range(starts[c], starts[c + 1]):
+            codes = (
+                _RISING_CODES[bits[p, CENTROID]]
+                | _RISING_CODES[bits[p, PEAK]] << np.uint64(5)
+                | _SIGNED_CODES[bits[p, EXPERT]] << np.uint64(10)
+            )
+            keys[p] = np.uint64(c) << np.uint64(40) | np.uint64(features[p]) << np.uint64(16) | codes
+
+
+@kernel
+def _pack_entries(starts: Array, keys: Array, gaps: Array, codes: Array, far: Array) -> int:
+    """Write sorted keys as gaps and codes, and return the count of the features that went to `far`."""
+    count = 0
+    for c in range(len(starts) - 1):
+        previous = 0
+        for p in range(starts[c], starts[c + 1]):
+            feature = keys[p] >> 16 & 0xFFFFFF
+            gaps[p] = min(feature - previous, _FAR)
+            codes[p] = keys[p] & 0xFFFF
+            far[count] = feature
+            count += feature - previous >= _FAR
+            previous = feature
+    return count
+
+
+@kernel
+def _unpack_entries(starts: Array, gaps: Array, codes: Array, far: Array, features: Array, values: Array) -> None:
+    count = 0
+    for c in range(len(starts) - 1):
+        feature = 0
+        for p in range(np.uint64(starts[c]), np.uint64(starts[c + 1])):
+            feature += gaps[p]
+            if gaps[p] == _FAR:
+                feature = far[count]
+                count += 1
+            features[p] = feature
+            values[p, CENTROID] = _RISING[codes[p] & 31]
+            values[p, PEAK] = _RISING[codes[p] >> 5 & 31]
+            values[p, EXPERT] = _SIGNED[codes[p] >> 10]
+
+
+@dataclass(eq=False)
+class PackedProfiles(Part):
+    """The profiles, at four bytes an entry. It lists candidates by an index that it builds from them.
+
+    A class's entries are in the order of their features, and each holds the gap from the one before.
+    """
+
+    kind = "packed-profiles"
+    width: int
+    sizes: Array  # by class: rows in the training input
+    lengths: Array  # by class: entries
+    scales: Array  # classes by 3
+    gaps: Array  # by entry; _FAR says that the feature is the next of `far`
+    codes: Array  # by entry: from the lowest bits up, 5 for the centroid, 5 for the peak and 6 for the expert
+    far: Array
+
+    @classmethod
+    def of(cls, profiles: Profiles) -> Self:
+        """Pack 8-bit profiles."""
+        count = len(profiles.features)
+        keys = np.empty(count, np.uint64)
+        _sort_keys(profiles.starts, profiles.features, profiles.values.view(np.uint8), keys)
+        keys.sort()
+        gaps, codes = np.empty((2, count), np.uint16)
+        far = np.empty(count + 1, np.uint32)
+        far = far[: _pack_entries(profiles.starts, keys.view(np.int64), gaps, codes, far)]
+        sizes = np.minimum(profiles.sizes, np.iinfo(np.uint32).max).astype(np.uint32)
+        return cls(profiles.width, sizes, np.diff(profiles.starts).astype(np.uint16), profiles.scales, gaps, codes, far)
+
+    @property
+    def entry_bytes(self) -> int:
+        return ENTRY_BYTES * (len(self.gaps) + len(self.far))
+
+    def unpacked(self) -> ProfileSignals:
+        starts = offsets_of(self.lengths)
+        features = np.empty(len(self.gaps), np.uint32)
+        values = np.empty((len(self.gaps), 3), np.int8)
+        _unpack_entries(starts, self.gaps, self.codes, self.far, features, values)
+        classes = np.arange(len(self.sizes), dtype=np.int32)
+        return ProfileSignals(self.width, classes, self.sizes, starts, features, values, self.scales)
+
+    @cached_property
+    def _tables(self) -> tuple[ProfileSignals, Index]:
+        profiles = self.unpacked()
+        return profiles, Index.of(profiles)
+
+    def apply(self, batch: Batch) -> None:
+        with _UNPACKING:
+            profiles, index = self._tables
+        index.apply(batch)
+        batch.profiles = profiles
+
+
+@dataclass(eq=False)
+class PackedSignals(Part):
+    """Gives the signals of the packed profiles, which come earlier in a model, once the shortlist is final."""
+
+    kind = "packed-signals"
+
+    row_bytes = ProfileSignals.row_bytes
+
+    def apply(self, batch: Batch) -> None:
+        assert batch.profiles is not None
+        batch.profiles.apply(batch)

@@ -1,0 +1,109 @@
+"""Meet `max_size`: share the bytes between the vocabulary, the code's weights and the profiles, as validation advises."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.recipes.grouped import packing
+from dask_ecoc.recipes.grouped.packed import CLASS_BYTES, ENTRY_BYTES
+from dask_ecoc.recipes.grouped.steps import Learned, Steps
+from dask_ecoc.recipes.shared.calibration import Calibrated
+from dask_ecoc.recipes.shared.fitted import PartFiles, Trial
+from dask_ecoc.recipes.shared.size_limit import folder_bytes, require_size
+from dask_ecoc.runtime.tasks import Pending
+
+_FEATURE_BYTES = 12  # of the featuriser: a key and a weight
+_CHANNEL_BYTES = 1
+_SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
+_LEAST_ROOM = 16_000  # for the three tables together
+_VOCABULARY_SHARES = (0.3, 0.6, 0.15, 0.07)  # without validation rows, the first of each is taken
+_SCORER_SHARES = (0.3, 0.1, 0.55)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How the room for the three tables is shared. What one cannot use goes to the others."""
+
+    vocabulary: float
+    scorer: float  # of what the vocabulary leaves
+
+
+class _Cut(NamedTuple):
+    width: int  # features in the vocabulary
+    weighted: int  # features that the code has weights for
+    entry_bytes: int
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    """The draft that was the most accurate within the limit."""
+
+    shares: Shares
+    ranking: Calibrated
+    trial: Trial
+
+
+def table_room(steps: Steps, limit: int) -> int:
+    """The bytes that a limit leaves for the three tables. One that leaves too few is refused."""
+    data = steps.data
+    by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
+    fixed = folder_bytes(data, []) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
+    require_size(limit, fixed + _LEAST_ROOM)
+    return limit - fixed
+
+
+def best_shares(steps: Steps, draft: Learned, room: int) -> Shrunk:
+    """Cut the draft in several ways, fit a ranker to each, and keep the best on the validation rows."""
+    runner = steps.runner
+    ways: dict[_Cut, Shares] = {}
+    for each in product(_VOCABULARY_SHARES, _SCORER_SHARES):
+        ways.setdefault(_cut(steps, draft, room, Shares(*each)), Shares(*each))
+    tried = []
+    for cut, shares in list(ways.items())[: None if steps.data.validation else 1]:
+        parts = shrunk_parts(steps, draft, room, shares)
+        del parts["featuriser"]
+        validation = cut_validation(steps, cut.width)
+        tried.append((shares, steps.ranking(parts, validation), parts, validation))
+    shares, ranking, parts, validation = max(runner.result(tried), key=lambda each: _merit(each[1].validation))
+    return Shrunk(shares, ranking, Trial(parts | ranking.parts, validation))
+
+
+def shrunk_parts(steps: Steps, learned: Learned, room: int, shares: Shares) -> Pending[PartFiles]:
+    """Pack the featuriser and the parts before the ranker, so that their tables take at most `room` bytes."""
+    submit = steps.runner.submit
+    cut = _cut(steps, learned, room, shares)
+    featuriser = submit(packing.cut_featuriser, steps.data.features.part, cut.width).output
+    profiles = steps.runner.result(learned.profiles)
+    entries = max(sum(block.entries for block in profiles), 1)
+    blocks = [
+        submit(packing.pack_best_entries, block, featuriser, cut.entry_bytes * block.entries // entries).output
+        for block in profiles
+    ]
+    parts = steps.packed_parts(learned, blocks, featuriser, cut.weighted)
+    steps.runner.discard(blocks, after=parts["profiles"])
+    return {"featuriser": featuriser} | parts
+
+
+def cut_validation(steps: Steps, width: int) -> list[Pending[Shard]]:
+    """The validation rows, as a featuriser of so many features would make them."""
+    return [steps.runner.submit(packing.cut_shard, shard, width).output for shard in steps.data.validation]
+
+
+def vocabulary_width(steps: Steps, room: int, shares: Shares) -> int:
+    return min(int(shares.vocabulary * room) // (_FEATURE_BYTES + _CHANNEL_BYTES), steps.data.features.width)
+
+
+def _cut(steps: Steps, learned: Learned, room: int, shares: Shares) -> _Cut:
+    width = vocabulary_width(steps, room, shares)
+    room -= (_FEATURE_BYTES + _CHANNEL_BYTES) * width
+    all_entries = ENTRY_BYTES * sum(block.entries for block in steps.runner.result(learned.profiles))
+    feature_bytes = steps.code.padded_columns // 2 + 4
+    affordable = int(max(shares.scorer * room, room - 1.1 * all_entries)) // feature_bytes
+    weighted = min(max(affordable, 1), steps.code.features, width)
+    return _Cut(width, weighted, room - feature_bytes * weighted)
+
+
+def _merit(validation: dict[str, Any]) -> float:
+    """Top-1, with some top-5 to steady it."""
+    return float(validation.get("top1", 0) + validation.get("top5", 0) / 4)

@@ -1,0 +1,194 @@
+"""The steps that a full run and a warm start share. Each submits its tasks, and gives their outputs without waiting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dask_ecoc.dataset.data import Data, Shape
+from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.kernels.arrays import spans
+from dask_ecoc.recipes.grouped import packing
+from dask_ecoc.recipes.grouped.experts import expert_block
+from dask_ecoc.recipes.grouped.groups import group_classes, join_sketches, sketch_block
+from dask_ecoc.recipes.grouped.ranking import fit_ranker, join_profiles, list_signals, make_channels
+from dask_ecoc.recipes.grouped.rivals import Paired, make_index, pair_rows
+from dask_ecoc.recipes.grouped.segments import join_weights, make_scorer, merge_weights, train_segment
+from dask_ecoc.recipes.grouped.sizing import CodeShape
+from dask_ecoc.recipes.shared.assignment import Code
+from dask_ecoc.recipes.shared.calibration import Calibrated
+from dask_ecoc.recipes.shared.class_blocks import ClassBlock
+from dask_ecoc.recipes.shared.fitted import PartFiles
+from dask_ecoc.recipes.shared.profiles import ProfileBlock, make_profiles
+from dask_ecoc.recipes.shared.weights import Schedule
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.storage.files import File
+
+_MERGES = 2
+_PARTITIONS_A_SEGMENT_TASK = 32  # segments are about a quarter of the work, and are eight tasks as it is
+_GROUP_RATE, _CLASS_RATE = 12.0, 3.0  # a code that must tell single classes apart overfits sooner
+_ASSIGNMENT = "tree"
+
+
+@dataclass(frozen=True)
+class Learned:
+    """All that has been learned from the rows so far, as training holds it."""
+
+    weights: list[Pending[File]]  # by segment
+    decoder: Pending[File]
+    profiles: list[Pending[ProfileBlock]]  # with their experts
+
+
+@dataclass
+class Steps:
+    runner: Runner
+    data: Data
+    settings: Settings
+
+    @cached_property
+    def code(self) -> CodeShape:
+        return CodeShape.of(Shape.of(self.data.classes, self.data.features), self.settings)
+
+    @property
+    def partitions(self) -> int:
+        return self.settings.partitions or self.data.default_partitions
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            features=self.code.features,
+            passes=self.settings.passes or int(np.clip(100_000 // self.data.classes.rows, 1, 5)),
+            rate=self.settings.rate or (_GROUP_RATE if self.code.shares_words else _CLASS_RATE),
+            quantise=self.settings.quantise,
+        )
+
+    def profiles(
+        self, shards: list[Shard], blocks: list[ClassBlock], old: Sequence[Pending[ProfileBlock]] = ()
+    ) -> list[Pending[ProfileBlock]]:
+        return make_profiles(self.runner, self.data, shards, blocks, self.settings.quantise, old)
+
+    def codes(self, profiles: list[Pending[ProfileBlock]]) -> list[Pending[Code]]:
+        """Group the classes, differently for each segment."""
+        submit = self.runner.submit
+        code = self.code
+        pieces = [submit(sketch_block, block, self.data.classes.count, code.features).output for block in profiles]
+        sketches = submit(join_sketches, pieces, code.features).output
+        assignment = self.settings.assignment or _ASSIGNMENT
+        codes = [
+            submit(group_classes, sketches, code.bits, code.columns, assignment, (self.settings.seed, segment)).output
+            for segment in range(code.segments)
+        ]
+        self.runner.discard([pieces, sketches], after=codes)
+        return codes
+
+    def segment(self, shards: list[Shard], decoder: Pending[File]) -> Pending[File]:
+        """Train one segment. Row partitions train apart and merge their weights in rounds, so as not to drift far."""
+        submit = self.runner.submit
+        schedule = self.schedule
+        wanted = self.settings.partitions or len(shards) // 4
+        count = min(wanted // _PARTITIONS_A_SEGMENT_TASK, len(shards))
+        if count < 2:
+            return submit(train_segment, shards, decoder, 0, schedule, earlier=None).output
+
+        def one_round(some: list[Shard], earlier: Pending[File] | None) -> Pending[File]:
+            trained = [
+                submit(train_segment, some[n::count], decoder, 0, schedule, earlier).output for n in range(count)
+            ]
+            pieces = spans(schedule.features, count)
+            merged = [submit(merge_weights, earlier, trained, span, schedule.quantise).output for span in pieces]
+            joined = submit(join_weights, merged).output
+            self.runner.discard([earlier, trained, merged], after=joined)
+            return joined
+
+        rounds = min(_MERGES, len(shards) // count)
+        weights = one_round(shards[::rounds], None)
+        for number in range(1, rounds):
+            weights = one_round(shards[number::rounds], weights)
+        return weights
+
+    def continued(
+        self, shards: list[Shard], decoder: Pending[File], weights: list[Pending[File]]
+    ) -> list[Pending[File]]:
+        """Train every segment further, on more rows."""
+        return [
+            self.runner.submit(train_segment, shards, decoder, segment, self.schedule, earlier).output
+            for segment, earlier in enumerate(weights)
+        ]
+
+    def index(self, profiles: list[Pending[ProfileBlock]]) -> Pending[File]:
+        return self.runner.submit(make_index, profiles).output
+
+    def paired(
+        self, shards: list[Shard], index: Pending[File], profiles: list[Pending[ProfileBlock]]
+    ) -> list[Pending[Paired]]:
+        return [self.runner.submit(pair_rows, shard, index, profiles, self.data.classes).output for shard in shards]
+
+    def experts(
+        self,
+        profiles: list[Pending[ProfileBlock]],
+        examples: list[Pending[list[File]]],
+        late: Sequence[Pending[list[File]]] = (),
+        first_late: int = 0,
+    ) -> list[Pending[ProfileBlock]]:
+        """Train the experts on each shard's examples. The `late` shards have some for the blocks from `first_late` on."""
+        trained = []
+        for number, block in enumerate(profiles):
+            pieces = [each[number - first_late] for each in late if number >= first_late]
+            pieces += [each[number] for each in examples]
+            trained.append(self.runner.submit(expert_block, block, pieces).output)
+        self.runner.discard([examples, list(late)], after=trained)
+        return trained
+
+    def scorer(self, weights: list[Pending[File]]) -> Pending[File]:
+        return self.runner.submit(make_scorer, weights).output
+
+    def channels(self, featuriser: Pending[File]) -> Pending[File]:
+        return self.runner.submit(make_channels, featuriser).output
+
+    def plain_parts(self, learned: Learned, index: Pending[File] | None = None) -> Pending[PartFiles]:
+        """Assemble the parts that come before the ranker, in the form that a task can use without unpacking."""
+        return {
+            "scorer": self.scorer(learned.weights),
+            "index": self.index(learned.profiles) if index is None else index,
+            "decoder": learned.decoder,
+            "channels": self.channels(self.data.features.part),
+            "profiles": self.runner.submit(join_profiles, learned.profiles).output,
+        }
+
+    def packed_parts(
+        self, learned: Learned, blocks: list[Pending[packing.Packed]], featuriser: Pending[File], weighted: int
+    ) -> Pending[PartFiles]:
+        """Assemble the same parts as a model stores them. Only the first `weighted` features keep their weights."""
+        submit = self.runner.submit
+        return {
+            "scorer": submit(packing.pack_scorer, self.scorer(learned.weights), weighted).output,
+            "profiles": submit(packing.join_packed, blocks).output,
+            "decoder": learned.decoder,
+            "channels": self.channels(featuriser),
+            "signals": submit(packing.make_packed_signals).output,
+        }
+
+    def stored_parts(self, learned: Learned) -> Pending[PartFiles]:
+        """Assemble the parts of the model that has no limit on its size."""
+        if not self.settings.quantise:
+            return self.plain_parts(learned)
+        blocks = [self.runner.submit(packing.pack_block, block).output for block in learned.profiles]
+        parts = self.packed_parts(learned, blocks, self.data.features.part, self.code.features)
+        self.runner.discard(blocks, after=parts["profiles"])
+        return parts
+
+    def ranking(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> Pending[Calibrated]:
+        """Fit the ranker and the calibrator that follow `parts`."""
+        submit = self.runner.submit
+        data = self.data
+        settings = self.settings
+        listed = [
+            submit(list_signals, shard, list(parts.values()), data.classes.count, names_only=not validation).output
+            for shard in validation or data.shards[:1]
+        ]
+        fitting = submit(fit_ranker, listed, data.classes, bool(data.held_out), settings.class_balance, settings.seed)
+        self.runner.discard(listed, after=fitting)
+        return fitting.output

@@ -1,0 +1,110 @@
+"""Cut the classes into blocks, and deal each shard's rows out to them, so that no shard is read once for each block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil
+
+import numpy as np
+
+from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.shards import Rows, Shard
+from dask_ecoc.kernels.arrays import Array, Csr, csr, offsets_of, sparse
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.recipes.shared.sizing import BLOCK_VALUES, MOST_OWN_ROWS
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import pack_fields, read_fields
+from dask_ecoc.storage.work import Work, stage
+
+VALUE_STEPS = 65535  # rows have unit length, so their values travel as 16-bit fractions
+
+
+@dataclass(frozen=True)
+class ClassBlock:
+    """The classes from `first` up to `stop`."""
+
+    first: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.first
+
+
+def class_blocks(runner: Runner, data: Data, partitions: int, first: int = 0) -> list[ClassBlock]:
+    """Cut the classes from `first` on into their share of `partitions` blocks, and enough for each to fit in memory."""
+    most_rows = ceil(BLOCK_VALUES * data.classes.rows / data.features.values)
+    return runner.result(runner.submit(plan_blocks, data.classes, first, partitions, most_rows))
+
+
+@stage("profiles")
+def plan_blocks(work: Work, table: ClassTable, first: int, partitions: int, most_rows: int) -> list[ClassBlock]:
+    """Cut classes into blocks that have nearly equal numbers of rows to learn from."""
+    rows = np.minimum(load_as(Classes, table.part).counts, MOST_OWN_ROWS)
+    ends = np.cumsum(rows[first:])
+    if not len(ends):
+        return []
+    count = ceil(max(ends[-1] / most_rows, partitions * ends[-1] / rows.sum()))
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) // count, "right")
+    bounds = np.unique([0, *cuts, len(ends)]) + first
+    return [ClassBlock(*pair) for pair in pairwise(bounds.tolist())]
+
+
+def own_rows(shard: Shard, rows: Rows, table: ClassTable) -> tuple[Array, Array]:
+    """Choose the rows that their own classes learn from: all, or a sample of a very large class. Give their chances."""
+    chances = np.minimum(MOST_OWN_ROWS / load_as(Classes, table.part).counts[rows.classes], 1).astype(np.float32)
+    return np.random.default_rng(int(shard.file.checksum, 16)).random(len(chances)) < chances, chances
+
+
+@kernel
+def _copy_rows(rows: Csr, order: Array, features: Array, steps: Array) -> None:
+    starts, row_features, row_values = rows
+    end = np.uint32(0)
+    for row in order:
+        first = starts[row]
+        length = np.uint32(starts[row + 1] - first)
+        for p in range(length):
+            features[end + p] = row_features[first + p]
+            steps[end + p] = np.int32(row_values[first + p] * np.float32(VALUE_STEPS - 1)) + 1
+        end = np.uint32(end + length)
+
+
+@stage("profiles")
+def deal_rows(work: Work, shard: Shard, table: ClassTable, blocks: list[ClassBlock]) -> list[File]:
+    """Write a shard's rows as one piece for each block. A sampled row's weight stands for those left out too."""
+    rows = shard.read()
+    chosen, chances = own_rows(shard, rows, table)
+    order = np.flatnonzero(chosen & (rows.classes >= blocks[0].first))
+    order = order[np.argsort(rows.classes[order], kind="stable")]
+    lengths = np.diff(rows.features.indptr)[order]
+    starts = offsets_of(lengths)
+    features = np.empty(starts[-1], np.uint32)
+    steps = np.empty(starts[-1], np.uint16)
+    _copy_rows(csr(rows.features), order, features, steps)
+    classes = rows.classes[order]
+    weights = (rows.weights / chances)[order]
+
+    def piece(block: ClassBlock) -> dict[str, Array]:
+        first, stop = np.searchsorted(classes, [block.first, block.stop])
+        by_row = {"classes": classes[first:stop], "weights": weights[first:stop], "lengths": lengths[first:stop]}
+        entries = slice(starts[first], starts[stop])
+        return by_row | {"features": features[entries], "steps": steps[entries]}
+
+    return work.write_pieces([pack_fields(piece(block)) for block in blocks])
+
+
+def read_dealt(pieces: Sequence[File], width: int) -> Rows:
+    """Join one block's pieces of every shard."""
+    joined = joined_fields(pieces)
+    values = joined["steps"] * np.float32(1 / VALUE_STEPS)
+    features = sparse(offsets_of(joined["lengths"]), joined["features"], values, width)
+    return Rows(features, joined["classes"], joined["weights"])
+
+
+def joined_fields(pieces: Sequence[File]) -> dict[str, Array]:
+    """Put end to end the arrays of each name, from files that have the same names."""
+    saved = [read_fields(piece) for piece in pieces]
+    return {name: np.concatenate([each[name] for each in saved]) for name in saved[0]}
