@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from pydantic import TypeAdapter, ValidationError
 
-from dask_ecoc.dataset.parse import Account, ParsedRows, RowFile, read_whole, regrouped, store_rows
+from dask_ecoc.dataset.parse import Account, ParsedRows, read_whole, regrouped, store_rows
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import DamagedFileError
 from dask_ecoc.readers.sources import Source
 from dask_ecoc.settings.reading import ReadOptions

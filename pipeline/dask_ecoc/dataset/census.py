@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.dataset.draws import DRAWS
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Census, Layout
 from dask_ecoc.features.dense import DenseFeaturiser, dense_width
@@ -46,17 +46,10 @@ class Features:
     values: int  # entries in all the rows counted
 
 
-def weighted_rows(part: RowFile) -> pa.Table:
-    """Read a part's rows, without those of weight 0."""
-    rows = read_table(part.file)
-    kept = rows["weight"].to_numpy() > 0
-    return rows if kept.all() else rows.filter(kept)
-
-
 @stage("census")
 def count_part(work: Work, part: RowFile) -> Counts:
     """Count one part's rows by label, and its features."""
-    rows = weighted_rows(part)
+    rows, census = part.read_census()
     draws = rows["draw"].to_numpy().astype(np.int64)
     labels = {
         "label": rows["label"],
@@ -64,7 +57,7 @@ def count_part(work: Work, part: RowFile) -> Counts:
         "weight": rows["weight"].cast(pa.float64()),
         "anchor": 2 * np.abs(draws - DRAWS // 2) + (draws < DRAWS // 2),  # least for the draw nearest the middle
     }
-    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(Census.of(rows))))
+    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(census)))
 
 
 @stage("census")

@@ -17,13 +17,22 @@ from dask_ecoc.dataset.census import (
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.merging import merged
-from dask_ecoc.dataset.parse import RowFile
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
-from dask_ecoc.dataset.shards import HoldOut, Shard, as_unseen, featurise_part, featurise_validation, gather_pile
+from dask_ecoc.dataset.row_files import RowFile
+from dask_ecoc.dataset.shards import (
+    HoldOut,
+    Shard,
+    as_unseen,
+    featurise_part,
+    featurise_validation,
+    gather_pile,
+    split_dense_part,
+)
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
+from dask_ecoc.storage.files import File
 
 _SHARD_VALUES = 4 << 20
 _PARTITION_VALUES = 16 << 20
@@ -69,6 +78,7 @@ class Data:
     shards: list[Shard]
     validation: list[Shard]  # to fit the ranker and calibrate on; there may be none
     held_out: list[Shard]  # the same rows, if they came from the training input, to learn from afterwards
+    compressor: File | None = None  # the part that follows the featuriser, if the shards have been through one
 
     @property
     def rows(self) -> int:
@@ -134,18 +144,23 @@ class Sharding:
         partitions = self.settings.partitions or 1
         sets = ceil(len(parts) / _SHUFFLED_PARTS)
         values = self._row_values * sum(part.rows for part in parts)
-        piles = 1 if self.features.dense else _piles(values / sets, ceil(partitions / sets))
+        piles = _piles(values / sets, ceil(partitions / sets))
         held_piles = _piles(values * (1 - held.validation / DRAWS), ceil(partitions / 4))
-        dealt = [
-            submit(featurise_part, part, self.classes, self.features.part, held, (piles, held_piles), seed).output
-            for part in parts
-        ]
-        if self.last_use:
-            for part, piled in zip(parts, dealt):
-                self.runner.discard(part, after=piled)
+        featuriser = self.features.part
         if self.features.dense:
+            dealt = [
+                submit(split_dense_part, part, self.classes, featuriser, held, held_piles, seed).output
+                for part in parts
+            ]
             shards = [each.training[0] for each in dealt]
         else:
+            dealt = [
+                submit(featurise_part, part, self.classes, featuriser, held, (piles, held_piles), seed).output
+                for part in parts
+            ]
+            if self.last_use:
+                for part, piled in zip(parts, dealt):
+                    self.runner.discard(part, after=piled)
             by_set = [
                 self._gathered([each.training for each in dealt[first::sets]], piles, seed) for first in range(sets)
             ]

@@ -13,15 +13,22 @@ from dask_ecoc.storage.packing import as_binary
 
 DRAWS = 1 << 32
 
+_LONG_BYTES = 1024  # from which a value is hashed sooner where it lies than after a copy
+
 
 def draws_of(rows: pa.Table) -> Array:
     """Hash each row to its draw."""
     ids = ids_of(rows)
     if not ids.null_count:
         return hashes(ids).astype(np.uint32)
-    draws = hashes(content_of(rows))
-    draws[np.asarray(ids.is_valid())] = hashes(ids.drop_null())
-    return draws.astype(np.uint32)
+    draws = content_draws(rows)
+    draws[np.asarray(ids.is_valid())] = hashes(ids.drop_null()).astype(np.uint32)
+    return draws
+
+
+def content_draws(rows: pa.Table) -> Array:
+    """Hash each row to the draw that it has without an id."""
+    return hashes(content_of(rows)).astype(np.uint32)
 
 
 def ids_of(rows: pa.Table) -> pa.ChunkedArray:
@@ -39,7 +46,9 @@ def content_of(rows: pa.Table) -> pa.ChunkedArray:
 
 def hashes(values: pa.ChunkedArray) -> Array:
     """Hash each binary value, of which none is null, to 64 bits."""
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, values.to_pylist()), np.uint64, len(values))
+    is_long = values.nbytes > _LONG_BYTES * len(values)
+    contents = (value.as_buffer() for value in values) if is_long else values.to_pylist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, contents), np.uint64, len(values))
 
 
 def with_draws(rows: pa.Table, draws: Array) -> pa.Table:

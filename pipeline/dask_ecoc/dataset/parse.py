@@ -1,4 +1,4 @@
-"""Parse: input files become Parquet parts of bounded size, in the readers' schema plus each row's draw."""
+"""Parse: input files become parts of bounded size in the work folder."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.dataset.draws import draws_of, ids_of
+from dask_ecoc.dataset.row_files import RowFile, write_part
 from dask_ecoc.features.census import Layout
-from dask_ecoc.features.keys import has_gaps
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.readers.blocks import plan_blocks, read_rows
 from dask_ecoc.readers.downloads import at_hand
@@ -17,7 +16,6 @@ from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.rows import ReadReport
 from dask_ecoc.readers.sources import Source, unchanged
 from dask_ecoc.settings.reading import ReadOptions
-from dask_ecoc.storage.files import File
 from dask_ecoc.storage.work import Work, stage
 
 _BLOCKS_A_FILE = 32
@@ -25,15 +23,6 @@ _BLOCK_BYTES = (1 << 19, 64 << 20)
 _PART_ROWS = 1 << 15
 _PART_BYTES = 64 << 20
 _GROWTH = {"text": 32, "indices": 2, "values": 2, "dense": 1}  # of a column's bytes, while its features are made
-
-
-@dataclass(frozen=True)
-class RowFile:
-    file: File
-    rows: int
-    layout: Layout
-    missing: int = 0  # numbers
-    has_ids: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,17 +50,19 @@ def plan_source(work: Work, source: Source, options: ReadOptions) -> list[Block]
 
 
 @stage("parse")
-def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool) -> ParsedRows:
+def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool, narrow: bool = False) -> ParsedRows:
     """Parse one block into parts in the work folder."""
     with unchanged(block.source):
-        return _parse_blocks(work, [block], options, labelled)
+        return _parse_blocks(work, [block], options, labelled, narrow)
 
 
 @stage("parse")
-def parse_download(work: Work, source: Source, options: ReadOptions, labelled: bool) -> ParsedRows:
+def parse_download(
+    work: Work, source: Source, options: ReadOptions, labelled: bool, narrow: bool = False
+) -> ParsedRows:
     """Parse all the blocks of a file on a web server, from one download."""
     with at_hand(source) as copy:
-        return _parse_blocks(work, _plan(copy, options), options, labelled)
+        return _parse_blocks(work, _plan(copy, options), options, labelled, narrow)
 
 
 def read_whole(source: Source, options: ReadOptions, labelled: bool) -> tuple[list[pa.Table], Account]:
@@ -83,25 +74,20 @@ def read_whole(source: Source, options: ReadOptions, labelled: bool) -> tuple[li
     return tables, _account(reading, Layout.of(tables[0]) if tables else None)
 
 
-def store_rows(work: Work, tables: Iterable[pa.Table]) -> list[RowFile]:
-    """Write tables in the readers' schema as parts, in order."""
-    parts = []
-    for rows in regrouped(tables):
-        file = work.write_table(rows.append_column("draw", pa.array(draws_of(rows))))
-        has_ids = ids_of(rows).null_count < len(rows)
-        parts.append(RowFile(file, len(rows), Layout.of(rows), _missing_numbers(rows), has_ids))
-    return parts
+def store_rows(work: Work, tables: Iterable[pa.Table], narrow: bool = False) -> list[RowFile]:
+    """Write tables in the readers' schema as parts, in order. With `narrow`, dense features may be rounded."""
+    return [write_part(work, rows, narrow) for rows in regrouped(tables)]
 
 
 def _plan(source: Source, options: ReadOptions) -> list[Block]:
     return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)))
 
 
-def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool) -> ParsedRows:
+def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool) -> ParsedRows:
     parsed = ParsedRows([], [])
     for block in blocks:
         reading = Reading(block, options, ReadReport(), labelled)
-        parts = store_rows(work, read_rows(reading))
+        parts = store_rows(work, read_rows(reading), narrow)
         parsed.parts.extend(parts)
         parsed.accounts.append(_account(reading, parts[0].layout if parts else None))
     return parsed
@@ -109,12 +95,6 @@ def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelle
 
 def _account(reading: Reading, layout: Layout | None) -> Account:
     return Account(reading.block.source.name, reading.rows, layout, reading.report, reading.maybe_numeric)
-
-
-def _missing_numbers(rows: pa.Table) -> int:
-    chunks = [chunk for name in ("values", "dense") if name in rows.column_names for chunk in rows[name].chunks]
-    numbers = (chunk.flatten().to_numpy() for chunk in chunks)
-    return sum(int(np.isnan(each).sum()) for each in numbers if has_gaps(each))
 
 
 def _fullness(table: pa.Table) -> float:

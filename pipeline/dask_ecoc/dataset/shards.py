@@ -1,6 +1,9 @@
-"""Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled shard."""
+"""Shard: featurise each part, deal its rows into piles, and gather each pile into a shuffled shard.
 
-from collections.abc import Iterator, Sequence
+Dense training rows need no shuffle, so their shards only point into the parts, and are featurised as they are read.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -8,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_ecoc.dataset.census import ClassTable, weighted_rows
+from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.draws import DRAWS
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
+from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
@@ -52,22 +56,46 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where the features of a dense shard come from."""
+
+    part: RowFile
+    featuriser: File
+
+    def features(self, places: Array) -> Array:
+        """Featurise some of the part's rows."""
+        return load_as(DenseFeaturiser, self.featuriser).features_of(self.part.read_dense(places), len(places))
+
+
+@dataclass(frozen=True)
 class Shard:
-    """A file of featurised rows."""
+    """A file of featurised rows. With an `origin`, it holds their places in a part instead of their features."""
 
     file: File
     rows: int
     width: int
+    origin: Origin | None = None
 
-    def read(self) -> Rows:
-        """Read the rows. Their matrix is read-only."""
+    @property
+    def size(self) -> int:
+        """The bytes that its rows take once they are read."""
+        return self.file.size + (4 * self.rows * self.width if self.origin else 0)
+
+    def read(self, wanted: Callable[[Array], Array] | None = None) -> Rows:
+        """Read the rows, or those that `wanted` marks when it is given their classes. Their matrix is read-only."""
         table = read_table(self.file)
+        classes = np.array(table["class"])
+        weights = np.array(table["weight"])
+        kept = wanted(classes) if wanted else slice(None)
+        if self.origin:
+            return Rows(self.origin.features(np.array(table["place"])[kept]), classes[kept], weights[kept])
         if "dense" in table.column_names:
             features = numeric_rows(table)
         else:
             starts, indices = list_parts(table["indices"])
             features = sparse(starts, indices, list_parts(table["values"])[1], self.width)
-        return Rows(features, np.array(table["class"]), np.array(table["weight"]))
+        rows = Rows(features, classes, weights)
+        return rows.take(kept) if wanted else rows
 
 
 @dataclass(frozen=True)
@@ -89,9 +117,21 @@ def write_shards(work: Work, pieces: Sequence[Rows]) -> list[Shard]:
     return [Shard(file, *rows.features.shape) for file, rows in zip(files, pieces)]
 
 
+def _weights(table: pa.Table, mean_weight: float) -> Array:
+    return np.asarray(table["weight"].to_numpy().astype(float) / mean_weight, np.float32)
+
+
 def _featurised(table: pa.Table, classes: Classes, featuriser: Featuriser, mean_weight: float) -> Rows:
-    weights = (table["weight"].to_numpy().astype(float) / mean_weight).astype(np.float32)
-    return Rows(apply_parts([featuriser], Batch(table)).features, classes.numbers(table["label"]), weights)
+    features = apply_parts([featuriser], Batch(table)).features
+    return Rows(features, classes.numbers(table["label"]), _weights(table, mean_weight))
+
+
+def _sides(numbers: Array, draws: Array, chances: Array, classes: Classes, held: HoldOut) -> tuple[Array, Array]:
+    """Mark the rows for training, and those that their `chances` hold out. `numbers` are their classes."""
+    anchored = draws == classes.anchors[numbers]
+    validation = (draws >= held.gate) & (chances >= held.validation)
+    validation[np.flatnonzero(anchored)[np.unique(numbers[anchored], return_index=True)[1]]] = False  # one copy
+    return ~validation & (anchored | (draws >= held.gate)), validation
 
 
 def _deal(work: Work, rows: Rows, chosen: Array, piles: int, rng: np.random.Generator) -> list[Shard]:
@@ -110,20 +150,40 @@ def featurise_part(
     piles: tuple[int, int],
     seed: int,
 ) -> Piles:
-    """Featurise a part, and deal its rows at random into `piles`: so many for training, and so many held out."""
-    parsed = weighted_rows(part)
+    """Featurise sparse rows, and deal them at random into `piles`: so many for training, and so many held out."""
+    parsed = part.read_weighted()
     classes = load_as(Classes, table.part)
     rows = _featurised(parsed, classes, load_as(Featuriser, featuriser_file), table.mean_weight)
     draws = parsed["draw"].to_numpy().astype(np.int64)
     rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
-    anchored = draws == classes.anchors[rows.classes]
     # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
     # and the ranker would learn that an exact match is wrong. So each takes its own chance.
-    chances = rng.integers(held.gate, DRAWS, size=len(draws)) if sp.issparse(rows.features) else draws
-    validation = (draws >= held.gate) & (chances >= held.validation)
-    validation[np.flatnonzero(anchored)[np.unique(rows.classes[anchored], return_index=True)[1]]] = False  # one copy
-    training = ~validation & (anchored | (draws >= held.gate))
+    chances = rng.integers(held.gate, DRAWS, size=len(draws))
+    training, validation = _sides(rows.classes, draws, chances, classes, held)
     return Piles(_deal(work, rows, training, piles[0], rng), _deal(work, rows, validation, piles[1], rng))
+
+
+@stage("featurise")
+def split_dense_part(
+    work: Work, part: RowFile, table: ClassTable, featuriser_file: File, held: HoldOut, held_piles: int, seed: int
+) -> Piles:
+    """Make one shard that points to a part's training rows, and deal its held-out rows at random into piles."""
+    parsed = read_table(part.file).select(["label", "weight", "draw"])
+    places = np.flatnonzero(parsed["weight"].to_numpy() > 0)
+    parsed = parsed.take(places)
+    classes = load_as(Classes, table.part)
+    numbers = classes.numbers(parsed["label"])
+    weights = _weights(parsed, table.mean_weight)
+    draws = parsed["draw"].to_numpy().astype(np.int64)
+    training, validation = _sides(numbers, draws, draws, classes, held)
+
+    origin = Origin(part, featuriser_file)
+    rows = Rows(origin.features(places[validation]), numbers[validation], weights[validation])
+    rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
+    pointers = pa.table({"class": numbers, "weight": weights, "place": places.astype(np.int32)}).filter(training)
+    (file,) = work.write_pieces([pack_mappable_table(pointers)])
+    shard = Shard(file, len(pointers), rows.features.shape[1], origin)
+    return Piles([shard], _deal(work, rows, np.ones(len(rows.classes), bool), held_piles, rng))
 
 
 @stage("featurise")
@@ -131,7 +191,7 @@ def featurise_validation(
     work: Work, part: RowFile, table: ClassTable, featuriser_file: File, share: float, piles: int
 ) -> list[Shard]:
     """Featurise about `share` of a part of the user's validation rows, less those of classes that training lacks."""
-    parsed = weighted_rows(part)
+    parsed = part.read_weighted()
     rows = _featurised(parsed, load_as(Classes, table.part), load_as(Featuriser, featuriser_file), table.mean_weight)
     chosen = (rows.classes != UNKNOWN) & (parsed["draw"].to_numpy() < share * DRAWS)
     return _deal(work, rows, chosen, piles, np.random.default_rng(int(part.file.checksum, 16)))

@@ -33,6 +33,7 @@ from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
+from dask_ecoc.recipes.preparing import takes_narrow_rows
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.storage.files import absolute
@@ -138,7 +139,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked_rows(X, reset=True)
         with current_runner(self.work, self._threads) as runner:
             columns = collections.columns_of(runner, X)
-            rows, labels = collections.store(runner, columns, X, y, sample_weight)
+            rows, labels = collections.store(runner, columns, X, y, sample_weight, takes_narrow_rows(settings))
             note_missing(runner, rows)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))

@@ -12,7 +12,8 @@ import dask.array as da
 import numpy as np
 
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import RowFile, store_rows
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator.blocks import blank, cut, is_collection
 from dask_ecoc.estimator.pairing import held_values, map_labelled
@@ -67,9 +68,9 @@ def _block_roles(work: Work, block: Any) -> dict[str, str]:
     return evident_roles(block)
 
 
-def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) -> tuple[Parsed, Array]:
+def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any, narrow: bool) -> tuple[Parsed, Array]:
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
-    store_block = partial(_store, columns=columns)
+    store_block = partial(_store, columns=columns, narrow=narrow)
     if is_collection(X):
         stored = map_labelled(partial(runner.compute, "parse"), store_block, X, y, sample_weight)
     else:
@@ -85,8 +86,10 @@ def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any) 
     return Parsed(parts, integer_labels=type(distinct[:1].tolist()[0]) in (int, float)), distinct
 
 
-def _store(work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns) -> _Stored:
-    parts = store_rows(work, [with_labels(as_table(rows, columns), labels, weights)])
+def _store(
+    work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns, narrow: bool
+) -> _Stored:
+    parts = store_rows(work, [with_labels(as_table(rows, columns), labels, weights)], narrow)
     return _Stored(parts, np.unique(labels), has_weight=weights is None or bool(weights.any()))
 
 

@@ -1,5 +1,6 @@
 """Centred float32 rows, from numbers and from sparse features that are in fact dense."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dask_ecoc.features.census import Census, Layout, mean_and_deviation
+from dask_ecoc.features.dense_rows import DenseRows
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, has_gaps, numbered, numeric_rows
 from dask_ecoc.kernels.arrays import Array
@@ -89,11 +91,34 @@ class DenseFeaturiser(Featuriser):
         self.layout.require(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
         raw = self._filled(batch, self.layout.numbers) if self.given else numeric_rows(batch.rows)
+        self._write(raw, batch.features)
+
+    def features_of(self, pieces: Iterable[DenseRows], count: int) -> Array:
+        """Give what `apply` would, for `count` training rows that come in pieces."""
+        features = np.empty((count, self.width), np.float32)
+        first = 0
+        for rows in pieces:
+            self._write(self._aligned(rows), features[first : first + len(rows.matrix)])
+            first += len(rows.matrix)
+        return features
+
+    def _aligned(self, rows: DenseRows) -> Array:
+        """Put rows' columns in the places that their indices have here."""
+        if np.array_equal(rows.indices, self.indices):
+            return rows.matrix
+        places = self._vocabulary.find(rows.indices)
+        seen = np.flatnonzero(places != ABSENT)
+        sources = np.full(self.width, -1)  # the column of zeros that is appended below
+        sources[: rows.numbers] = np.arange(rows.numbers)
+        sources[rows.numbers + places[seen]] = rows.numbers + seen
+        return np.pad(rows.matrix, ((0, 0), (0, 1))).take(sources, axis=1)
+
+    def _write(self, raw: Array, features: Array) -> None:
         if has_gaps(raw):
-            _standardise(np.nan_to_num(raw), self.mean, self.scale, self.limit, batch.features)
-            np.copyto(batch.features, np.array(self.fill or 0, np.float32), where=np.isnan(raw))
+            _standardise(np.nan_to_num(raw), self.mean, self.scale, self.limit, features)
+            np.copyto(features, np.array(self.fill or 0, np.float32), where=np.isnan(raw))
         else:
-            _standardise(raw, self.mean, self.scale, self.limit, batch.features)
+            _standardise(raw, self.mean, self.scale, self.limit, features)
 
     def _filled(self, batch: Batch, numbers: int) -> Array:
         raw = np.zeros(batch.features.shape, np.float32)

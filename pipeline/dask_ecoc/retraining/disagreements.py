@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.model.model import rank
 from dask_ecoc.runtime.runner import Runner

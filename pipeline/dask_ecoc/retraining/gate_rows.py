@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from dask_ecoc.dataset.draws import DRAWS, content_of, hashes, ids_of
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import RowFile, store_rows
+from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import DamagedFileError
 from dask_ecoc.model.store_state import Version
 from dask_ecoc.retraining.comparison import compare

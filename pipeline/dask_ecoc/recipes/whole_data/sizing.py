@@ -29,7 +29,7 @@ def task_bytes(data: Data, settings: Settings, columns: int) -> int:
     rows = data.rows
     width = data.features.width
     sparse = not data.features.dense
-    stored = sum(shard.file.size for shard in data.shards)
+    stored = sum(shard.size for shard in data.shards)
     if settings.learner == "hard-svm":
         working = hard_margin.working_bytes(rows, width, sparse)
     elif settings.learner == "bound-minimiser":

@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from dask_ecoc.dataset.data import take_census
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.row_files import write_part
+from dask_ecoc.dataset.shards import Origin
+from dask_ecoc.features.census import Census
+from dask_ecoc.features.dense import DenseFeaturiser
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.storage.work import Work
+
+RNG = np.random.default_rng(0)
+NUMBERS = RNG.integers(-3, 9, size=(1000, 120)).astype(np.float32)  # whole, so that narrowing loses nothing
+NUMBERS[RNG.random(NUMBERS.shape) < 0.01] = np.nan
+NUMBERS[:, 50] = 0
+NUMBERS[0, 50] = 5  # in a row of weight 0
+LABELS = np.arange(1000) % 7
+WEIGHTS = np.arange(1000) % 5
+FEATURES = {
+    "numbers": {"dense": NUMBERS},
+    "entries": {"sparse": sp.csr_array(NUMBERS)},
+    "both": {"dense": NUMBERS[:, :9], "sparse": sp.csr_array(NUMBERS[:, 9:])},
+}
+
+
+def both_forms(runner, table):
+    return [write_part(Work(f"{runner.work}/{narrow}"), table, narrow) for narrow in (False, True)]
+
+
+@pytest.mark.parametrize("kind", FEATURES)
+def test_a_narrow_part_gives_the_rows_census_and_features_of_an_exact_one(runner, kind):
+    exact, narrow = both_forms(runner, rows_table(LABELS, weights=WEIGHTS, **FEATURES[kind]))
+    assert narrow.narrow.size < 0.4 * NUMBERS.nbytes and narrow.file.size < 40 * len(NUMBERS)
+    for name in exact.read().column_names:
+        np.testing.assert_equal(narrow.read()[name].to_pylist(), exact.read()[name].to_pylist())
+
+    expected = Census.of(exact.read_weighted())
+    found = narrow.read_census()[1]
+    assert (found.rows, found.values, found.whole) == (expected.rows, expected.values, expected.whole)
+    assert dict(zip(found.keys, found.frequencies)) == dict(zip(expected.keys, expected.frequencies))
+    featuriser = DenseFeaturiser.of(expected, exact.layout)
+    np.testing.assert_equal(DenseFeaturiser.of(found, exact.layout).fields(), featuriser.fields())
+
+    features = apply_parts([featuriser], Batch(exact.read())).features
+    places = np.arange(0, 1000, 3)
+    for part in (exact, narrow):
+        origin = Origin(part, featuriser.save(Work(runner.work)))
+        np.testing.assert_array_equal(origin.features(places), features[places])
+
+
+def test_sparse_rows_are_never_narrowed(runner):
+    rows = sp.random_array((4000, 2000), density=0.02, random_state=0)
+    assert both_forms(runner, rows_table(np.arange(4000), sparse=rows))[1].narrow is None
+
+
+def test_rows_are_drawn_by_their_exact_numbers_even_if_their_ids_repeat(runner):
+    ids = [None if row % 3 == 0 else str(min(row, 500)) for row in range(1000)]
+    parts = both_forms(runner, rows_table(LABELS, dense=RNG.normal(size=(1000, 80)), ids=ids))
+    exact, narrow = (take_census(runner, Parsed([part])).rows.parts[0] for part in parts)
+    assert narrow == replace(parts[1], file=narrow.file) and narrow.narrow
+    assert narrow.read()["draw"] == exact.read()["draw"] != parts[0].read()["draw"]
