@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dask_ecoc.dataset.bundles import Earlier, find_earlier, group_sources, parse_bundle
-from dask_ecoc.dataset.parse import Account, ParsedRows, RowFile, parse_block, parse_download, plan_source
+from dask_ecoc.dataset.parse import Account, ParsedRows, parse_block, parse_download, plan_source
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.readers.hugging_face import mixed_splits_warning
@@ -49,14 +50,19 @@ class Parsed:
         return found.inheriting(self.columns.keys() - options.chosen())
 
 
-def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True) -> Parsed:
-    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes."""
+def parse(
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True, narrow: bool = False
+) -> Parsed:
+    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes.
+
+    With `narrow`, dense features may be stored rounded.
+    """
     sources = [source if source.stamp else replace(source, stamp=uuid.uuid4().hex) for source in sources]  # no reuse
-    parts, accounts = _parse_all(runner, sources, options, labelled)
+    parts, accounts = _parse_all(runner, sources, options, labelled, narrow)
     if numeric := _shared_numeric_columns(accounts):
         named = options.model_copy(update={"numeric_columns": tuple(numeric)})
         runner.note(f"some files start without values in a numeric column; all are read with {', '.join(numeric)}")
-        parts, accounts = _parse_all(runner, sources, named, labelled)
+        parts, accounts = _parse_all(runner, sources, named, labelled, narrow)
     skipped = sum(account.report.skipped for account in accounts)
     for note in _notes(sources, accounts, options, skipped):
         runner.note(note)
@@ -82,7 +88,7 @@ def note_missing(runner: Runner, rows: Parsed) -> None:
 
 
 def _parse_all(
-    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool, narrow: bool
 ) -> tuple[list[RowFile], list[Account]]:
     """Parse every file, in blocks, in a bundle or from a download. The parts are in the order of the input."""
     groups = group_sources(sources)
@@ -94,9 +100,9 @@ def _parse_all(
         if len(group) > 1:
             tasks.append(runner.submit(parse_bundle, group, options, labelled, earlier.only(group, options, labelled)))
         elif group[0] in plans:
-            tasks += [runner.submit(parse_block, block, options, labelled) for block in plans[group[0]]]
+            tasks += [runner.submit(parse_block, block, options, labelled, narrow) for block in plans[group[0]]]
         else:
-            tasks.append(runner.submit(parse_download, group[0], options, labelled))
+            tasks.append(runner.submit(parse_download, group[0], options, labelled, narrow))
     results = runner.result(tasks)
     return [part for each in results for part in each.parts], [found for each in results for found in each.accounts]
 
@@ -171,9 +177,11 @@ class Inputs:
     options: ReadOptions  # with the feature columns that were found
 
 
-def parse_inputs(runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions) -> Inputs:
+def parse_inputs(
+    runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions, *, narrow: bool = False
+) -> Inputs:
     """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
-    train = parse(runner, sources["train"], options)
+    train = parse(runner, sources["train"], options, narrow=narrow)
     options = train.with_columns(options)
 
     def further(role: str, how: ReadOptions) -> Parsed | None:

@@ -13,7 +13,7 @@ from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.recipes.choose import choose
-from dask_ecoc.recipes.preparing import prepare
+from dask_ecoc.recipes.preparing import prepare, takes_narrow_rows
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
@@ -30,7 +30,8 @@ from dask_ecoc.version import __version__
 def train(runner: Runner, job: Job) -> dict[str, Any]:
     """Write the model, and return the record of the run that is saved beside it."""
     start = time.perf_counter()
-    inputs = parse_inputs(runner, {role: list_sources(paths) for role, paths in job.inputs.items()}, job.input)
+    sources = {role: list_sources(paths) for role, paths in job.inputs.items()}
+    inputs = parse_inputs(runner, sources, job.input, narrow=takes_narrow_rows(job.model))
     runner.keep(inputs.test)  # it may share files with the training rows
     fitted = fit(runner, inputs.train, inputs.validation, job.model)
     trial = fitted.trial

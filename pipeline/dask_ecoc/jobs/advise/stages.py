@@ -18,7 +18,7 @@ _SURVEY_BYTES = 64 << 20
 
 def _some(shards: list[Shard], most: int) -> tuple[Array, Array]:
     """Evenly spaced rows, and their classes."""
-    rows, size = sum(each.rows for each in shards), sum(each.file.size for each in shards)
+    rows, size = sum(each.rows for each in shards), sum(each.size for each in shards)
     step = max(-(-rows // most), -(-size // _SURVEY_BYTES))
     pieces = [shard.read().take(np.arange(number % step, shard.rows, step)) for number, shard in enumerate(shards)]
     return Rows.join(pieces)[:2]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dask_ecoc.bounds import Bound, held_out_error
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.evaluate.decoding_bounds import DecodedColumns
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.runtime.runner import Runner

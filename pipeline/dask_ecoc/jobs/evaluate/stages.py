@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.parse import RowFile
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
