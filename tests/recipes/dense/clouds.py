@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_ecoc.recipes.dense.statistics import ClassSums, Scatter, add_gram
+from dask_ecoc.recipes.dense.statistics import ClassSums, Moments, Scatter
 
 
 def clouds(classes, width, rows, seed=0, separation=1.0):
@@ -17,13 +17,13 @@ def clouds(classes, width, rows, seed=0, separation=1.0):
 def statistics_of(rows, labels, weights=None, pieces=3):
     weights = np.ones(len(rows), np.float32) if weights is None else weights
     classes, width = labels.max() + 1, rows.shape[1]
-    gram = np.zeros((width, width), np.float32)
+    moments = []
     blocks = [ClassSums.zeros(each, width) for each in (range(classes // 2), range(classes // 2, classes))]
     for some in np.array_split(np.arange(len(rows)), pieces):
-        add_gram(gram, rows[some], weights[some])
+        moments.append(Moments.of([(rows[some], weights[some])], width))
         for block in blocks:
             block.add(rows[some], labels[some], weights[some])
-    return Scatter.of([gram], blocks, width), blocks
+    return Scatter.of(Moments.total(moments), Moments.of_means(blocks, width)), blocks
 
 
 def whole(lower):

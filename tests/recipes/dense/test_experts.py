@@ -11,7 +11,7 @@ def test_an_opinion_is_the_log_ratio_of_two_gaussians(quantise):
     places = rng.permutation(np.arange(5).repeat(counts))
     words, outputs, rows = (rng.normal(size=(n, 6)).astype(np.float32) for n in (5, len(places), 9))
     weights = rng.uniform(0.5, 2, len(places)).astype(np.float32)
-    shapes = Shapes.fit(outputs, places, weights, words, 4, noise, quantise)
+    shapes = Shapes.fit(outputs, places, weights, words, 4, noise, 8 if quantise else 32)
     found = opinions_of(rows, np.tile(np.arange(5, dtype=np.int32), (9, 1)), *shapes)
     for c, count in enumerate(counts):
         own = np.zeros((6, 6))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,14 +10,19 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
 import dask_ecoc
+from dask_ecoc.dataset.inputs import parse
+from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.jobs.train import fit, train
+from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes import choose
 from dask_ecoc.recipes.dense import discriminant, gathering, sizing
 from dask_ecoc.recipes.dense.recipe import DenseCodeRecipe
+from dask_ecoc.recipes.preparing import takes_narrow_rows
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.packing import read_fields
 from tests.recipes.dense.clouds import clouds
 from tests.training import model_of, parsed_table, prepared
@@ -159,7 +166,7 @@ def test_small_workers_take_more_tasks_to_the_same_sums(tmp_path, monkeypatch):
         monkeypatch.setattr(gathering, "task_room", lambda _, room=room: room)
         runner = Runner(str(tmp_path / str(room)))
         data = prepared(runner, parsed(runner, ROWS, LABELS), Settings())
-        blocks = runner.result(gathering.gather_statistics(runner, data.shards, 50).blocks)
+        blocks = runner.result(gathering.sum_by_class(runner, data.shards, 50))
         sums.append(np.concatenate([read_fields(block)["sums"] for block in blocks]))
         tasks.append(runner.stages()["statistics"]["tasks"])
     assert tasks == [1, 5]
@@ -227,3 +234,38 @@ def test_a_cluster_gives_the_same_model_as_one_thread(tmp_path, client):
         with threadpool_limits(1):  # as on a worker: BLAS rounds otherwise with more threads
             train(Runner(str(tmp_path / f"work-{name}"), cluster), job)
     assert (tmp_path / "here/model.json").read_text() == (tmp_path / "there/model.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.svm"])
+def test_dense_rows_are_stored_once_and_narrow_at_no_cost_and_heal_when_damaged(runner, tmp_path, name):
+    rows, labels = clouds(20, 24, 9000, separation=0.4)
+    rows = np.c_[rows[:, :8] + 10_000, rows[:, 8:], np.random.default_rng(0).standard_cauchy((9000, 40))]
+    rows[5, 30] = 1e9
+    WRITERS[name](tmp_path / name, rows[:6000].astype(np.float32), labels[:6000])
+    parsed = parse(runner, list_sources([str(tmp_path / name)]), ReadOptions(), narrow=True)
+    data = prepared(runner, parsed, Settings())
+    narrow = [part.narrow for part in parsed.parts if part.narrow]
+    assert sum(file.size for file in narrow) + sum(each.file.size for each in data.shards) < 0.55 * 4 * 6000 * 64
+    assert sum(part.rows for part in parsed.parts if part.narrow) > 5000
+
+    Path(narrow[0].url.removeprefix("file://")).write_bytes(b"damaged")
+    job = Job(train=(str(tmp_path / name),), out=str(tmp_path / "model"))
+    runner.repairing(lambda: train(runner, job))
+    assert any("making it again" in note for note in runner.notes)
+    models = dask_ecoc.load(job.out), learn(runner, rows[:6000], labels[:6000])[0]
+    found, exact = (accuracy(model, rows[6000:], labels[6000:]) for model in models)
+    assert found > exact - 0.015 > 0.5
+
+
+def test_only_the_dense_solve_takes_rounded_rows():
+    assert all(takes_narrow_rows(Settings(**each)) for each in ({}, {"recipe": "bch"}, {"compress": "auto"}))
+    assert not any(
+        takes_narrow_rows(Settings(recipe="bch", **each)) for each in ({"loss": "hinge"}, {"learner": "hard-svm"})
+    )
+
+
+def test_the_pass_over_the_rows_is_as_wide_as_the_rows_allow():
+    def tasks(rows, width):
+        return gathering.task_count([Shard(None, rows, width)], least_rows=3 * width)
+
+    assert [tasks(2000, 24), tasks(418_040, 1024), tasks(640_000, 6144), tasks(12_800_000, 6144)] == [1, 64, 32, 256]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from dask_ecoc.recipes.dense.selection import choose, merits, try_ranks
+from dask_ecoc.recipes.dense.selection import choose, is_flawless, merits, try_ranks
 
 
 def right(count, rows=100):
@@ -16,6 +16,15 @@ def test_ranks_double_until_that_hurts():
     assert list(try_ranks(lambda rank: right(by_rank[rank]), 1024, np.ones(100))) == [32, 64, 128, 256]
     assert list(try_ranks(lambda _: right(50), 100, np.ones(100))) == [32, 64, 100]
     assert list(try_ranks(lambda _: right(50), 1, np.ones(100))) == [1]
+
+
+def test_only_many_rows_can_show_that_nothing_is_left_to_gain():
+    weights = np.ones(3000)
+    by_rank = {32: 2000, 64: 2010, 128: 2010}
+    assert list(try_ranks(lambda rank: right(by_rank[rank], 3000), 1024, weights)) == [32, 64, 128]
+    assert is_flawless(right(3000, 3000), weights)
+    assert not is_flawless(right(2995, 3000), weights)
+    assert not is_flawless(right(100), np.ones(100))
 
 
 def test_the_default_yields_only_to_a_clear_gain():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from dask_ecoc.codes.matrix_decoder import offer_block
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.heaps import best_first, empty_heaps
 from dask_ecoc.parts import Batch, Part
+from dask_ecoc.recipes.dense.rounding import EXACT, packed, rounded, unpacked
 from dask_ecoc.recipes.dense.statistics import ClassSums
 
 _TILE_ROWS, _TILE_CLASSES = 256, 1024  # scores are made and searched a tile at a time, while it is in the cache
@@ -21,36 +22,59 @@ class FittedDecoder(Part):
     """A score is minus half the squared distance from a row's outputs to a class's word."""
 
     kind = "fitted-decoder"
+    version = 2
     weights: Array  # features by outputs: the columns, whitened and cut to the chosen rank
     words: Array  # classes by outputs
+    steps: Array | None = None  # 2 by outputs: what 1 stands for in either array; None in version 1, which has floats
 
     @classmethod
-    def fit(cls, weights: Array, blocks: Iterable[ClassSums], classes: int) -> Self:
-        words = np.empty((classes, weights.shape[1]), np.float32)
-        for block in blocks:
-            words[block.classes] = block.mean_outputs(weights)
-        return cls(weights, words)
+    def fit(
+        cls, weights: Array, blocks: Iterable[ClassSums], classes: int, bits: tuple[int, int] = (EXACT, EXACT)
+    ) -> Self:
+        """Make each class's mean output its word. `bits` are those of a stored weight, and of a word's entry."""
+        weights, weight_steps = rounded(weights, bits[0], axis=0)
+        words, word_steps = rounded(mean_outputs(weights * weight_steps, blocks, classes), bits[1], axis=0)
+        return cls(weights, packed(words, bits[1]), np.stack([weight_steps, word_steps]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.fields()  # without the floats that were worked out from them
 
     @property
     def row_bytes(self) -> int:
         return 4 * self.weights.shape[1]
 
+    def float_words(self, classes: slice) -> Array:
+        """Give the words of some classes as float32."""
+        words = unpacked(self.words[classes])[:, : self.weights.shape[1]]
+        return words if self.steps is None else words * self.steps[1]
+
     @cached_property
-    def _biases(self) -> Array:
-        return _minus_half_squares(self.words)
+    def _floats(self) -> tuple[Array, Array, Array]:
+        """The weights and the words as float32, and each word's bias."""
+        words = self.float_words(slice(None))
+        return self.weights if self.steps is None else self.weights * self.steps[0], words, _minus_half_squares(words)
 
     def apply(self, batch: Batch) -> None:
-        batch.outputs = batch.features @ self.weights
-        classes, scores = empty_heaps(len(batch.outputs), min(batch.shortlist, len(self.words)))
-        for first in range(0, len(self.words), _TILE_CLASSES):
+        weights, words, biases = self._floats
+        batch.outputs = batch.features @ weights
+        classes, scores = empty_heaps(len(batch.outputs), min(batch.shortlist, len(words)))
+        for first in range(0, len(words), _TILE_CLASSES):
             some = slice(first, first + _TILE_CLASSES)
             for start in range(0, len(classes), _TILE_ROWS):
                 rows = slice(start, start + _TILE_ROWS)
-                tile = batch.outputs[rows] @ self.words[some].T
-                tile += self._biases[some]
+                tile = batch.outputs[rows] @ words[some].T
+                tile += biases[some]
                 offer_block(tile, first, classes[rows], scores[rows])
         batch.classes, batch.scores = best_first(classes, scores)
         batch.scores += _minus_half_squares(batch.outputs)[:, None]
+
+
+def mean_outputs(weights: Array, blocks: Iterable[ClassSums], classes: int) -> Array:
+    """Give each class's mean of `rows @ weights`."""
+    outputs = np.empty((classes, weights.shape[1]), np.float32)
+    for block in blocks:
+        outputs[block.classes] = block.mean_outputs(weights)
+    return outputs
 
 
 def _minus_half_squares(rows: Array) -> Array:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, eigh, qr, solve_triangular
+from scipy.linalg import cholesky, eigh, lu, qr, solve_triangular
 from scipy.linalg.blas import ssymm
 
 from dask_ecoc.kernels.arrays import Array
@@ -27,12 +27,15 @@ class Discriminant(NamedTuple):
     directions: Array  # features by directions, best first; outputs have unit shrunk variance within a class
     spreads: Array  # by direction: the variance of the class means
 
-    def weights(self, rank: int) -> Array:
-        """The first `rank` directions. The spread of the next one is taken for noise, and each fades as it nears it."""
+    def fades(self, rank: int) -> Array:
+        """Factors for the first `rank` directions. The next one's spread is taken for noise, and each fades near it."""
         spreads = self.spreads[:rank]
         noise = self.spreads[rank] if rank < len(self.spreads) else 0
-        kept = 1 - np.divide(noise, spreads, out=np.zeros_like(spreads), where=spreads > 0)
-        return np.ascontiguousarray(self.directions[:, :rank] * np.sqrt(kept), np.float32)
+        return np.sqrt(1 - np.divide(noise, spreads, out=np.zeros_like(spreads), where=spreads > 0), dtype=np.float32)
+
+    def weights(self, rank: int) -> Array:
+        """The first `rank` directions, faded."""
+        return np.ascontiguousarray(self.directions[:, :rank] * self.fades(rank), np.float32)
 
 
 def default_columns(classes: int, width: int) -> int:
@@ -75,9 +78,10 @@ def solve(
     if products is None:
         columns = unwhitened(np.eye(len(factor), dtype=np.float32))
     else:
-        columns = unwhitened(_basis(whitened(products)))
+        span = whitened(products)
         for _ in range(refits):
-            columns = unwhitened(_basis(whitened(spread(columns))))
+            span = whitened(spread(unwhitened(_conditioned(span))))
+        columns = unwhitened(_basis(span))
     spreads, axes = eigh(columns.T @ spread(columns), driver="evd", check_finite=False)
     best = slice(-1, -1 - most, -1)
     return Discriminant(columns @ np.ascontiguousarray(axes[:, best]), np.maximum(spreads[best], 0))
@@ -95,6 +99,11 @@ def _factor(scatter: Scatter, shrinkage: float) -> Array:
     shrunk = scatter.within.copy()
     shrunk[np.diag_indices_from(shrunk)] += max(shrinkage * shrunk.diagonal().mean(), _ROUNDING * norm) or 1.0
     return np.asarray(cholesky(shrunk.T, overwrite_a=True, check_finite=False))
+
+
+def _conditioned(columns: Array) -> Array:
+    """Give columns of the same span that are far from parallel, in less than half the time of an orthonormal basis."""
+    return np.asarray(lu(columns, permute_l=True, overwrite_a=True, check_finite=False)[0])
 
 
 def _basis(columns: Array) -> Array:

@@ -6,7 +6,8 @@ the number of classes.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from dask_ecoc.kernels.arrays import Array, places_by_key
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.parts import Batch, Part
+from dask_ecoc.recipes.dense.rounding import packed, rounded, unpacked
 from dask_ecoc.recipes.dense.selection import sure_gain
 
 MOST_ROWS = 128  # of a class, on average, that its expert learns from
@@ -31,23 +33,21 @@ def axes_count(classes: int, rank: int, rows: int) -> int:
 class Shapes(NamedTuple):
     """What the experts of consecutive classes have learned."""
 
-    axes: Array  # classes by axes by outputs; int8 or float32
+    axes: Array  # classes by axes by outputs; float32, or whole numbers as `packed` gives them
     scales: Array  # classes by axes
     centres: Array  # classes by axes: where the class's word lies on the axis, before scaling
     volumes: Array  # by class: half the log determinant that its axes add
 
     @classmethod
     def fit(
-        cls, outputs: Array, places: Array, weights: Array, words: Array, most: int, noise: float, quantise: bool
+        cls, outputs: Array, places: Array, weights: Array, words: Array, most: int, noise: float, bits: int
     ) -> Self:
         """Find each class's principal axes.
 
         From rows' outputs and their classes' places in `words`. An axis of variance `noise` is half forgiven.
         """
-        shape = len(words), most
-        axes = np.zeros((*shape, words.shape[1]), np.int8 if quantise else np.float32)
-        scales = np.ones(shape, np.float32)
-        volumes = np.zeros(shape[0], np.float32)
+        axes = np.zeros((len(words), most, words.shape[1]), np.float32)
+        volumes = np.zeros(len(words), np.float32)
         order, starts = places_by_key(places, len(words))
         counts = np.diff(starts)
         for count in np.unique(counts[counts > 1]):
@@ -58,13 +58,10 @@ class Shapes(NamedTuple):
                 residuals = (outputs[members] - words[some, None]) * np.sqrt(shares)[..., None]
                 variances, found = _principal_axes(residuals, most)
                 found /= np.sqrt(variances + noise)[..., None]
-                filled = some, slice(variances.shape[1])
-                if quantise:
-                    scales[filled] = np.maximum(np.abs(found).max(axis=2) / 127, 1e-20)
-                    found = np.rint(found / scales[filled][..., None])
-                axes[filled] = found
+                axes[some, : variances.shape[1]] = found
                 volumes[some] = np.log1p(variances / noise).sum(axis=1) / 2
-        return cls(axes, scales, np.einsum("ijk,ik->ij", axes, words), volumes)
+        axes, scales = rounded(axes, bits, axis=2)
+        return cls(packed(axes, bits), scales, np.einsum("ijk,ik->ij", axes, words), volumes)
 
 
 def _principal_axes(stacks: Array, most: int) -> tuple[Array, Array]:
@@ -135,6 +132,7 @@ class DenseExperts(Part):
 
     kind = "dense-experts"
     role = "ranker"
+    version = 2  # which may have axes of 4 bits
     axes: Array  # these four as in Shapes
     scales: Array
     centres: Array
@@ -143,9 +141,16 @@ class DenseExperts(Part):
     sharpness: float
     trust: float
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.fields()  # without the unpacked axes
+
+    @cached_property
+    def _axes(self) -> Array:
+        return unpacked(self.axes)
+
     def apply(self, batch: Batch) -> None:
         scores = self.sharpness * batch.scores + self.priors[batch.classes]
         if self.trust:
-            shapes = self.axes, self.scales, self.centres, self.volumes
+            shapes = self._axes, self.scales, self.centres, self.volumes
             scores += self.trust * opinions_of(batch.outputs, batch.classes, *shapes)
         batch.classes, batch.scores = best_first(batch.classes, scores)

@@ -1,15 +1,18 @@
-"""Gather the statistics of dense shards in a few large tasks, and find similar classes from them."""
+"""Gather the statistics of dense shards, and find similar classes from them.
 
-from dataclasses import dataclass
-from math import ceil, sqrt
+Every task writes sums that are far larger than a row. So the tasks are as many as keep those small beside the rows.
+"""
+
+from math import ceil
 
 from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.merging import merged
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.recipes.bch.similarity import Edges
 from dask_ecoc.recipes.dense import sizing
 from dask_ecoc.recipes.dense.stages.similarity import similar_means, sketch_means
-from dask_ecoc.recipes.dense.stages.statistics import accumulate, merge_sums
+from dask_ecoc.recipes.dense.stages.statistics import merge_moments, merge_sums, sum_classes, sum_means, sum_products
 from dask_ecoc.runtime.room import task_room
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
@@ -18,47 +21,53 @@ from dask_ecoc.storage.files import File
 
 _CLASSES_A_SEARCH = 4096
 _MOST_PARTITIONS = 256
-_ROWS_TO_SUMS = 8  # a task of a large input reads this many times the bytes that it writes
+_LEAST_TASK_VALUES = 4 << 20
+_LEAST_ROWS_A_FEATURE = 3  # in a task that sums X'X
+_LEAST_ROWS_A_CLASS = 16  # in a task that sums each class's rows
+_FAN_IN = 4
 
 
-@dataclass(frozen=True)
-class Statistics:
-    grams: list[Pending[File]]  # pieces of X'X, which add up
-    blocks: list[Pending[File]]  # sums of rows, by block of classes
+def sum_by_class(
+    runner: Runner, shards: list[Shard], classes: int, earlier: list[Pending[File]] | None = None
+) -> list[Pending[File]]:
+    """Sum each class's rows, by block of classes, and add any `earlier` sums.
 
-
-def gather_statistics(runner: Runner, shards: list[Shard], classes: int, partitions: int | None = None) -> Statistics:
-    """Sum X'X and each class's rows. A task takes many shards, because its sums are large.
-
-    If the sums of all classes do not fit in a worker, further tasks read the same shards for the other classes. Each
-    sum is still added up in the same order, so the workers' memory has no effect on the model.
+    If the sums of all classes do not fit in a worker, further tasks take the other classes' rows from the same shards.
+    Each sum is still added up in the same order, so the workers' memory has no effect on the model.
     """
-    width = shards[0].width
-    blocks = spans(classes, ceil(4 * classes * width / sizing.BLOCK_BYTES))
-    at_once = sizing.blocks_at_once(task_room(runner), width)
-    pieces = []
-    for some in shard_groups(shards, partitions or _partitions(row_count(shards), classes, width)):
+    blocks = spans(classes, ceil(4 * classes * shards[0].width / sizing.BLOCK_BYTES))
+    at_once = sizing.blocks_at_once(task_room(runner))
+    pieces: list[list[Pending[File]]] = []
+    for some in shard_groups(shards, task_count(shards, _LEAST_ROWS_A_CLASS * classes)):
+        onto = [] if pieces else earlier or []
         summed = [
-            runner.submit(accumulate, some, blocks[first : first + at_once], with_gram=first == 0).output
+            runner.submit(sum_classes, some, blocks[first : first + at_once], onto[first : first + at_once]).output
             for first in range(0, len(blocks), at_once)
         ]
-        sums = [summed[i // at_once].blocks[i % at_once] for i in range(len(blocks))]
-        pieces.append(Statistics([summed[0].grams[0]], sums))
-    return merged_statistics(runner, pieces)
-
-
-def merged_statistics(runner: Runner, pieces: list[Statistics]) -> Statistics:
-    """Add up the statistics of different rows."""
+        pieces.append([summed[i // at_once][i % at_once] for i in range(len(blocks))])
     if len(pieces) == 1:
         return pieces[0]
-    blocks = [runner.submit(merge_sums, list(each)).output for each in zip(*(piece.blocks for piece in pieces))]
-    return Statistics([gram for piece in pieces for gram in piece.grams], blocks)
+    totals = [runner.submit(merge_sums, list(each)).output for each in zip(*pieces)]
+    runner.discard(pieces, after=totals)
+    return totals
+
+
+def row_moments(runner: Runner, shards: list[Shard], partitions: int | None = None) -> list[Pending[File]]:
+    """Sum X'X, into a few pieces that add up."""
+    groups = shard_groups(shards, partitions or task_count(shards, _LEAST_ROWS_A_FEATURE * shards[0].width))
+    return merged(runner, merge_moments, (runner.submit(sum_products, some).output for some in groups), _FAN_IN)
+
+
+def mean_moments(runner: Runner, blocks: list[Pending[File]], classes: int, width: int) -> list[Pending[File]]:
+    """Sum X'X as if each row were its class's mean, into a few pieces that add up."""
+    groups = spans(len(blocks), min(classes // width, _FAN_IN))
+    return [runner.submit(sum_means, blocks[span.start : span.stop], width).output for span in groups]
 
 
 def dense_edges(runner: Runner, data: Data, settings: Settings) -> list[Pending[Edges]]:
     """Find similar and dissimilar classes by their dense means, for the assignment of a code's words."""
     classes = data.classes.count
-    blocks = gather_statistics(runner, data.shards, classes, settings.partitions).blocks
+    blocks = sum_by_class(runner, data.shards, classes)
     sketch = runner.submit(sketch_means, blocks, classes, data.features.width, settings.seed).output
     pieces = spans(classes, ceil(classes / _CLASSES_A_SEARCH))
     return [runner.submit(similar_means, sketch, span, settings.seed).output for span in pieces]
@@ -66,6 +75,17 @@ def dense_edges(runner: Runner, data: Data, settings: Settings) -> list[Pending[
 
 def row_count(shards: list[Shard]) -> int:
     return sum(each.rows for each in shards)
+
+
+def task_count(shards: list[Shard], least_rows: int = 1) -> int:
+    """Choose the tasks of a pass over shards: as many as are worth starting, and have `least_rows` each.
+
+    It is a power of two, which shares out evenly among the usual numbers of workers.
+    """
+    rows = row_count(shards)
+    values = sum(each.rows * each.width for each in shards)
+    most = min(rows // least_rows, values // _LEAST_TASK_VALUES, _MOST_PARTITIONS)
+    return 1 << max(most, 1).bit_length() - 1
 
 
 def shard_groups(shards: list[Shard], count: int) -> list[list[Shard]]:
@@ -77,8 +97,3 @@ def shard_groups(shards: list[Shard], count: int) -> list[list[Shard]]:
         groups[(2 * before + shard.rows) * count // (2 * total)].append(shard)
         before += shard.rows
     return [group for group in groups if group]
-
-
-def _partitions(rows: int, classes: int, width: int) -> int:
-    ratio = rows / (classes + width)
-    return min(2 * max(round(sqrt(ratio) / 2), round(ratio / _ROWS_TO_SUMS / 2), 1), _MOST_PARTITIONS)

@@ -14,6 +14,7 @@ SHRINKAGES = (0.01, 0.1, 1.0, 10.0)
 PLACES = 10  # a true class further down earns nothing
 
 _LEAST_RANK = 32
+_NEGLIGIBLE = 1e-3  # of mean merit
 _AMPLE_ROWS_A_FEATURE = 10
 
 
@@ -23,15 +24,29 @@ def merits(listed: Array, classes: Array) -> Array:
 
 
 def try_ranks(merits_at: Callable[[int], Array], full: int, weights: Array) -> dict[int, Array]:
-    """Double the rank up to the full one, or until that hurts by more than chance would."""
+    """Double the rank up to the full one, or until that hurts by more than chance would, or surely gains nothing."""
     tried: dict[int, Array] = {}
     rank = 0
     while rank < full:
+        before = tried.get(rank)
         rank = min(max(2 * rank, _LEAST_RANK), full)
         tried[rank] = merits_at(rank)
         if any(sure_gain(each - tried[rank], weights, 1) > 0 for each in tried.values()):
             break
+        if before is not None and _is_negligible(tried[rank] - before, weights):
+            break
     return tried
+
+
+def is_flawless(merits: Array, weights: Array) -> bool:
+    """Whether so many rows have their true class first that no other model could gain more than a trifle."""
+    return _is_negligible(1 - merits, weights)
+
+
+def _is_negligible(gains: Array, weights: Array) -> bool:
+    """Whether the mean gain would be negligible even with a standard error more, and one more row that gained."""
+    utmost = sure_gain(gains, weights, -1) + weights.max(initial=0)
+    return bool(utmost < _NEGLIGIBLE * weights.sum())
 
 
 def default_shrinkage(rows: int, classes: int, width: int) -> float:

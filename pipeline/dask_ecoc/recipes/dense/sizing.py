@@ -15,9 +15,9 @@ _FEWER_FEATURES = "have fewer features (--compress)"
 _FEW_FEATURES = 256  # below this, the stages after the solve would gain nothing by compression
 
 
-def blocks_at_once(room: int, width: int) -> int:
-    """Count the blocks of class sums that fit in a task beside X'X and a shard."""
-    return max((room - 4 * width**2 - SHARD_COPIES * _SHARD_BYTES) // BLOCK_BYTES, 1)
+def blocks_at_once(room: int) -> int:
+    """Count the blocks of class sums that fit in a task beside a shard."""
+    return max((room - SHARD_COPIES * _SHARD_BYTES) // BLOCK_BYTES, 1)
 
 
 def dense_needs(shape: Shape, settings: Settings, code_columns: int | None) -> dict[str, Need]:
@@ -30,12 +30,12 @@ def dense_needs(shape: Shape, settings: Settings, code_columns: int | None) -> d
     shard = SHARD_COPIES * min(4 * shape.values, _SHARD_BYTES)
     block = min(4 * classes * width, BLOCK_BYTES)
     code = (5 if code_columns else 1) * classes * min(columns, COLUMNS_A_TASK) if columns < width else 0
-    solving = max(square + 20 * width * columns + 16 * columns**2, max(words, code) + 3 * block)
+    solving = max(square + 20 * width * columns + 16 * columns**2, max(2 * words, code) + 3 * block)
     remedy = _FEWER_FEATURES if width > _FEW_FEATURES else None
     needs = {
-        "statistics": Need(max(square + block + shard, 3 * square + 3 * block), _FEWER_FEATURES),
+        "statistics": Need(max(3 * square // 2 + max(3 * block, shard), 7 * square // 2), _FEWER_FEATURES),
         "solve": Need(2 * square + solving, _FEWER_FEATURES),
-        "select": Need(words + 8 * width * rank + 2 * block + shard, remedy),
+        "select": Need(2 * words + 8 * width * rank + 2 * block + shard, remedy),
     }
     if not code_columns:
         experts = (1 if settings.quantise else 4) * classes * rank * axes_count(classes, rank, shape.rows // classes)

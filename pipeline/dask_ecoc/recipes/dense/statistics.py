@@ -5,10 +5,13 @@ symmetric matrix: here the lower one, in C order, and the other stays zero.
 """
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.blas import ssyrk
+from scipy.linalg.lapack import stpttr, strttp
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
@@ -60,9 +63,46 @@ class ClassSums(NamedTuple):
         """Add rows to their classes' sums. Rows of other classes are passed over."""
         _add_rows(rows, classes - self.first, weights, self.sums, self.totals)
 
+    def means(self) -> Array:
+        return np.asarray(self.sums * _reciprocal(self.totals).astype(np.float32)[:, None])
+
     def mean_outputs(self, weights: Array) -> Array:
         """Each class's mean of `rows @ weights`."""
         return np.asarray(self.sums @ weights * _reciprocal(self.totals)[:, None], np.float32)
+
+
+class Moments(NamedTuple):
+    """Weighted sums over some rows, which add up."""
+
+    triangle: Array  # of X'X, packed row after row
+    sums: Array  # by feature
+    weight: float
+
+    @classmethod
+    def of(cls, pieces: Iterable[tuple[Array, Array]], width: int) -> Self:
+        """Sum over pieces, each of which is some rows and their weights."""
+        gram = np.zeros((width, width), np.float32)
+        sums = np.zeros(width)
+        weight = 0.0
+        for rows, weights in pieces:
+            add_gram(gram, rows, weights)
+            sums += weights.astype(np.float32) @ rows
+            weight += float(weights.sum(dtype=float))
+            del rows  # or two pieces would be held while the next is read
+        return cls(strttp(gram.T)[0], sums, weight)
+
+    @classmethod
+    def of_means(cls, blocks: Iterable[ClassSums], width: int) -> Self:
+        """Sum as if each row were its class's mean."""
+        return cls.of(((block.means(), block.totals) for block in blocks), width)
+
+    @classmethod
+    def total(cls, pieces: Iterable[Self]) -> Self:
+        return reduce(lambda one, other: cls(*map(add, one, other)), pieces)
+
+    def mean_products(self) -> Array:
+        """Give X'X over the weight, as a lower triangle."""
+        return np.asarray(stpttr(len(self.sums), self.triangle / np.float32(self.weight))[0].T)
 
 
 class Scatter(NamedTuple):
@@ -73,21 +113,12 @@ class Scatter(NamedTuple):
     mean: Array
 
     @classmethod
-    def of(cls, grams: Iterable[Array], blocks: Iterable[ClassSums], width: int) -> Self:
-        """Work out the covariances from every piece of X'X, and complete sums of every class."""
-        within, between = (np.zeros((width, width), np.float32) for _ in range(2))
-        for gram in grams:
-            within += gram
-        mean = np.zeros(width)
-        weight = 0.0
-        for block in blocks:
-            add_gram(between, block.sums, _reciprocal(block.totals))
-            mean += block.sums.sum(axis=0, dtype=float)
-            weight += float(block.totals.sum())
+    def of(cls, rows: Moments, means: Moments) -> Self:
+        """Work out the covariances from the moments of all rows, and those of their classes' means."""
+        within = rows.mean_products()
+        between = means.mean_products()
         within -= between
-        within /= weight
-        between /= weight
-        centre = (mean / weight).astype(np.float32)
+        centre = (means.sums / means.weight).astype(np.float32)
         add_gram(between, centre[None], np.array([-1.0]))
         return cls(within, between, centre)
 

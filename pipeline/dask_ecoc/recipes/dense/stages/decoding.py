@@ -11,7 +11,7 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense import selection
-from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.decoder import FittedDecoder, mean_outputs
 from dask_ecoc.recipes.dense.discriminant import Discriminant, code_products, output_variance, solve
 from dask_ecoc.recipes.dense.stages.statistics import read_scatter, read_sums
 from dask_ecoc.storage.files import File
@@ -27,12 +27,13 @@ _TRIAL_SCORES = 1 << 27  # rows by classes, which sets the time of a trial
 class Choice:
     shrinkage: float
     rank: int
+    flawless: bool  # on validation rows, so that nothing further is worth trying
 
 
 @dataclass(frozen=True)
 class Decoder:
     part: File
-    rank: int
+    fades: list[float]  # of its directions
     variance: float  # of an output, within a class
 
 
@@ -44,8 +45,8 @@ def first_rows(shards: Sequence[Shard], count: int) -> Iterator[Rows]:
         count -= shard.rows
 
 
-def read_weights(solution: File, rank: int) -> Array:
-    return Discriminant(**read_fields(solution)).weights(rank)
+def read_solution(file: File) -> Discriminant:
+    return Discriminant(**read_fields(file))
 
 
 @stage("solve")
@@ -76,12 +77,16 @@ def solve_columns(work: Work, scatter: File, products: list[File], refits: int, 
 @stage("select")
 def try_ranks(work: Work, solution: File, blocks: list[File], classes: int, validation: list[Shard]) -> File:
     """The merits of each rank that is worth trying, on a sample of the validation rows."""
-    discriminant = Discriminant(**read_fields(solution))
+    discriminant = read_solution(solution)
     count = int(np.clip(_TRIAL_SCORES // classes, _FEWEST_TRIAL_ROWS, _TRIAL_ROWS))
     weights = _joined([rows.weights for rows in first_rows(validation, count)])
+    means = np.empty((classes, 0), np.float32)  # along the directions of the ranks so far
 
     def merits_at(rank: int) -> Array:
-        decoder = FittedDecoder.fit(discriminant.weights(rank), read_sums(blocks), classes)
+        nonlocal means
+        further = np.ascontiguousarray(discriminant.directions[:, means.shape[1] : rank])
+        means = np.hstack([means, mean_outputs(further, read_sums(blocks), classes)])
+        decoder = FittedDecoder(discriminant.weights(rank), means * discriminant.fades(rank))
         merits = []
         for rows in first_rows(validation, count):
             listed = apply_parts([decoder], Batch(features=rows.features, shortlist=selection.PLACES)).classes
@@ -97,15 +102,21 @@ def choose(work: Work, trials: dict[float, File], default: float) -> Choice:
     """Choose the shrinkage and the rank, from the merits that `try_ranks` found at each shrinkage."""
     fields = {shrinkage: read_fields(file) for shrinkage, file in trials.items()}
     tried = {shrinkage: dict(zip(each["ranks"], each["merits"])) for shrinkage, each in fields.items()}
-    return Choice(*selection.choose(tried, default, fields[default]["weights"]))
+    weights = fields[default]["weights"]
+    shrinkage, rank = selection.choose(tried, default, weights)
+    return Choice(shrinkage, rank, selection.is_flawless(tried[shrinkage][rank], weights))
 
 
 @stage("solve")
-def fit_decoder(work: Work, solution: File, rank: int, scatter: File, blocks: list[File], classes: int) -> Decoder:
+def fit_decoder(
+    work: Work, solution: File, rank: int, bits: tuple[int, int], scatter: File, blocks: list[File], classes: int
+) -> Decoder:
     """Make the decoder: the first `rank` directions, and each class's mean output as its word."""
-    weights = read_weights(solution, rank)
+    discriminant = read_solution(solution)
+    weights = discriminant.weights(rank)
     variance = output_variance(read_scatter(scatter), weights)
-    return Decoder(FittedDecoder.fit(weights, read_sums(blocks), classes).save(work), rank, variance)
+    decoder = FittedDecoder.fit(weights, read_sums(blocks), classes, bits)
+    return Decoder(decoder.save(work), discriminant.fades(rank).tolist(), variance)
 
 
 def _joined(pieces: list[Array]) -> Array:

@@ -12,20 +12,24 @@ from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense.decoder import FittedDecoder
 from dask_ecoc.recipes.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, fit_blend, opinions_of
-from dask_ecoc.recipes.dense.stages.decoding import Decoder, first_rows, read_weights
+from dask_ecoc.recipes.dense.rounding import unpacked
+from dask_ecoc.recipes.dense.stages.decoding import Decoder, first_rows, read_solution
 from dask_ecoc.recipes.dense.stages.statistics import read_sums
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
-BLOCK_VALUES = 8 << 20  # outputs that one task deals or learns from
+BLOCK_VALUES = 8 << 20  # outputs that one task deals or learns from, at most
+WIDTH = 32  # tasks that deal, and that learn, if there are outputs enough
 
+_LEAST_BLOCK_VALUES = 1 << 19
 _BLEND_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class ExpertPlan:
     axes: int
+    rows: int  # that all experts learn from, about
     bounds: list[int]  # block i has the classes from bounds[i] to bounds[i + 1]
 
 
@@ -40,24 +44,23 @@ def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
     """Choose the axes of an expert, and cut the classes into blocks."""
     counts = np.minimum(load_as(Classes, table.part).counts, MOST_ROWS)
     axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
-    blocks = np.cumsum(counts + axes) * rank // BLOCK_VALUES
-    return ExpertPlan(axes, [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), table.count])
+    values = np.cumsum(counts + axes) * rank
+    blocks = values // np.clip(values[-1] // WIDTH + 1, _LEAST_BLOCK_VALUES, BLOCK_VALUES)
+    return ExpertPlan(axes, int(counts.sum()), [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), table.count])
 
 
 @stage("experts")
 def deal_outputs(
     work: Work, shards: list[Shard], solution: File, rank: int, table: ClassTable, plan: ExpertPlan, seed: int
 ) -> list[Shard]:
-    """Work out the outputs of a sample of each class's rows, and deal them to the blocks of classes."""
-    weights = read_weights(solution, rank)
+    """Work out the unfaded outputs of a sample of each class's rows, and deal them to the blocks of classes."""
+    directions = np.ascontiguousarray(read_solution(solution).directions[:, :rank])
     counts = load_as(Classes, table.part).counts
+    rng = np.random.default_rng([seed, int(shards[0].file.checksum, 16)])
     pieces = []
     for shard in shards:
-        rows = shard.read()
-        draws = np.random.default_rng([seed, int(shard.file.checksum, 16)]).random(shard.rows)
-        if not (kept := draws * counts[rows.classes] < MOST_ROWS).all():
-            rows = rows.take(kept)
-        pieces.append(rows._replace(features=rows.features @ weights))
+        rows = shard.read(lambda classes: rng.random(len(classes)) * counts[classes] < MOST_ROWS)
+        pieces.append(rows._replace(features=rows.features @ directions))
         del rows
     rows = Rows.join(pieces)
     del pieces
@@ -66,13 +69,13 @@ def deal_outputs(
 
 
 @stage("experts")
-def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, quantise: bool) -> File:
+def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, bits: int) -> File:
     """Fit the experts of one block of classes."""
     outputs, numbers, weights = Rows.join([piece.read() for piece in pieces])
-    words = (
-        load_as(FittedDecoder, decoder.part).words[classes.start : classes.stop].copy()
-    )  # so that the others are let go
-    shapes = Shapes.fit(outputs, numbers - classes.start, weights, words, axes, decoder.variance, quantise)
+    faded = outputs[:, : len(decoder.fades)] * np.array(decoder.fades, np.float32)
+    del outputs
+    words = load_as(FittedDecoder, decoder.part).float_words(slice(classes.start, classes.stop))
+    shapes = Shapes.fit(faded, numbers - classes.start, weights, words, axes, decoder.variance, bits)
     return work.write_fields(**shapes._asdict())
 
 
@@ -83,6 +86,7 @@ def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File
     odds = read_fields(priors)["priors"]
     columns = []
     joined = _joined(shapes, len(odds))
+    joined = joined._replace(axes=unpacked(joined.axes))
     for rows in first_rows(validation, _BLEND_ROWS):
         batch = apply_parts(parts, Batch(features=rows.features))
         opinions = opinions_of(batch.outputs, batch.classes, *joined) if shapes else np.zeros_like(batch.scores)

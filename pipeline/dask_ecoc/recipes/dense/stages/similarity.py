@@ -5,7 +5,7 @@ import numpy as np
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.projection import Projection
 from dask_ecoc.recipes.bch.similarity import Edges
-from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.decoder import FittedDecoder, mean_outputs
 from dask_ecoc.recipes.dense.stages.statistics import read_sums
 from dask_ecoc.similarity.neighbours import NEIGHBOURS
 from dask_ecoc.storage.files import File
@@ -21,7 +21,7 @@ def sketch_means(work: Work, blocks: list[File], classes: int, width: int, seed:
     weights = np.eye(min(width, SKETCH_WIDTH), dtype=np.float32)
     if width > SKETCH_WIDTH:
         weights = Projection(kind="gaussian", features=width, dimension=SKETCH_WIDTH, seed=seed).lift(weights)
-    means = FittedDecoder.fit(weights, read_sums(blocks), classes).words
+    means = mean_outputs(weights, read_sums(blocks), classes)
     means -= means.mean(axis=0, dtype=float)
     means /= np.sqrt(np.einsum("ij,ij->i", means, means) + np.float32(1e-30))[:, None]
     return work.write_fields(means=means)

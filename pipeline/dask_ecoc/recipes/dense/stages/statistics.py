@@ -1,21 +1,15 @@
-"""Statistics: one pass over the shards, then sums by block of classes, then the scatter matrices."""
+"""Statistics: the sum of each class's rows, X'X of the rows and of the means, then the scatter matrices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
 from dask_ecoc.dataset.shards import Shard
-from dask_ecoc.recipes.dense.statistics import ClassSums, Scatter, add_gram
+from dask_ecoc.recipes.dense.statistics import ClassSums, Moments, Scatter
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import pack_fields, read_fields
 from dask_ecoc.storage.work import Work, stage
-
-
-@dataclass(frozen=True)
-class PartialSums:
-    grams: list[File]  # X'X, if it was wanted
-    blocks: list[File]
 
 
 def read_sums(blocks: Sequence[File]) -> Iterator[ClassSums]:
@@ -28,19 +22,16 @@ def read_scatter(file: File) -> Scatter:
 
 
 @stage("statistics")
-def accumulate(work: Work, shards: list[Shard], blocks: list[range], with_gram: bool) -> PartialSums:
-    """The sums of some consecutive blocks of classes, and X'X of all rows if it is wanted."""
-    width = shards[0].width
-    sums = ClassSums.zeros(range(blocks[0].start, blocks[-1].stop), width)
-    gram = np.zeros((width * with_gram,) * 2, np.float32)
+def sum_classes(work: Work, shards: list[Shard], blocks: list[range], earlier: list[File]) -> list[File]:
+    """Sum the rows of some consecutive blocks of classes, starting from any earlier sums of the same blocks."""
+    own = range(blocks[0].start, blocks[-1].stop)
+    sums = ClassSums.zeros(own, shards[0].width)
+    for block, before in zip(blocks, read_sums(earlier)):
+        sums.part(block).sums[:] = before.sums
+        sums.part(block).totals[:] = before.totals
     for shard in shards:
-        rows = shard.read()
-        sums.add(*rows)
-        if with_gram:
-            add_gram(gram, rows.features, rows.weights)
-        del rows  # or two shards would be held while the next is read
-    pieces = work.write_pieces([pack_fields(sums.part(block)._asdict()) for block in blocks])
-    return PartialSums([work.write_fields(gram=gram)] if with_gram else [], pieces)
+        sums.add(*shard.read(lambda classes: (classes >= own.start) & (classes < own.stop)))
+    return work.write_pieces([pack_fields(sums.part(block)._asdict()) for block in blocks])
 
 
 @stage("statistics")
@@ -54,7 +45,28 @@ def merge_sums(work: Work, pieces: list[File]) -> File:
 
 
 @stage("statistics")
-def find_scatter(work: Work, grams: list[File], blocks: list[File], width: int) -> File:
+def sum_products(work: Work, shards: list[Shard]) -> File:
+    """Sum X'X over some shards."""
+    pieces = map(attrgetter("features", "weights"), map(Shard.read, shards))
+    return work.write_fields(**Moments.of(pieces, shards[0].width)._asdict())
+
+
+@stage("statistics")
+def sum_means(work: Work, blocks: list[File], width: int) -> File:
+    """Sum X'X over the means of some blocks of classes, each with the weight of its rows."""
+    return work.write_fields(**Moments.of_means(read_sums(blocks), width)._asdict())
+
+
+@stage("statistics")
+def merge_moments(work: Work, pieces: list[File]) -> File:
+    return work.write_fields(**_total(pieces)._asdict())
+
+
+@stage("statistics")
+def find_scatter(work: Work, of_rows: list[File], of_means: list[File]) -> File:
     """Work out the covariances within and between the classes."""
-    scatter = Scatter.of((read_fields(file)["gram"] for file in grams), read_sums(blocks), width)
-    return work.write_fields(**scatter._asdict())
+    return work.write_fields(**Scatter.of(_total(of_rows), _total(of_means))._asdict())
+
+
+def _total(pieces: list[File]) -> Moments:
+    return Moments.total(Moments(**read_fields(file)) for file in pieces)
