@@ -8,7 +8,7 @@ import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
-from tasks import glyph_peers
+from tasks import glyph_peers, scaling
 from tasks.generated import write_dense
 from tasks.glyphs import FIRST_CHARACTER
 from tasks.measure import measure
@@ -45,3 +45,12 @@ def test_small_workers_learn_generated_rows_within_the_estimate(tmp_path):
     result = watch(tmp_path, training, test, "1GB")
     assert result.accuracy[0] > 0.9 and result.restarts == 0
     assert 0.5 < result.stage_bytes["statistics"] / estimates(result)["statistics"] < 1.2
+
+
+def test_the_imagenet_benchmark_reports_both_ratios(tmp_path, capsys):
+    scaling.imagenet(tmp_path, scale=0.02)
+    header, _, row = capsys.readouterr().out.strip().splitlines()[-3:]
+    found = dict(zip(header.strip("| ").split(" | "), row.strip("| ").split(" | ")))
+    assert (found["Rows"], found["Features"], found["Classes"]) == ("12800", "123", "437")
+    assert float(found["Top-1"]) > 50 and float(found["Ratio"]) > 1
+    assert float(found["Against the rows in 32 bits"]) < 2

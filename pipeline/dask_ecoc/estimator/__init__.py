@@ -33,7 +33,7 @@ from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
-from dask_ecoc.recipes.preparing import takes_narrow_rows
+from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.storage.files import absolute

@@ -12,8 +12,8 @@ from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.recipes.choose import choose
-from dask_ecoc.recipes.preparing import prepare, takes_narrow_rows
+from dask_ecoc.recipes.choose import choose, takes_narrow_rows
+from dask_ecoc.recipes.preparing import prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner

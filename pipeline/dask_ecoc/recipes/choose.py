@@ -27,6 +27,15 @@ def choose(settings: Settings, dense_width: int) -> Recipe:
     return CompressedRecipe(settings, recipe, dimension)
 
 
+def takes_narrow_rows(settings: Settings) -> bool:
+    """Whether dense training rows may be stored rounded, which they may if the dense solve is to read them.
+
+    Its ridge far outweighs the rounding. Any other learner gets the numbers as they were given.
+    """
+    is_solvable = settings.estimator is None and (settings.learner, settings.loss, settings.decoding) == _SOLVABLE
+    return settings.recipe == "grouped" or is_solvable
+
+
 def _uncompressed(settings: Settings, dense: bool) -> Recipe:
     if settings.recipe == "grouped" and not dense:
         return GroupedRecipe(settings)

@@ -5,22 +5,11 @@ from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, featurising_n
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.shards import HoldOut
-from dask_ecoc.recipes.choose import choose
-from dask_ecoc.recipes.dense.recipe import DenseRecipe
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.runtime.room import require_room
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.settings.learning import Settings
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
-
-
-def takes_narrow_rows(settings: Settings) -> bool:
-    """Whether dense training rows may be stored rounded.
-
-    The ridge of the dense solve far outweighs the rounding. Any other learner gets the numbers as they were given.
-    """
-    return isinstance(choose(settings.model_copy(update={"compress": None}), dense_width=1), DenseRecipe)
 
 
 def prepare(

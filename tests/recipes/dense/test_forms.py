@@ -1,5 +1,7 @@
+import json
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,3 +84,11 @@ def test_a_model_that_has_predicted_pickles_no_larger(runner):
     before = len(pickle.dumps(decoder))
     model.predict(ROWS[:5])
     assert len(pickle.dumps(decoder)) == before < 2.2 * (300 + 40) * decoder.weights.shape[1] + 1000
+
+
+def test_a_saved_model_of_version_2_with_4_bit_arrays_answers_as_it_did():
+    samples = Path(__file__).with_name("samples")
+    expected = json.loads((samples / "v2-answers.json").read_text())
+    found = dask_ecoc.load(samples / "v2").predict(np.array(expected["rows"]), top=3)
+    assert found.labels.tolist() == expected["labels"]
+    np.testing.assert_allclose(found.probabilities, expected["probabilities"], atol=1e-4)

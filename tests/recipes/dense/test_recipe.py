@@ -16,9 +16,9 @@ from dask_ecoc.jobs.train import fit, train
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes import choose
+from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.recipes.dense import discriminant, gathering, sizing
 from dask_ecoc.recipes.dense.recipe import DenseCodeRecipe
-from dask_ecoc.recipes.preparing import takes_narrow_rows
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
