@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from dask_ecoc.dataset.bundles import Earlier, find_earlier, group_sources, parse_bundle
-from dask_ecoc.dataset.parse import Account, ParsedRows, RowFile, parse_block, parse_download, plan_source
+from dask_ecoc.dataset.parse import Account, ParsedRows, parse_block, parse_download, plan_source
+from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.readers.hugging_face import mixed_splits_warning
@@ -53,14 +54,19 @@ class Parsed:
         return found.inheriting(self.columns.keys() - options.chosen())
 
 
-def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True) -> Parsed:
-    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes."""
+def parse(
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True, narrow: bool = False
+) -> Parsed:
+    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes.
+
+    With `narrow`, dense features may be stored rounded.
+    """
     sources = [source if source.stamp else replace(source, stamp=uuid.uuid4().hex) for source in sources]  # no reuse
-    parts, accounts = _parse_all(runner, sources, options, labelled)
+    parts, accounts = _parse_all(runner, sources, options, labelled, narrow)
     if numeric := _shared_numeric_columns(accounts):
         named = options.model_copy(update={"numeric_columns": tuple(numeric)})
         runner.note(f"some files start without values in a numeric column; all are read with {', '.join(numeric)}")
-        parts, accounts = _parse_all(runner, sources, named, labelled)
+        parts, accounts = _parse_all(runner, sources, named, labelled, narrow)
     skipped = sum(account.report.skipped for account in accounts)
     for note in _notes(sources, accounts, options, skipped):
         runner.note(note)
@@ -86,7 +92,7 @@ def note_missing(runner: Runner, rows: Parsed) -> None:
 
 
 def _parse_all(
-    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool, narrow: bool
 ) -> tuple[list[RowFile], list[Account]]:
     """Parse every file, in blocks, in a bundle or from a download. The parts are in the order of the input."""
     groups = group_sources(sources)
@@ -98,24 +104,26 @@ def _parse_all(
         if len(group) > 1:
             tasks.append(runner.submit(parse_bundle, group, options, labelled, earlier.only(group, options, labelled)))
         elif group[0] in plans:
-            tasks += _parse_blocks(runner, plans[group[0]], options, labelled)
+            tasks += _parse_blocks(runner, plans[group[0]], options, labelled, narrow)
         else:
-            tasks.append(runner.submit(parse_download, group[0], options, labelled))
+            tasks.append(runner.submit(parse_download, group[0], options, labelled, narrow))
     try:
         results = runner.result(tasks)
     except InputError as error:
         for source, blocks in plans.items():
             if len(blocks) > 1 and str(error).startswith(source.name):
-                _raise_first_fault(runner, blocks, options, labelled)
+                _raise_first_fault(runner, blocks, options, labelled, narrow)
         raise
     accounts = [account for each in results for account in each.accounts]
     _check_row_counts(accounts)
     return [part for each in results for part in each.parts], accounts
 
 
-def _parse_blocks(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool) -> list[Task[ParsedRows]]:
+def _parse_blocks(
+    runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool
+) -> list[Task[ParsedRows]]:
     """Submit a file's blocks. What its plan has kept for them is removed as they finish."""
-    tasks = [runner.submit(parse_block, block, options, labelled) for block in blocks]
+    tasks = [runner.submit(parse_block, block, options, labelled, narrow) for block in blocks]
     readers: dict[File, list[Task[ParsedRows]]] = {}
     for block, task in zip(blocks, tasks):
         for file in block.kept:
@@ -125,11 +133,11 @@ def _parse_blocks(runner: Runner, blocks: list[Block], options: ReadOptions, lab
     return tasks
 
 
-def _raise_first_fault(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool) -> None:
+def _raise_first_fault(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool) -> None:
     """Finish a faulty file's blocks in order, so that its first fault is reported, and not the first that was met."""
     runner.drop_unfinished()
     for block in blocks:
-        runner.result(runner.submit(parse_block, block, options, labelled))
+        runner.result(runner.submit(parse_block, block, options, labelled, narrow))
 
 
 def _check_row_counts(accounts: list[Account]) -> None:
@@ -208,9 +216,11 @@ class Inputs:
     options: ReadOptions  # with the feature columns that were found
 
 
-def parse_inputs(runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions) -> Inputs:
+def parse_inputs(
+    runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions, *, narrow: bool = False
+) -> Inputs:
     """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
-    train = parse(runner, sources["train"], options)
+    train = parse(runner, sources["train"], options, narrow=narrow)
     options = train.with_columns(options)
 
     def further(role: str, how: ReadOptions) -> Parsed | None:
