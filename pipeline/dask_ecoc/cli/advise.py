@@ -66,7 +66,8 @@ def advise(
 def _show(advice: dict[str, Any], own_validation: bool) -> None:
     click.echo(
         "{classes:,} classes, {features:,} features; trained on {sample_rows:,} of {rows:,} rows, and measured on "
-        "{validation_rows:,} others\neffective dimension {effective_dimension:,.1f}".format_map(advice)
+        "{validation_rows:,} others\nin {survey_rows:,} rows of {survey_classes:,} classes: "
+        "effective dimension {effective_dimension:,.1f}".format_map(advice)
     )
     margins = "  ".join(f"{percent}% {cosine:.3f}" for percent, cosine in advice["margins"].items())
     click.echo(f"column margins, as cosines: {margins}; {advice['column_error']:.1%} are wrong\n")
@@ -79,6 +80,8 @@ def _show(advice: dict[str, Any], own_validation: bool) -> None:
             f"{each['top1']:6.2%}  {100 * each['loss']['measured']:6.2f}  {100 * each['loss']['at_most']:7.2f}  "
             f"{each['model_bytes'] / 1e6:8,.1f}"
         )
+    if advice["untried"]:
+        click.echo(f"not tried, to save time: {', '.join(map(str, advice['untried']))}; --try measures any dimension")
     verdict = f"--compress {advice['advised']}" if advice["advised"] else "no compression"
     click.echo(f"\nadvice for a loss of at most {advice['tolerance']:g} (points of top-1): {verdict}")
     click.echo("This is an estimate from a sample, not a guarantee.")

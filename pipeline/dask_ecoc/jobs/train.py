@@ -100,7 +100,7 @@ def _with_compression_settled(
 ) -> Settings:
     if settings.compress != "auto":
         return settings
-    from dask_ecoc.jobs.advise.job import Adviser  # not at the top: it needs scikit-learn
+    from dask_ecoc.jobs.advise.job import Adviser  # not at the top: it needs more of SciPy
 
     dimension = Adviser(runner, census, validation, settings).dimension()
     runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost accuracy")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from dask_ecoc.jobs.advise.choice import Loss, advised, candidates, paired_loss
+from dask_ecoc.jobs.advise.choice import Loss, advised, candidates, paired_loss, search
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,18 @@ def test_a_few_rows_that_agree_prove_nothing():
 def test_a_lucky_small_dimension_is_not_advised_past_a_failure(tolerance, expected):
     losses = [Loss(0, limit) for limit in (0.005, 0.02, 0.005)]
     assert advised([16, 32, 64], losses, tolerance) == expected
+
+
+@pytest.mark.parametrize(("count", "widest_first"), [(0, True), (6, False), (4, True)])
+def test_three_trials_at_most_find_what_trying_every_dimension_would(count, widest_first):
+    dimensions = candidates(1024)[:count]
+    for least in [*dimensions, None]:
+        losses = {}
+
+        def is_within(dimension, least=least, losses=losses):
+            losses[dimension] = Loss(0, 0 if least and dimension >= least else 1)
+            return losses[dimension].within(1)
+
+        search(dimensions, is_within, widest_first=widest_first)
+        assert advised(list(losses), list(losses.values()), 1) == least
+        assert len(losses) <= (1 if widest_first and not least else 3)

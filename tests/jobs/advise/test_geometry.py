@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from pytest import approx
+from sklearn.linear_model import Ridge
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.jobs.advise.geometry import survey
+from dask_ecoc.jobs.advise.geometry import _gram, _ridge, survey
 from dask_ecoc.projection import Projection
 
 PROJECTIONS = [Projection(kind="gaussian", features=200, dimension=each, seed=0) for each in (8, 32, 128)]
@@ -37,3 +38,11 @@ def test_identical_rows_are_refused():
     same = np.ones((10, 200)), np.arange(10)
     with pytest.raises(InputError, match="same features"):
         survey(same, same, PROJECTIONS, 0)
+
+
+@pytest.mark.parametrize(("form", "count"), [(np.asarray, 800), (np.asarray, 100), (sp.csr_array, 100)])
+def test_the_columns_are_ridge_regressions(form, count):
+    rows = samples(offset=1.0)[0][0][:count]
+    targets, mean = np.random.default_rng(0).choice([-1.0, 1.0], (count, 3)), rows.mean(axis=0)
+    weights = _ridge(form(rows), mean, _gram(form(rows), mean), targets, ridge=7.0)
+    assert weights == approx(Ridge(alpha=7.0).fit(rows, targets).coef_.T)

@@ -59,7 +59,8 @@ def test_auto_takes_the_advice(ecoc, scheduler, tmp_path, rank, noise, expected)
     advice = json.loads(ecoc("advise", path, "--json").stdout)
     ecoc("train", path, "--out", tmp_path / "m", "--compress=auto", "--scheduler", scheduler)
     assert advice["advised"] == facts(tmp_path / "m").get("compressed") == expected
-    assert [each["dimension"] for each in advice["candidates"]] == [8, 12, 16, 24, 32]
+    assert [each["dimension"] for each in advice["candidates"]] == ([8, 12, 16] if expected else [16, 32])
+    assert advice["untried"] == ([24, 32] if expected else [8, 12, 24])
     for each in advice["candidates"]:
         assert each["loss"]["measured"] == approx(advice["uncompressed"]["top1"] - each["top1"])
         assert each["predicted_flips"] == approx(each["measured_flips"], abs=0.04)

@@ -1,4 +1,4 @@
-"""Advice on compression: train the recipe on a sample at each dimension, and see what each one costs."""
+"""Advice on compression: train the recipe on a sample at a few dimensions, and see what each one costs."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -21,6 +21,9 @@ from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
 from dask_ecoc.storage.files import File
 
+_LEAST_ROWS = 10_000  # of a sample of dense rows
+_LEAST_ROWS_A_CLASS = 5
+
 
 @dataclass(frozen=True)
 class _Trial:
@@ -36,72 +39,100 @@ class Adviser:
         self.runner = runner
         self.settings = settings
         self.dense_width = census.dense_width
+        if self.dense_width:  # up to four models are trained, so each gets only half the rows
+            least = max(_LEAST_ROWS, _LEAST_ROWS_A_CLASS * runner.result(census.classes).count)
+            left_out = min(0.5, 1 - least / census.rows.rows)
+            census = replace(census, gate=max(census.gate, left_out))
         data = prepare(runner, self.recipe(None), census, validation, sampled=True)
         self.data = replace(data, held_out=[])  # no model may learn the rows that judge it
+        runner.keep(self.data)  # each trial reads it
+        self._trials: dict[int | None, _Trial] = {}
 
     def recipe(self, dimension: int | None) -> Recipe:
         """The recipe that training would take with this much compression."""
         return choose(self.settings.model_copy(update={"compress": dimension}), self.dense_width)
 
     def report(self, dimensions: Sequence[int], tolerance: float) -> dict[str, Any]:
-        """Measure each dimension, or else the usual candidates, and advise one. `tolerance` is in points of top-1."""
+        """Measure each dimension, or else search the usual ones, and advise one. `tolerance` is in points of top-1."""
         data, settings = self.data, self.settings
         if not data.validation:
             raise InputError("there are too few rows to hold any out; give more, or --validation")
-        dimensions = sorted(set(dimensions)) or choice.candidates(data.features.width)
-        if dimensions and dimensions[-1] >= data.features.width:
-            raise InputError(f"cannot compress {data.features.width:,} features to {dimensions[-1]:,}")
+        candidates = sorted(set(dimensions)) or self._candidates()
+        if candidates and candidates[-1] >= data.features.width:
+            raise InputError(f"cannot compress {data.features.width:,} features to {candidates[-1]:,}")
         note_unused(self.runner, self.recipe(1))
-        surveyed = self.runner.submit(
-            stages.survey_rows, data.shards, data.validation, settings.projection, dimensions, settings.seed
-        )
+        surveyed = self.runner.submit(stages.survey_rows, data, settings.projection, candidates, settings.seed)
         whole = self._trial(None)
-        trials = [self._trial(each) for each in dimensions]
-        losses = [self._loss(whole, each) for each in trials]
+        losses = {each: self._loss(each) for each in candidates} if dimensions else self._search(tolerance)
         geometry = self.runner.result(surveyed)
+        measured = [
+            {
+                "dimension": dimension,
+                "predicted_flips": predicted_flips,
+                "measured_flips": measured_flips,
+                "top1": self._trial(dimension).top1,
+                "loss": asdict(losses[dimension]),
+                "model_bytes": self._trial(dimension).model_bytes,
+            }
+            for dimension, predicted_flips, measured_flips in zip(
+                candidates, geometry.predicted_flips, geometry.measured_flips
+            )
+            if dimension in losses
+        ]
+        usual = sorted({*candidates, *choice.candidates(data.features.width)})
         return {
             "rows": data.classes.rows,
             "classes": data.classes.count,
             "features": data.features.width,
             "sample_rows": data.rows,
             "validation_rows": sum(each.rows for each in data.validation),
+            "survey_rows": geometry.rows,
+            "survey_classes": geometry.classes,
             "effective_dimension": geometry.effective_dimension,
             "margins": dict(zip(map(str, PERCENTILES), geometry.margins)),
             "column_error": geometry.column_error,
             "uncompressed": {"top1": whole.top1, "model_bytes": whole.model_bytes},
-            "candidates": [
-                {"dimension": dimension, "predicted_flips": predicted, "measured_flips": measured}
-                | {"top1": trial.top1, "loss": asdict(loss), "model_bytes": trial.model_bytes}
-                for dimension, predicted, measured, trial, loss in zip(
-                    dimensions, geometry.predicted_flips, geometry.measured_flips, trials, losses
-                )
-            ],
+            "candidates": measured,
+            "untried": [] if dimensions else [each for each in usual if each not in losses],
             "tolerance": tolerance,
-            "advised": choice.advised(dimensions, losses, tolerance),
+            "advised": choice.advised(list(losses), list(losses.values()), tolerance),
         }
 
     def dimension(self) -> int | None:
-        """What `report` advises by default, without training the models that cannot change the answer."""
-        dimensions = choice.candidates(self.data.features.width)[::-1] if self.data.validation else []
-        if not dimensions:
-            return None
-        whole = self._trial(None)
-        losses = []
-        for dimension in dimensions:
-            losses.append(self._loss(whole, self._trial(dimension)))
-            if not losses[-1].within(DEFAULT_TOLERANCE):
-                break
-        return choice.advised(dimensions, losses, DEFAULT_TOLERANCE)
+        """What `report` advises by default."""
+        losses = self._search(DEFAULT_TOLERANCE) if self.data.validation else {}
+        return choice.advised(list(losses), list(losses.values()), DEFAULT_TOLERANCE)
+
+    def _candidates(self) -> list[int]:
+        return choice.candidates(self.data.features.width) if self.dense_width else choice.sparse_candidates(self.data)
+
+    def _search(self, tolerance: float) -> dict[int, Loss]:
+        """Give the losses of up to three of the usual dimensions, which settle the advice."""
+        losses = {}
+
+        def is_within(dimension: int) -> bool:
+            losses[dimension] = self._loss(dimension)
+            return losses[dimension].within(tolerance)
+
+        choice.search(self._candidates(), is_within, widest_first=not self.dense_width)
+        return losses
 
     def _trial(self, dimension: int | None) -> _Trial:
-        data = self.data
-        fitted = self.recipe(dimension).fit(self.runner, data)
-        parts = list(fitted.parts.values())
-        listed = [
-            self.runner.submit(list_validation, each, parts, data.classes.count).output for each in data.validation
-        ]
-        size = sum(part.size for part in (data.classes.part, data.features.part, *parts))
-        return _Trial(listed, fitted.facts["validation"]["top1"], size)
+        """Train a model of the sample, once."""
+        if dimension not in self._trials:
+            data = self.data
+            fitted = self.recipe(dimension).fit(self.runner, data)
+            # Without the calibrator, which keeps the order, these are tasks that most recipes have run already.
+            parts = [part for name, part in fitted.trial.parts.items() if name != "calibrator"]
+            listed = [
+                self.runner.submit(list_validation, shard, parts, data.classes.count).output
+                for shard in fitted.trial.shards
+            ]
+            size = sum(part.size for part in (data.classes.part, data.features.part, *fitted.parts.values()))
+            self._trials[dimension] = _Trial(listed, fitted.facts["validation"]["top1"], size)
+        return self._trials[dimension]
 
-    def _loss(self, whole: _Trial, compressed: _Trial) -> Loss:
+    def _loss(self, dimension: int) -> Loss:
+        whole = self._trial(None)
+        compressed = self._trial(dimension)
         return self.runner.result(self.runner.submit(stages.compare, whole.listed, compressed.listed))

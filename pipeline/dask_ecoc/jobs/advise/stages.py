@@ -1,7 +1,10 @@
 """Advise: survey a sample's margins, and compare models of it on the same validation rows."""
 
+from math import ceil
+
 import numpy as np
 
+from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.jobs.advise.choice import Loss, paired_loss
 from dask_ecoc.jobs.advise.geometry import Geometry, survey
@@ -11,25 +14,44 @@ from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
-_SURVEY_ROWS = 20_000
-_SURVEY_VALIDATION_ROWS = 4_000
+_DENSE_ROWS = 20_000
+_SPARSE_ROWS = 2_000  # each is multiplied with every other
+_VALIDATION_ROWS = 1_000
 _SURVEY_BYTES = 64 << 20
+_LEAST_CLASSES = 100
 
 
-def _some(shards: list[Shard], most: int) -> tuple[Array, Array]:
-    """Evenly spaced rows, and their classes."""
-    rows, size = sum(each.rows for each in shards), sum(each.file.size for each in shards)
-    step = max(-(-rows // most), -(-size // _SURVEY_BYTES))
-    pieces = [shard.read().take(np.arange(number % step, shard.rows, step)) for number, shard in enumerate(shards)]
+def _some(shards: list[Shard], most: int, class_step: int) -> tuple[Array, Array]:
+    """Evenly spaced rows of every `class_step`th class, and their classes."""
+    rows = sum(each.rows for each in shards) / class_step
+    step = 0
+    pieces = []
+    for number, shard in enumerate(shards):
+        whole = shard.read()
+        step = step or ceil(max(rows / most, rows * _row_bytes(whole) / _SURVEY_BYTES))
+        places = np.flatnonzero(whole.classes % class_step == 0)
+        pieces.append(whole.take(places[number % step :: step]))
     return Rows.join(pieces)[:2]
 
 
+def _row_bytes(rows: Rows) -> float:
+    return float(rows.features.size * rows.features.dtype.itemsize / len(rows.classes))
+
+
 @stage("advise")
-def survey_rows(
-    work: Work, shards: list[Shard], validation: list[Shard], kind: str, dimensions: list[int], seed: int
-) -> Geometry:
-    projections = [Projection(kind=kind, features=shards[0].width, dimension=each, seed=seed) for each in dimensions]
-    return survey(_some(shards, _SURVEY_ROWS), _some(validation, _SURVEY_VALIDATION_ROWS), projections, seed)
+def survey_rows(work: Work, sample: Data, kind: str, dimensions: list[int], seed: int) -> Geometry:
+    """Survey some rows of a sample. Few sparse rows can be afforded, so they come from only some of the classes."""
+    most = _DENSE_ROWS if sample.features.dense else _SPARSE_ROWS
+    class_step = 1
+    if not sample.features.dense:
+        class_step = max(min(ceil(sample.rows / most), sample.classes.count // _LEAST_CLASSES), 1)
+    validation = _some(sample.validation, _VALIDATION_ROWS, class_step)
+    if not len(validation[1]):  # the user's own rows may have few of the classes
+        class_step = 1
+        validation = _some(sample.validation, _VALIDATION_ROWS, class_step)
+    width = sample.features.width
+    projections = [Projection(kind=kind, features=width, dimension=each, seed=seed) for each in dimensions]
+    return survey(_some(sample.shards, most, class_step), validation, projections, seed)
 
 
 @stage("advise")
