@@ -95,7 +95,7 @@ def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
                 count = np.int32(0)
                 for p in range(len(own)):
                     count = np.int32(count + (own[p] >= trial))
-                least |= (count >= most) << bit
+                least |= int(count >= most) << bit
                 if count == most:
                     least -= 1  # there are no ties to settle
                     break

@@ -1,10 +1,12 @@
 """Parquet, split by row groups and read in batches of bounded size."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileOpener
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
@@ -47,7 +49,9 @@ def read_parquet(reading: Reading) -> Iterator[pa.Table]:
 
 @contextmanager
 def _open(source: Source) -> Iterator[pq.ParquetFile]:
-    with open_source(source) as file:
+    with open_source(source) as file, ExitStack() as stack:
+        if isinstance(file, LocalFileOpener):  # Arrow reads into buffers that it reuses, where Python makes new ones
+            file = stack.enter_context(pa.OSFile(os.fsencode(file.path)))
         try:
             yield pq.ParquetFile(file, buffer_size=BATCH_BYTES // 4, pre_buffer=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError) as error:

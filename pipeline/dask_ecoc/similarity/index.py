@@ -91,7 +91,7 @@ def _add_list(
 
 @leaf_kernel
 def _bar(totals: Array, wanted: int, floor: Scalar) -> tuple[Scalar, int]:
-    """Find by bisection the least bar, from `floor` up, that at most `wanted` totals exceed. Give it and their count."""
+    """Bisect for the least bar, from `floor` up, that at most `wanted` totals exceed. Give it and their count."""
     low, high, above = np.int64(floor), np.int64(65535), 0
     while low < high:
         middle = np.uint16((low + high) // 2)
@@ -101,7 +101,7 @@ def _bar(totals: Array, wanted: int, floor: Scalar) -> tuple[Scalar, int]:
         if count > wanted:
             low = np.int64(middle) + 1
         else:
-            high, above = np.int64(middle), np.int64(count)
+            high, above = np.int64(middle), int(count)
             if count == wanted:
                 break
     return np.uint16(high), above

@@ -57,7 +57,7 @@ def _choose_sides(lean: Array, wanted: Array) -> None:
         if count > half:
             low = middle
         else:
-            high, above = middle, count
+            high, above = middle, int(count)
         if count == half:
             break
     ties = half - above

@@ -81,7 +81,7 @@ def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, leng
                 entries[end] = place << np.uint32(16) | np.uint32(np.int32(row_values[p] * np.float32(VALUE_STEPS)))
                 end += np.uint64(place < count)  # no branch: it could not be predicted
             lengths[n - bounds[0]] = end - begin
-    return end
+    return int(end)
 
 
 def cut_rows(rows: Rows, pairs: Pairs, blocks: Iterable[Profiles]) -> list[Examples]:

@@ -71,7 +71,7 @@ class GroupedRecipe(Recipe):
         return whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, room)
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
-        """Learn added rows. The earlier ones are read only if there are new classes, which need them as rivals' rows."""
+        """Learn added rows. Earlier ones are read only if there are new classes, which must learn to refuse them."""
         data = replace(added, shards=added.shards + checkpoint.data.shards)
         steps = Steps(runner, data, self.settings)
         room = self._room(steps)

@@ -1,4 +1,4 @@
-"""Meet `max_size`: share the bytes between the vocabulary, the code's weights and the profiles, as validation advises."""
+"""Meet `max_size`: share the bytes between vocabulary, weights and profiles, as the validation rows advise."""
 
 from dataclasses import dataclass
 from itertools import product

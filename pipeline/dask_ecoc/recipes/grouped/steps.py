@@ -133,7 +133,7 @@ class Steps:
         late: Sequence[Pending[list[File]]] = (),
         first_late: int = 0,
     ) -> list[Pending[ProfileBlock]]:
-        """Train the experts on each shard's examples. The `late` shards have some for the blocks from `first_late` on."""
+        """Train the experts on each shard's examples. `late` shards have some for the blocks from `first_late` on."""
         trained = []
         for number, block in enumerate(profiles):
             pieces = [each[number - first_late] for each in late if number >= first_late]
