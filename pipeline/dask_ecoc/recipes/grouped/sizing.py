@@ -18,7 +18,7 @@ _GROUP_SIZE = 96
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
 _MOST_BITS = 11  # a row costs as much as there are words, so beyond this the groups grow instead
 _WEIGHTED_FEATURES = (3 << 14, 1 << 17)
-_VALUES_A_FEATURE = (32, 600)  # the least that supports a feature's weights, and the most that it needs
+_VALUES_A_FEATURE = (100, 600)  # the least that supports a feature's weights, and the most that it needs
 
 
 @dataclass(frozen=True)

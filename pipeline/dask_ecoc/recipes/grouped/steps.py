@@ -27,6 +27,8 @@ from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.files import File
 
+_PASSED_ROWS, _PASSED_VALUES = 100_000, 30_000_000  # small data is gone through again, up to so many of either
+_MOST_PASSES = 5
 _MERGES = 2
 _PARTITIONS_A_SEGMENT_TASK = 32  # segments are about a quarter of the work, and are eight tasks as it is
 _GROUP_RATE, _CLASS_RATE = 12.0, 3.0  # a code that must tell single classes apart overfits sooner
@@ -58,9 +60,10 @@ class Steps:
 
     @property
     def schedule(self) -> Schedule:
+        affordable = min(_PASSED_ROWS // self.data.classes.rows, _PASSED_VALUES // self.data.features.values)
         return Schedule(
             features=self.code.features,
-            passes=self.settings.passes or int(np.clip(100_000 // self.data.classes.rows, 1, 5)),
+            passes=self.settings.passes or int(np.clip(affordable, 1, _MOST_PASSES)),
             rate=self.settings.rate or (_GROUP_RATE if self.code.shares_words else _CLASS_RATE),
             quantise=self.settings.quantise,
         )
