@@ -38,7 +38,7 @@ from tasks.runs import WORKERS, accuracy, prepared, read_rows
 _TEST_ROWS = 20_000
 
 
-_SQUARED_LOGITS = 1 / 16  # brings a sum of 256 regressed signs to the size of logits
+_SQUARED_LOGITS = 1 / 4  # brings a sum of 64 regressed signs to the size of logits
 
 
 class Trial:
@@ -76,17 +76,22 @@ class Trial:
 
 def retrained(data: Data, scorer: Any, decoder: Any, softmax: bool) -> Any:
     """The segments again, for other groups or with each column learned alone."""
-    blocks = [ColumnBlock.empty(*scorer.weights.shape[1:]) for _ in scorer.weights]
+    _, features, columns = scorer.weights.shape
+    segments = decoder.messages.shape[1]
+    blocks = [ColumnBlock.empty(features, columns // segments) for _ in range(segments)]
     for block, messages in zip(blocks, decoder.messages.T):
         targets = np.pad(signs(messages, decoder.masks), ((0, 0), (0, len(block.biases) - len(decoder.masks))))
-        state = decoder.plan, word_offsets(messages, decoder.bits), block.weights, block.history, np.float32(8)
+        state = decoder.plan, word_offsets(messages, decoder.bits), block.weights, block.history, np.float32(12)
         for rows in (shard.read() for shard in data.shards):
             if softmax:
                 softmax_pass(csr(rows.features), messages[rows.classes], rows.weights, *state)
             else:
                 block.learn(*rows, targets, "squared", RATES["squared"])
     scale = np.float32(1 if softmax else _SQUARED_LOGITS)
-    weights, biases = np.stack([each.weights for each in blocks]), np.concatenate([each.biases for each in blocks])
+    weights, biases = (
+        np.hstack([each.weights for each in blocks])[None],
+        np.concatenate([each.biases for each in blocks]),
+    )
     return replace(scorer, weights=weights, scales=np.full_like(scorer.scales, scale), biases=biases * scale)
 
 
@@ -99,10 +104,9 @@ def lines(runner: Runner, train: Path, test: Path) -> Iterator[tuple[str, str]]:
     scorer, decoder, channels = draft["scorer"], draft["decoder"], draft["channels"]
 
     yield "the saved model", trial.whole(fitted.parts)
+    yield "the saved model, not quantised", trial.whole(GroupedRecipe(Settings(quantise=False)).fit(runner, data).parts)
     yield "the draft", trial.refitted(draft)
-    variants = {"not quantised": Settings(quantise=False), "greedy assignment": Settings(assignment="greedy")}
-    for name, settings in variants.items():
-        yield name, trial.whole(GroupedRecipe(settings).fit(runner, data).trial.parts)
+    yield "greedy assignment", trial.whole(GroupedRecipe(Settings(assignment="greedy")).fit(runner, data).trial.parts)
     yield "squared loss for softmax", trial.refitted(draft | {"scorer": retrained(data, scorer, decoder, False)})
     shuffled = replace(decoder, messages=np.random.default_rng(0).permuted(decoder.messages, axis=0))
     yield (

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,23 +31,29 @@ from tasks.measure import Usage, measure
 WORKERS = 2
 
 
-def ecoc(*arguments: object, environment: dict[str, str] | None = None) -> tuple[dict[str, Any], Usage]:
-    """A command's JSON result, and the time and memory of its processes from start to exit."""
+def ecoc(
+    *arguments: object, environment: dict[str, str] | None = None, work: Path | None = None
+) -> tuple[dict[str, Any], Usage]:
+    """A command's JSON result, and what its processes and its `work` folder took from start to exit."""
+    arguments += ("--work", work) if work else ()
     command = [sys.executable, "-m", "dask_ecoc", *map(str, arguments), "--json"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | (environment or {}))
-    with measure(process.pid) as usage:
+    with measure(process.pid, work) as usage:
         output, _ = process.communicate()
     if process.returncode:
         raise RuntimeError(f"{' '.join(command)} failed")
     return json.loads(output), usage
 
 
+def read_batches(path: Path) -> Iterator[pa.Table]:
+    options = ReadOptions()
+    for source in list_sources([str(path)]):
+        for block in plan_blocks(source, options, 1 << 30):
+            yield from read_block(block, options, ReadReport(), labelled=True)
+
+
 def read_rows(path: Path) -> pa.Table:
-    options, (source,) = ReadOptions(), list_sources([str(path)])
-    blocks = plan_blocks(source, options, 1 << 30)
-    return pa.concat_tables(
-        rows for block in blocks for rows in read_block(block, options, ReadReport(), labelled=True)
-    )
+    return pa.concat_tables(read_batches(path))
 
 
 def write_tsv(path: Path, rows: pa.Table) -> Path:

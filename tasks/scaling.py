@@ -1,24 +1,21 @@
 """How training scales, on generated data: `python -m tasks.scaling [PART...] [--data FOLDER]`. By default, every part.
 
 \b
+documents    `ecoc train` on ODP's shape and on a tenth of it, with two workers of 3 GB
+millions     `ecoc train` on 1,000,000 and 3,000,000 sparse classes, with two workers of 4 GB
 imagenet     `ecoc train` on ImageNet's width and classes, against BLAS's X'X alone; it needs 25 GB of disk
 dense-rows   ten times the rows, dense
 sparse-rows  ten times the rows, sparse
-million      1,000,000 classes, sparse
 bch          the smaller sparse set with the bch recipe
 wide         SUN397's 90,000 dense features and 397 classes, with ten rows a class
 """
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -27,29 +24,81 @@ from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tasks.datasets import data_option
-from tasks.generated import write_dense, write_sparse
-from tasks.measure import print_table
-from tasks.watched import WORKERS, print_stages, watch
+from tasks.generated import write_dense, write_documents, write_sparse
+from tasks.measure import Usage, bytes_below, print_table
+from tasks.runs import WORKERS, ecoc
+from tasks.watched import estimates, print_stages, watch
 
 _TEST_ROWS = 5000
 _BLAS_FILES = 8  # whose rows go to BLAS in one call
-_SAMPLE_SECONDS = 1
+_ROWS_A_CLASS = 3  # of the sets with millions of classes
+_WARM_UP = 0.01  # the scale of a first run, which compiles the kernels
+
+
+def train_command(training: Path, scratch: Path, *flags: str) -> tuple[dict[str, Any], Usage]:
+    """Run `ecoc train`, leave its model in `scratch`, and print its stages."""
+    run, usage = ecoc(
+        "train", training, "--out", scratch / "model", "--workers", WORKERS, *flags, work=scratch / "work"
+    )
+    stages = ((name, each["tasks"], f"{each['seconds']:.1f}") for name, each in run["stages"].items())
+    print_table(("Stage", "Tasks", "Task seconds"), stages)
+    return run, usage
+
+
+def growth(inputs: list[tuple[Path, Path]], scratch: Path, memory_limit: str) -> None:
+    """Train on each training input after the first, which only compiles the kernels. Compare the last two."""
+    ecoc("train", inputs[0][0], "--out", scratch / "model")
+    rows, seconds = [], []
+    for training, test in inputs[1:]:
+        _, usage = train_command(training, scratch, "--memory-limit", memory_limit)
+        facts = ecoc("inspect", scratch / "model")[0]
+        top1 = ecoc("evaluate", scratch / "model", test)[0]["top1"]
+        sizes = {
+            "Input": bytes_below(training),
+            "Model": bytes_below(scratch / "model"),
+            "Work folder's peak": usage.folder_bytes,
+            "A worker's peak": usage.largest_process_bytes,
+            "Its estimate": max(estimates(facts).values()),
+        }
+        seconds.append(usage.seconds)
+        rows.append(
+            {name.title(): facts[name] for name in ("rows", "features", "classes", "values")}
+            | {"Top-1": f"{100 * top1:.1f}", "Command, s": f"{usage.seconds:.1f}"}
+            | {f"{name}, MB": f"{size / 1e6:.0f}" for name, size in sizes.items()}
+        )
+    print_table(list(rows[0]), (row.values() for row in rows))
+    print(f"Time: {seconds[-1] / seconds[-2]:.2f}x.\n")
+
+
+def documents(scratch: Path, scale: float) -> None:
+    scales = (_WARM_UP, scale / 10, scale)
+    growth([write_documents(scratch / str(number), each) for number, each in enumerate(scales)], scratch, "3GB")
+
+
+def millions(scratch: Path, scale: float) -> None:
+    def written(number: int, classes: int) -> tuple[Path, Path]:
+        shape = {"features": 2_000_000, "classes": classes}
+        training = write_sparse(scratch / f"train-{number}", _ROWS_A_CLASS * classes, **shape)
+        return training, write_sparse(scratch / f"test-{number}", _TEST_ROWS, **shape, seed=1)
+
+    scales = (_WARM_UP, scale, 3 * scale)
+    growth([written(number, round(each * 1_000_000)) for number, each in enumerate(scales)], scratch, "4GB")
 
 
 def imagenet(scratch: Path, scale: float) -> None:
     rows, features, classes = (round(scale * each) for each in (640_000, 6144, 21_841))
     training = write_dense(scratch / "train", rows, features, classes)
-    seconds, peak = train_command(training, scratch / "model", scratch / "work")
+    run, usage = train_command(training, scratch)
+    seconds, peak = usage.seconds, usage.folder_bytes
     blas = blas_seconds(training, features)
-    run = json.loads((scratch / "model/run.json").read_text())
-    stages = ((name, each["tasks"], f"{each['seconds']:.1f}") for name, each in run["stages"].items())
-    print_table(("Stage", "Tasks", "Task seconds"), stages)
     kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
     results = {
         "Rows": rows,
         "Features": features,
         "Classes": classes,
         "Top-1": f"{100 * run['validation']['top1']:.1f}",
+        "Model, MB": f"{bytes_below(scratch / 'model') / 1e6:.0f}",
+        "A worker's peak, MB": f"{usage.largest_process_bytes / 1e6:.0f}",
         "Command, s": f"{seconds:.1f}",
         f"X'X by BLAS alone ({', '.join(sorted(kernels))}), s": f"{blas:.1f}",
         "Ratio": f"{seconds / blas:.2f}",
@@ -57,31 +106,6 @@ def imagenet(scratch: Path, scale: float) -> None:
         "Against the rows in 32 bits": f"{peak / (4 * rows * features):.2f}",
     }
     print_table(list(results), [list(results.values())])
-
-
-def train_command(training: Path, model: Path, work: Path) -> tuple[float, int]:
-    """Run `ecoc train`. Give its seconds from launch to exit, and the most bytes that its work folder held."""
-    ecoc = Path(sys.executable).with_name("ecoc")
-    command = [ecoc, "train", training, "--out", model, "--work", work, "--workers", str(WORKERS)]
-    peak = 0
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=sys.stderr) as process:
-        while process.poll() is None:
-            peak = max(peak, _bytes_below(work))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_SAMPLE_SECONDS)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak
-
-
-def _bytes_below(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):  # the run removes files as it goes
-                total += os.path.getsize(f"{parent}/{name}")
-    return total
 
 
 def blas_seconds(training: Path, features: int) -> float:
@@ -134,12 +158,13 @@ def trained(
 
 
 PARTS = {
+    "documents": documents,
+    "millions": millions,
     "imagenet": imagenet,
     "dense-rows": partial(trained, write_dense, [200_000, 2_000_000], 256, 5000),
     "sparse-rows": partial(trained, write_sparse, [400_000, 4_000_000], 200_000, 10_000),
     "bch": partial(trained, write_sparse, [400_000], 200_000, 10_000, recipe="bch"),
     "wide": partial(trained, write_dense, [3970], 90_000, 397),
-    "million": partial(trained, write_sparse, [3_000_000], 2_000_000, 1_000_000),
 }
 
 

@@ -72,6 +72,7 @@ def watch(data: Path, training: Path, test: Path, memory_limit: str | None = Non
     with measure() as usage, ExitStack() as stack:
         start = time.perf_counter()
         runner = stack.enter_context(scratch_runner(data, memory_limit))
+        runner.discards.enabled = True
         runner.client.register_plugin(_Peaks())
         processes, starting = set(runner.client.run(os.getpid).values()), time.perf_counter() - start
         out = f"{runner.work}/model"
@@ -84,8 +85,8 @@ def watch(data: Path, training: Path, test: Path, memory_limit: str | None = Non
     return Watched(run, description["facts"], starting + run["seconds"], usage.peak_bytes, peaks, restarts, size)
 
 
-def estimates(result: Watched) -> dict[str, int]:
-    facts = result.facts
+def estimates(facts: dict[str, Any]) -> dict[str, int]:
+    """A worker's estimated peak in each stage of the run that made a model."""
     shape = Shape(*(facts[name] for name in ("rows", "features", "classes", "values", "dense")))
     recipe = choose(Settings(**facts["settings"]), shape.features if shape.dense else 0)
     needs = {"featurise": featurising_need(shape)} | recipe.memory(shape)
@@ -93,7 +94,7 @@ def estimates(result: Watched) -> dict[str, int]:
 
 
 def print_stages(result: Watched) -> None:
-    estimated = estimates(result)
+    estimated = estimates(result.facts)
     rows = (
         (
             stage,

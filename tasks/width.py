@@ -1,4 +1,6 @@
-"""How wide the task graph is, on places as Parquet: `python -m tasks.width [--partitions N]`.
+"""How wide the task graph is, at default settings: `python -m tasks.width [SET...]`.
+
+`places` is read from its gzipped TSV file, and `documents`, of ODP's shape, from one gzipped Vowpal Wabbit file.
 
 Tasks are timed on a real two-worker cluster, reading and writing included, and then scheduled on more workers in a
 simulation. A task waits for its arguments, and for whatever the client waited for before submitting it.
@@ -9,21 +11,23 @@ import tempfile
 from pathlib import Path
 
 import click
-import pyarrow.parquet as pq
 
 from dask_ecoc.jobs.train import train
 from dask_ecoc.runtime.commands import training_runner
 from dask_ecoc.runtime.launch import prepare_workers
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.width import critical_path, seconds_of
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.settings.learning import Settings
 from tasks.datasets import build, data_option
+from tasks.generated import write_documents
 from tasks.measure import print_table
-from tasks.runs import WORKERS, ecoc, read_rows
+from tasks.runs import WORKERS, ecoc
 
 Graph = dict[str, tuple[float, list[str]]]  # in the order of submission: each task's seconds, and what it waits for
 
-_ROW_GROUP = 1 << 15
+SETS = ("places", "documents")
+_SIMULATED = (8, 32, 128)
 
 
 def graph_of(runner: Runner) -> Graph:
@@ -46,46 +50,39 @@ def makespan(graph: Graph, workers: int) -> float:
     return now
 
 
-def critical_path(runner: Runner) -> str:
-    graph, paths = graph_of(runner), {}
-    for key, (seconds, needs) in graph.items():
-        before, steps = max((paths[need] for need in needs), default=(0, []))
-        paths[key] = before + seconds, [*steps, f"{runner.records[key].stage} {seconds:.2f}"]
-    return ", ".join(max(paths.values())[1])
-
-
 def timed_graph(rows: Path, model: Path, partitions: int | None) -> Graph:
     job = Job(
         train=(str(rows),),
         out=str(model),
         model=Settings(partitions=partitions),
-        cluster=ClusterSettings(workers=WORKERS),
+        cluster=ClusterSettings(workers=WORKERS, memory_limit="4GB"),
     )
     with training_runner(job) as runner:
         train(runner, job)
-        print(f"critical path, s: {critical_path(runner)}")
+        print("critical path, s:", ", ".join(f"{each.stage} {seconds_of(each):.2f}" for each in critical_path(runner)))
         return graph_of(runner)
 
 
 @click.command(help=__doc__)
-@click.option("--partitions", default=32, show_default=True)
+@click.argument("sets", nargs=-1, type=click.Choice(SETS))
+@click.option("--scale", default=1.0, show_default=True, help="Of the documents.")
+@click.option("--partitions", type=int, help="To try another width than the default.")
 @data_option
-def main(partitions: int, data: Path) -> None:
+def main(sets: tuple[str, ...], scale: float, partitions: int | None, data: Path) -> None:
     prepare_workers(ClusterSettings())  # as the command line does
-    (rows, test), table = build("places", data), []
-    with tempfile.TemporaryDirectory(dir=data) as folder:
-        parquet, model = Path(folder) / "places.parquet", Path(folder) / "model"
-        pq.write_table(read_rows(rows).select(["label", "text"]), parquet, row_group_size=_ROW_GROUP)
-        for setting in (None, partitions):
-            graph = timed_graph(parquet, model, setting)
-            work, path = makespan(graph, 1), makespan(graph, len(graph))
-            ratios = [work / path, *(work / makespan(graph, workers) for workers in (8, 32, 128))]
-            top1 = f"{100 * ecoc('evaluate', model, test)[0]['top1']:.2f}"
-            table.append(
-                [setting or "default", top1, len(graph), f"{work:.0f}", f"{path:.1f}", *(f"{r:.1f}" for r in ratios)]
-            )
-    header = ["partitions", "top-1", "tasks", "work, s", "critical path, s", "work / path"]
-    print_table([*header, "8 workers", "32 workers", "128 workers"], table)
+    data.mkdir(parents=True, exist_ok=True)
+    table = []
+    for name in sets or SETS:
+        with tempfile.TemporaryDirectory(dir=data) as folder:
+            rows, test = write_documents(Path(folder), scale, vw=True) if name == "documents" else build(name, data)
+            model = Path(folder) / "model"
+            graph = timed_graph(rows, model, partitions)
+            top1 = f"{100 * ecoc('evaluate', model, test)[0]['top1']:.1f}"
+        work = makespan(graph, 1)
+        speed_ups = (f"{work / makespan(graph, workers):.1f}x" for workers in _SIMULATED)
+        table.append([name, top1, len(graph), f"{work:.0f}", f"{makespan(graph, len(graph)):.1f}", *speed_ups])
+    header = ["set", "top-1", "tasks", "work, s", "critical path, s"]
+    print_table([*header, *(f"{workers} workers" for workers in _SIMULATED)], table)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def test_small_workers_learn_generated_rows_within_the_estimate(tmp_path):
     training, test = (write_dense(tmp_path / str(seed), 20_000 >> 4 * seed, 256, 200, seed) for seed in (0, 1))
     result = watch(tmp_path, training, test, "1GB")
     assert result.accuracy[0] > 0.9 and result.restarts == 0
-    assert 0.5 < result.stage_bytes["statistics"] / estimates(result)["statistics"] < 1.2
+    assert 0.5 < result.stage_bytes["statistics"] / estimates(result.facts)["statistics"] < 1.2
 
 
 def test_the_imagenet_benchmark_reports_both_ratios(tmp_path, capsys):
