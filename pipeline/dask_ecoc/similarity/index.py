@@ -22,6 +22,7 @@ _CLASS_MASK = np.uint32((1 << 24) - 1)
 _LONGEST_LIST = 1024
 _BUDGET = 4000  # postings read for a row, at prediction
 _AHEAD = 16
+_BISECTIONS = 10
 _FETCHED = 64  # lists of a row, and postings of a list, that are fetched ahead
 
 
@@ -61,19 +62,44 @@ def _truncated(starts: Array, postings: Array) -> tuple[Array, Array]:
 
 
 @leaf_kernel
-def _affordable(starts: Array, postings: Array, features: Array, budget: Scalar) -> tuple[int, int]:
-    """The span of a row's features whose lists fit the budget, taken from the rarest on."""
-    last = len(features)
-    while last and features[last - 1] + 1 >= len(starts):
-        last -= 1
-    first = last
-    while first and budget > 0:
-        first -= 1
-        start, stop = starts[features[first]], starts[features[first] + 1]
-        budget -= np.int64(stop - start)
-        for place in range(start, min(stop, start + _FETCHED), 16):
-            prefetch(postings, place)
-    return first, last
+def _rate_lists(starts: Array, features: Array, values: Array, lengths: Array, merits: Array) -> None:
+    """Give the length of each of a row's lists, and its merit: what reading it adds, against what it costs."""
+    last = np.uint32(len(starts) - 1)
+    for p in range(len(features)):
+        lengths[p] = starts[min(features[p] + np.uint32(1), last)] - starts[min(features[p], last)]
+    for p in range(len(features)):
+        merits[p] = values[p] / np.sqrt(np.float32(lengths[p] + 1))
+
+
+@leaf_kernel
+def _least_merit(lengths: Array, merits: Array, budget: int) -> Scalar:
+    """Bisect for the highest merit at which the lists that reach it use up the budget; 0 if all of them do not."""
+    low = high = np.float32(0)
+    for p in range(len(merits)):
+        high = max(high, merits[p])
+    for _ in range(_BISECTIONS):
+        middle = (low + high) * np.float32(0.5)
+        cost = np.int32(0)
+        for p in range(len(merits)):
+            cost = np.int32(cost + lengths[p] * np.int32(merits[p] >= middle))
+        if cost >= budget:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@leaf_kernel
+def _choose_lists(lengths: Array, merits: Array, budget: int, chosen: Array) -> int:
+    """Write the places of a row's best lists, the rarest feature first, until they exceed the budget. Count them."""
+    least = _least_merit(lengths, merits, budget)
+    count = 0
+    for p in range(len(merits) - 1, -1, -1):
+        chosen[count] = p
+        is_chosen = (merits[p] >= least) & (lengths[p] > 0) & (budget > -_LONGEST_LIST)
+        count += is_chosen
+        budget -= lengths[p] * is_chosen
+    return count
 
 
 @leaf_kernel
@@ -129,7 +155,9 @@ def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array,
     Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. Reading them out clears them.
     """
     row_starts, row_features, row_values = rows
-    met = np.empty(budget + _LONGEST_LIST + 1, np.uint32)
+    longest = np.max(row_starts[1:] - row_starts[:-1]) + 1
+    lengths, chosen, merits = np.empty(longest, np.int32), np.empty(longest, np.uint32), np.empty(longest, np.float32)
+    met = np.empty(budget + 2 * _LONGEST_LIST + 1, np.uint32)
     totals = np.empty(len(met), np.uint16)
     for row in range(len(classes)):
         later = min(row + 1, len(classes) - 1)
@@ -137,12 +165,15 @@ def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array,
             prefetch(starts, row_features[p])
         features = row_features[row_starts[row] : row_starts[row + 1]]
         values = row_values[row_starts[row] :]
-        first, last = _affordable(starts, postings, features, budget)
+        _rate_lists(starts, features, values, lengths, merits)
+        best = chosen[: _choose_lists(lengths[: len(features)], merits[: len(features)], budget, chosen)]
         unit = 1e-9
-        for p in range(first, last):
+        for p in best:
             unit += values[p] / 65536
+            for place in range(0, min(lengths[p], _FETCHED), 16):
+                prefetch(postings, starts[features[p]] + place)
         count = np.uint64(0)
-        for p in range(last - 1, first - 1, -1):
+        for p in best:
             x = np.uint32(values[p] / unit)
             count = _add_list(postings, starts[features[p]], starts[features[p] + 1], x, sums, met, count)
         for i in range(count):
