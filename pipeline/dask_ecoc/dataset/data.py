@@ -80,6 +80,7 @@ class Data:
     validation: list[Shard]  # to fit the ranker and calibrate on; there may be none
     held_out: list[Shard]  # the same rows, if they came from the training input, to learn from afterwards
     compressor: File | None = None  # the part that follows the featuriser, if the shards have been through one
+    fact_bytes: int = 0  # that the input's column names will take in the model's description
 
     @property
     def rows(self) -> int:

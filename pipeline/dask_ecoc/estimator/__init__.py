@@ -143,9 +143,9 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             note_missing(runner, rows)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
-            fitted = train.fit(runner, rows, None, settings)
-            facts = fitted.facts | {"input": columns, "classifier": classifier_facts(self, example, labels)}
-            self._adopt(collections.parts_in_memory(fitted), facts, labels, loaded=False)
+            facts = {"input": columns, "classifier": classifier_facts(self, example, labels)}
+            fitted = train.fit(runner, rows, None, settings, facts=facts)
+            self._adopt(collections.parts_in_memory(fitted), fitted.facts | facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)
         return self

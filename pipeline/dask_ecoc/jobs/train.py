@@ -8,6 +8,7 @@ from typing import Any
 from dask_ecoc.dataset.data import Counted, Data, extend, take_census
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
 from dask_ecoc.jobs.evaluate.job import evaluate, summarise, tally_shards
+from dask_ecoc.jobs.run_record import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
@@ -34,7 +35,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     sources = {role: list_sources(paths) for role, paths in job.inputs.items()}
     inputs = parse_inputs(runner, sources, job.input, narrow=takes_narrow_rows(job.model))
     runner.keep(inputs.test)  # it may share files with the training rows
-    fitted = fit(runner, inputs.train, inputs.validation, job.model)
+    fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options))
     trial = fitted.trial
     tallies = (
         [] if inputs.test else tally_shards(runner, [*trial.parts.values()], trial.shards, fitted.facts["classes"])
@@ -48,16 +49,26 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
         elif tallies:
             run["validation"] = summarise(runner, model, tallies)
         run |= {"stages": runner.stages(), "notes": runner.notes}
-        folder.write_run(model.url, run)
+        write_record(model.url, run, job.model.max_size)
     return run
 
 
-def fit(runner: Runner, rows: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0) -> Fitted:
-    """Learn a whole model, and leave its parts in the work folder. A share `gate` of the rows is left out."""
+def fit(
+    runner: Runner,
+    rows: Parsed,
+    validation: Parsed | None,
+    settings: Settings,
+    gate: float = 0,
+    facts: dict[str, Any] | None = None,
+) -> Fitted:
+    """Learn a whole model, and leave its parts in the work folder. A share `gate` of the rows is left out.
+
+    `facts` are those that the caller will save with the model, which count towards `max_size`.
+    """
     census = take_census(runner, rows, gate)
     recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe)
-    data = prepare(runner, recipe, census, validation)
+    data = replace(prepare(runner, recipe, census, validation), fact_bytes=json_bytes({"facts": facts}))
     fitted = recipe.fit(runner, data)
     note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
     return _whole_model(fitted, data, settings)
@@ -75,6 +86,7 @@ def warm_fit(
     data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
     if not data.shards:  # every added row is held back, so there is nothing to learn
         return old
+    data = replace(data, fact_bytes=old.checkpoint.data.fact_bytes)
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 
 
@@ -82,12 +94,13 @@ def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: F
     """Write a model folder. Workers write the arrays, and the description that completes the model comes last."""
     attempt = uuid.uuid4().hex
     entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts.values()])
-    columns = {
-        name: value
-        for name, value in options.model_dump(mode="json").items()
-        if "column" in name or name == "hash_features"
-    }
-    return SavedModel(url, folder.write_description(url, entries, fitted.facts | {"input": columns}, lock))
+    return SavedModel(url, folder.write_description(url, entries, fitted.facts | input_facts(options), lock))
+
+
+def input_facts(options: ReadOptions) -> dict[str, Any]:
+    """What a model records of how its rows were read."""
+    given = options.model_dump(mode="json")
+    return {"input": {name: value for name, value in given.items() if "column" in name or name == "hash_features"}}
 
 
 @stage("save")

@@ -9,9 +9,9 @@ from typing import Any
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.jobs.run_record import write_record
 from dask_ecoc.jobs.saved_model import SavedModel, open_model
-from dask_ecoc.jobs.train import fit, save, warm_fit
-from dask_ecoc.model import folder
+from dask_ecoc.jobs.train import fit, input_facts, save, warm_fit
 from dask_ecoc.model.store_state import Version
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.changes import Given, Sources
@@ -127,7 +127,7 @@ class Candidate:
 
     def _full(self, compared: Comparison, earlier: KeptRows | None, share: float, reason: str) -> _Trained:
         kept, validation = self._hold_back(compared, earlier, share)
-        fitted = fit(self.runner, compared.rows, validation, self.manifest.model, share)
+        fitted = fit(self.runner, compared.rows, validation, self.manifest.model, share, input_facts(self.options))
         return _Trained(fitted, self._save(fitted), kept, reason)
 
     def _warm(self, given: Given, compared: Comparison, earlier: KeptRows | None) -> _Trained:
@@ -201,7 +201,8 @@ class Candidate:
         for name, key in (("gate", "validation"), ("test", "test")):
             if name in verdict.scores:
                 measured[key] = verdict.scores[name]["new"]
-        folder.write_run(model.url, measured | {"stages": self.runner.stages(), "notes": self.runner.notes})
+        measured |= {"stages": self.runner.stages(), "notes": self.runner.notes}
+        write_record(model.url, measured, self.manifest.model.max_size)
 
     def _lap(self, name: str) -> None:
         now = time.perf_counter()

@@ -10,12 +10,13 @@ from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.sizes import shown_size
 from dask_ecoc.storage.files import File
 
-_RECORD_BYTES = 48_000  # set aside for model.json and run.json
+_RECORD_BYTES = 48_000  # set aside for model.json, less its column names, and for run.json
 
 
 def folder_bytes(data: Data, parts: Iterable[File]) -> int:
     """The most that a model's folder takes, with these parts after its classes and its featuriser."""
-    return _RECORD_BYTES + data.classes.part.size + data.features.part.size + sum(part.size for part in parts)
+    files = [data.classes.part, data.features.part, *parts]
+    return _RECORD_BYTES + data.fact_bytes + sum(file.size for file in files)
 
 
 def require_size(limit: int, least: int) -> None:
