@@ -14,8 +14,8 @@ from dask_ecoc.runtime.discards import Discards, urls_in
 from dask_ecoc.runtime.pools import ClusterPool, Pool, ThreadPool
 from dask_ecoc.runtime.schedule import Record, Schedule
 from dask_ecoc.runtime.stopping import unless_stopped
-from dask_ecoc.runtime.tasks import Pending, Task, keys_of, outputs_in, with_values
-from dask_ecoc.storage.files import absolute
+from dask_ecoc.runtime.tasks import Pending, Task, files_and_outputs, keys_of, outputs_in, with_values
+from dask_ecoc.storage.files import File, absolute
 from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import (
     Work,
@@ -107,6 +107,12 @@ class Runner:
         If a task needs a removed file after all, every discarded file is made again.
         """
         self.discards.order(spent, after)
+
+    def discard_except(self, spent: Any, *, needed: Any) -> None:
+        """Discard the files in `spent` that are not in the results `needed`. No task may still read them."""
+        kept = urls_in(needed)
+        files = files_and_outputs(self.result(list(files_and_outputs(spent))))
+        self.discard([each for each in files if isinstance(each, File) and each.url not in kept])
 
     def keep(self, results: Any) -> None:
         """Exempt the files in some results from `discard`, from now on."""

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from math import ceil
+from typing import Any
 
 from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.recipes.grouped import shrinking
@@ -10,28 +11,36 @@ from dask_ecoc.recipes.grouped.rivals import pair_old_rows
 from dask_ecoc.recipes.grouped.sizing import grouped_needs
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.interface import Recipe
+from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
 from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles, Trial
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+
+_RANKING = ("ranker", "calibrator")
 
 
 class GroupedRecipe(Recipe):
     """A code over groups of classes and an index list candidates. A ranker orders them by each class's profile."""
 
-    title = "the grouped recipe"
     learns_held_out = True
 
+    @property
+    def title(self) -> str:
+        return "the grouped recipe with max_size" if self._overrides_quantise else "the grouped recipe"
+
     def takes(self) -> set[str]:
-        return {"passes", "rate", "assignment", "quantise", "max_size", "segments", "partitions", "class_balance"}
+        names = {"passes", "rate", "assignment", "max_size", "segments", "partitions", "class_balance"}
+        return names if self._overrides_quantise else names | {"quantise"}
 
     def memory(self, shape: Shape) -> dict[str, Need]:
-        return grouped_needs(shape, self.settings)
+        return grouped_needs(shape, self._honoured)
 
     def fit(self, runner: Runner, data: Data) -> Fitted:
         """Train a draft without the held-out rows, fit the ranker on those, and then have the model learn them too."""
-        steps = Steps(runner, data, self.settings)
+        steps = Steps(runner, data, self._honoured)
         room = self._room(steps)
         blocks = class_blocks(runner, data, steps.partitions)
         profiles = steps.profiles(data.shards, blocks)
@@ -51,6 +60,8 @@ class GroupedRecipe(Recipe):
             experts = steps.experts(grown, [each.examples for each in held_out])
             final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts)
             runner.discard(grown, after=experts)
+            if not room:  # or else the draft may yet be cut to size
+                runner.discard([draft.weights, draft.profiles], after=[final, draft_parts])
             paired = held_out + paired
 
         parts, draft_parts, ranking, code = runner.result((steps.stored_parts(final), draft_parts, ranking, code))
@@ -68,12 +79,14 @@ class GroupedRecipe(Recipe):
             "validation": ranking.validation,
         }
         whole = Fitted(parts | ranking.parts, facts, checkpoint, Trial(draft_parts | ranking.parts, data.validation))
-        return whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, room)
+        fitted = whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, room)
+        runner.discard_except([whole, draft, codes, steps.scorer(final.weights)], needed=fitted)
+        return fitted
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
         """Learn added rows. Earlier ones are read only if there are new classes, which must learn to refuse them."""
         data = replace(added, shards=added.shards + checkpoint.data.shards)
-        steps = Steps(runner, data, self.settings)
+        steps = Steps(runner, data, self._honoured)
         room = self._room(steps)
         old_blocks = [each.classes for each in checkpoint.profiles]
         new_blocks = class_blocks(runner, data, steps.partitions, first=checkpoint.data.classes.count)
@@ -95,26 +108,16 @@ class GroupedRecipe(Recipe):
             if joined is None:
                 raise ColdStart("the groups of classes have grown too large")
             decoder = joined
+            runner.discard([their_index, scorer], after=late)
         else:
             experts = steps.experts(grown, examples)
         learned = Learned(steps.continued(added.shards, decoder, checkpoint.weights), decoder, experts)
+        runner.discard(grown, after=experts)
 
-        ranking = {name: old.parts[name] for name in ("ranker", "calibrator")}
-        if "size_shares" in old.facts:
-            shares = shrinking.Shares(**old.facts["size_shares"])
-            parts = shrinking.shrunk_parts(steps, learned, room, shares)
-            if data.validation:
-                validation = shrinking.cut_validation(steps, shrinking.vocabulary_width(steps, room, shares))
-                scorers = {name: part for name, part in parts.items() if name != "featuriser"}
-                ranking = steps.ranking(scorers, validation).parts
-        else:
-            parts = steps.stored_parts(learned)
-            if data.validation:
-                ranking = steps.ranking(steps.plain_parts(learned, index), data.validation).parts
-
-        parts = runner.result(parts) | runner.result(ranking)
-        if "size_shares" not in old.facts and not self._fits(data, parts):
-            raise ColdStart("the model has outgrown max_size")
+        parts = steps.stored_parts(learned)
+        plain = steps.plain_parts(learned, index) if data.validation else {}
+        ranking = runner.result(steps.ranking(plain, data.validation)) if plain else None
+        parts = runner.result(parts) | (ranking.parts if ranking else {name: old.parts[name] for name in _RANKING})
         checkpoint = Checkpoint(
             data=replace(data, validation=[]),
             weights=runner.result(learned.weights),
@@ -122,7 +125,22 @@ class GroupedRecipe(Recipe):
             rivals=runner.result([each.shard for each in paired]) + checkpoint.rivals,
             largest_group=checkpoint.largest_group,
         )
-        return Fitted(parts, old.facts, checkpoint)
+        fitted = whole = Fitted(parts, old.facts, checkpoint)
+        if "size_shares" in old.facts:
+            fitted = _shrunk_again(steps, whole, learned, room, ranking.validation if ranking else {})
+        elif not self._fits(data, parts):
+            raise ColdStart("the model has outgrown max_size")
+        runner.discard_except([whole, plain, index, steps.scorer(learned.weights)], needed=fitted)
+        return fitted
+
+    @property
+    def _overrides_quantise(self) -> bool:
+        """Only packed parts can be cut to a size, and they are made from 8-bit ones."""
+        return bool(self.settings.max_size) and not self.settings.quantise
+
+    @property
+    def _honoured(self) -> Settings:
+        return self.settings.model_copy(update={"quantise": True}) if self._overrides_quantise else self.settings
 
     def _room(self, steps: Steps) -> int:
         """The bytes that `max_size` leaves for the model's tables. Asking first refuses a hopeless limit early."""
@@ -134,14 +152,41 @@ class GroupedRecipe(Recipe):
 
 def _shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned, room: int) -> Fitted:
     """Cut a model that is too large, in the way that costs its draft the least."""
-    runner, data = steps.runner, steps.data
     best = shrinking.best_shares(steps, draft, room)
-    parts = runner.result(shrinking.shrunk_parts(steps, final, room, best.shares)) | best.ranking.parts
-    cost = SizeCost(
-        bytes=folder_bytes(data, parts.values()) - data.features.part.size,
-        unlimited_bytes=folder_bytes(data, whole.parts.values()),
-        top1=best.ranking.validation.get("top1"),
-        unlimited_top1=whole.facts["validation"].get("top1"),
-    )
+    parts = steps.runner.result(shrinking.shrunk_parts(steps, final, room, best.shares)) | best.ranking.parts
     facts = whole.facts | {"validation": best.ranking.validation, "size_shares": asdict(best.shares)}
-    return Fitted(parts, facts | cost.report(runner), whole.checkpoint, best.trial)
+    facts |= _cost(steps, parts, whole.parts, best.ranking.validation, whole.facts["validation"])
+    fitted = Fitted(parts, facts, whole.checkpoint, best.trial)
+    steps.runner.discard_except(best.tried, needed=fitted)
+    return fitted
+
+
+def _shrunk_again(steps: Steps, whole: Fitted, learned: Learned, room: int, whole_accuracy: dict[str, float]) -> Fitted:
+    """Cut a warm start's model in the shares that its full run chose. Without validation rows it keeps the ranker."""
+    runner = steps.runner
+    shares = shrinking.Shares(**whole.facts["size_shares"])
+    parts = runner.result(shrinking.shrunk_parts(steps, learned, room, shares))
+    if steps.data.validation:
+        scorers = {name: part for name, part in parts.items() if name != "featuriser"}
+        fitting, validation = shrinking.cut_ranking(steps, scorers, shrinking.vocabulary_width(steps, room, shares))
+        runner.discard(validation, after=fitting)
+        ranking = runner.result(fitting)
+    else:
+        ranking = Calibrated({name: whole.parts[name] for name in _RANKING}, validation={})
+    parts |= ranking.parts
+    cost = _cost(steps, parts, whole.parts, ranking.validation, whole_accuracy)
+    return Fitted(parts, whole.facts | cost, whole.checkpoint)
+
+
+def _cost(
+    steps: Steps, cut: PartFiles, whole: PartFiles, accuracy: dict[str, float], whole_accuracy: dict[str, float]
+) -> dict[str, Any]:
+    """Report what the limit has cost. The `cut` parts have a featuriser of their own."""
+    data = steps.data
+    cost = SizeCost(
+        bytes=folder_bytes(data, cut.values()) - data.features.part.size,
+        unlimited_bytes=folder_bytes(data, whole.values()),
+        top1=accuracy.get("top1"),
+        unlimited_top1=whole_accuracy.get("top1"),
+    )
+    return cost.report(steps.runner)

@@ -1,6 +1,6 @@
 """Meet `max_size`: share the bytes between vocabulary, weights and profiles, as the validation rows advise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ _FEATURE_BYTES = 12  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
 _SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
 _LEAST_ROOM = 16_000  # for the three tables together
+_LEAST_WEIGHTED = 4  # features whose weights the room must hold, so that a wide code leaves some to the others
 _VOCABULARY_SHARES = (0.3, 0.6, 0.15, 0.07)  # without validation rows, the first of each is taken
 _SCORER_SHARES = (0.3, 0.1, 0.55)
 
@@ -42,6 +43,7 @@ class Shrunk:
     shares: Shares
     ranking: Calibrated
     trial: Trial
+    tried: list[Trial]  # every cut, and this one among them
 
 
 def table_room(steps: Steps, limit: int) -> int:
@@ -49,7 +51,7 @@ def table_room(steps: Steps, limit: int) -> int:
     data = steps.data
     by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
     fixed = folder_bytes(data, []) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
-    require_size(limit, fixed + _LEAST_ROOM)
+    require_size(limit, fixed + max(_LEAST_ROOM, _LEAST_WEIGHTED * _weight_bytes(steps)))
     return limit - fixed
 
 
@@ -63,10 +65,12 @@ def best_shares(steps: Steps, draft: Learned, room: int) -> Shrunk:
     for cut, shares in list(ways.items())[: None if steps.data.validation else 1]:
         parts = shrunk_parts(steps, draft, room, shares)
         del parts["featuriser"]
-        validation = cut_validation(steps, cut.width)
-        tried.append((shares, steps.ranking(parts, validation), parts, validation))
-    shares, ranking, parts, validation = max(runner.result(tried), key=lambda each: _merit(each[1].validation))
-    return Shrunk(shares, ranking, Trial(parts | ranking.parts, validation))
+        tried.append((shares, parts, *cut_ranking(steps, parts, cut.width)))
+    tried = runner.result(tried)
+    trials = [Trial(parts | ranking.parts, validation) for _, parts, ranking, validation in tried]
+    best = max(range(len(tried)), key=lambda number: _merit(tried[number][2].validation))
+    shares, _, ranking, _ = tried[best]
+    return Shrunk(shares, ranking, trials[best], trials)
 
 
 def shrunk_parts(steps: Steps, learned: Learned, room: int, shares: Shares) -> Pending[PartFiles]:
@@ -85,9 +89,15 @@ def shrunk_parts(steps: Steps, learned: Learned, room: int, shares: Shares) -> P
     return {"featuriser": featuriser} | parts
 
 
-def cut_validation(steps: Steps, width: int) -> list[Pending[Shard]]:
-    """The validation rows, as a featuriser of so many features would make them."""
-    return [steps.runner.submit(packing.cut_shard, shard, width).output for shard in steps.data.validation]
+def cut_ranking(
+    steps: Steps, parts: Pending[PartFiles], width: int
+) -> tuple[Pending[Calibrated], list[Pending[Shard]]]:
+    """Fit the ranker of parts that know only so many features, and give it with the validation rows, cut likewise."""
+    data = steps.data
+    cut = [steps.runner.submit(packing.cut_shard, shard, width).output for shard in data.validation or data.shards[:1]]
+    if data.validation:
+        return steps.ranking(parts, cut), cut
+    return replace(steps, data=replace(data, shards=cut)).ranking(parts, []), []  # a training row names the signals
 
 
 def vocabulary_width(steps: Steps, room: int, shares: Shares) -> int:
@@ -98,10 +108,15 @@ def _cut(steps: Steps, learned: Learned, room: int, shares: Shares) -> _Cut:
     width = vocabulary_width(steps, room, shares)
     room -= (_FEATURE_BYTES + _CHANNEL_BYTES) * width
     all_entries = ENTRY_BYTES * sum(block.entries for block in steps.runner.result(learned.profiles))
-    feature_bytes = steps.code.padded_columns // 2 + 4
+    feature_bytes = _weight_bytes(steps)
     affordable = int(max(shares.scorer * room, room - 1.1 * all_entries)) // feature_bytes
     weighted = min(max(affordable, 1), steps.code.features, width)
     return _Cut(width, weighted, room - feature_bytes * weighted)
+
+
+def _weight_bytes(steps: Steps) -> int:
+    """The size of one feature's weights, with their scale."""
+    return steps.code.padded_columns // 2 + 4
 
 
 def _merit(validation: dict[str, Any]) -> float:
