@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
@@ -8,7 +9,7 @@ from dask_ecoc.dataset.data import take_census
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import write_part
 from dask_ecoc.dataset.shards import Origin
-from dask_ecoc.features.census import Census
+from dask_ecoc.features.census import Census, Layout
 from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
@@ -51,6 +52,21 @@ def test_a_narrow_part_gives_the_rows_census_and_features_of_an_exact_one(runner
     for part in (exact, narrow):
         origin = Origin(part, featuriser.save(Work(runner.work)))
         np.testing.assert_array_equal(origin.features(places), features[places])
+
+
+def test_hashed_indices_find_their_columns_in_either_form(runner):
+    table = rows_table(LABELS, **FEATURES["both"])
+    indices = table["indices"].combine_chunks()
+    hashed = RNG.integers(-(2**63), 2**63 - 1, size=120)[indices.values.to_numpy()]
+    place = table.column_names.index("indices")
+    table = table.set_column(place, "indices", pa.ListArray.from_arrays(indices.offsets, hashed))
+    featuriser = DenseFeaturiser.of(Census.of(table), Layout.of(table))
+    features = apply_parts([featuriser], Batch(table)).features
+    for part in both_forms(runner, table):
+        np.testing.assert_equal(DenseFeaturiser.of(part.read_census()[1], part.layout).fields(), featuriser.fields())
+        np.testing.assert_array_equal(apply_parts([featuriser], Batch(part.read())).features, features)
+        origin = Origin(part, featuriser.save(Work(runner.work)))
+        np.testing.assert_array_equal(origin.features(np.arange(1000)), features)
 
 
 def test_sparse_rows_are_never_narrowed(runner):

@@ -20,7 +20,7 @@ class DenseRows(NamedTuple):
     """The numeric columns come first, then one column for each sparse index. NaN is a missing number."""
 
     matrix: Array  # float32
-    indices: Array  # ascending
+    indices: Array  # ascending; a hashed one has only the bits that a feature's key holds
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
@@ -30,7 +30,7 @@ class DenseRows(NamedTuple):
             return cls(numeric_rows(rows), np.empty(0, np.int64))
         starts, entries = list_parts(rows["indices"])
         distinct, places = numbered(entries)
-        indices, order = np.unique(distinct, return_inverse=True)
+        indices, order = np.unique(distinct << KIND_BITS >> KIND_BITS, return_inverse=True)
         values = list_parts(rows["values"])[1]
         columns = (layout.numbers + order).astype(np.int32)[places]
         matrix = sp.csr_array((values, columns, starts), (len(rows), layout.numbers + len(indices))).toarray()
