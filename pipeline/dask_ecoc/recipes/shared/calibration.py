@@ -22,7 +22,7 @@ from dask_ecoc.storage.work import Work, stage
 @dataclass(frozen=True)
 class Calibrated:
     parts: PartFiles  # the calibrator, and any ranker before it
-    validation: dict[str, float]  # rows, and accuracy on them
+    validation: dict[str, int | float]  # rows, and accuracy on them; a marker must give the count back as an integer
 
 
 def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dict[str, Any]) -> Fitted:
