@@ -1,10 +1,12 @@
 """The order of the grouped recipe's tasks, for a full run and for a warm start."""
 
 from dataclasses import asdict, replace
+from itertools import accumulate
 from math import ceil
 from typing import Any
 
 from dask_ecoc.dataset.data import Data, Shape
+from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.grouped import shrinking
 from dask_ecoc.recipes.grouped.groups import join_groups, join_segments
 from dask_ecoc.recipes.grouped.rivals import pair_old_rows
@@ -13,13 +15,14 @@ from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
-from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles, Trial
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles, Rivalled, Trial
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
 
 _RANKING = ("ranker", "calibrator")
+_REHEARSED_ROWS = 3  # for each added one
 
 
 class GroupedRecipe(Recipe):
@@ -84,7 +87,7 @@ class GroupedRecipe(Recipe):
         return fitted
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
-        """Learn added rows. Earlier ones are read only if there are new classes, which must learn to refuse them."""
+        """Learn added rows. Experts rehearse some earlier ones, and new classes learn to refuse all of those."""
         data = replace(added, shards=added.shards + checkpoint.data.shards)
         steps = Steps(runner, data, self._honoured)
         room = self._room(steps)
@@ -92,16 +95,14 @@ class GroupedRecipe(Recipe):
         new_blocks = class_blocks(runner, data, steps.partitions, first=checkpoint.data.classes.count)
         grown = steps.profiles(added.shards, old_blocks + new_blocks, checkpoint.profiles)
         index = steps.index(grown)
-        paired = steps.paired(added.shards, index, grown)
+        rehearsed, others = _rehearsal(checkpoint.rivals, added.rows)
+        paired = steps.paired(added.shards + rehearsed, index, grown)
         examples = [each.examples for each in paired]
 
         decoder = old.parts["decoder"]
         if newcomers := grown[len(old_blocks) :]:
             their_index = steps.index(newcomers)
-            late = [
-                runner.submit(pair_old_rows, each, their_index, newcomers, data.classes).output
-                for each in checkpoint.rivals
-            ]
+            late = [runner.submit(pair_old_rows, each, their_index, newcomers, data.classes).output for each in others]
             experts = steps.experts(grown, examples, late, first_late=len(old_blocks))
             scorer = steps.scorer(checkpoint.weights)
             joined = runner.result(runner.submit(join_groups, decoder, scorer, newcomers, checkpoint.largest_group))
@@ -122,7 +123,7 @@ class GroupedRecipe(Recipe):
             data=replace(data, validation=[]),
             weights=runner.result(learned.weights),
             profiles=runner.result(learned.profiles),
-            rivals=runner.result([each.shard for each in paired]) + checkpoint.rivals,
+            rivals=others + runner.result([each.shard for each in paired]),
             largest_group=checkpoint.largest_group,
         )
         fitted = whole = Fitted(parts, old.facts, checkpoint)
@@ -150,6 +151,16 @@ class GroupedRecipe(Recipe):
         return self.settings.max_size is None or folder_bytes(data, parts.values()) <= self.settings.max_size
 
 
+def _rehearsal(learned: list[Rivalled], added_rows: int) -> tuple[list[Shard], list[Rivalled]]:
+    """Take the first few learned shards to learn again, and give them with the rest.
+
+    Experts that went on from the added rows alone would follow them even against many earlier rows, wrong labels too.
+    """
+    ends = accumulate(each.shard.rows for each in learned)
+    count = 1 + sum(end < _REHEARSED_ROWS * added_rows for end in ends)
+    return [each.shard for each in learned[:count]], learned[count:]
+
+
 def _shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned, room: int) -> Fitted:
     """Cut a model that is too large, in the way that costs its draft the least."""
     best = shrinking.best_shares(steps, draft, room)
@@ -157,7 +168,7 @@ def _shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned, room: i
     facts = whole.facts | {"validation": best.ranking.validation, "size_shares": asdict(best.shares)}
     facts |= _cost(steps, parts, whole.parts, best.ranking.validation, whole.facts["validation"])
     fitted = Fitted(parts, facts, whole.checkpoint, best.trial)
-    steps.runner.discard_except(best.tried, needed=fitted)
+    steps.runner.discard_except(best.made, needed=fitted)
     return fitted
 
 

@@ -43,7 +43,7 @@ class Shrunk:
     shares: Shares
     ranking: Calibrated
     trial: Trial
-    tried: list[Trial]  # every cut, and this one among them
+    made: list[Any]  # the outputs of all the cuts that were tried
 
 
 def table_room(steps: Steps, limit: int) -> int:
@@ -62,15 +62,15 @@ def best_shares(steps: Steps, draft: Learned, room: int) -> Shrunk:
     for each in product(_VOCABULARY_SHARES, _SCORER_SHARES):
         ways.setdefault(_cut(steps, draft, room, Shares(*each)), Shares(*each))
     tried = []
+    made = []
     for cut, shares in list(ways.items())[: None if steps.data.validation else 1]:
         parts = shrunk_parts(steps, draft, room, shares)
-        del parts["featuriser"]
-        tried.append((shares, parts, *cut_ranking(steps, parts, cut.width)))
-    tried = runner.result(tried)
-    trials = [Trial(parts | ranking.parts, validation) for _, parts, ranking, validation in tried]
-    best = max(range(len(tried)), key=lambda number: _merit(tried[number][2].validation))
-    shares, _, ranking, _ = tried[best]
-    return Shrunk(shares, ranking, trials[best], trials)
+        featuriser = parts.pop("featuriser")
+        ranking, shards = cut_ranking(steps, parts, cut.width)
+        tried.append((shares, ranking, parts, shards if steps.data.validation else []))
+        made.append((featuriser, ranking, parts, shards))
+    shares, ranking, parts, validation = max(runner.result(tried), key=lambda each: _merit(each[1].validation))
+    return Shrunk(shares, ranking, Trial(parts | ranking.parts, validation), made)
 
 
 def shrunk_parts(steps: Steps, learned: Learned, room: int, shares: Shares) -> Pending[PartFiles]:
@@ -92,12 +92,12 @@ def shrunk_parts(steps: Steps, learned: Learned, room: int, shares: Shares) -> P
 def cut_ranking(
     steps: Steps, parts: Pending[PartFiles], width: int
 ) -> tuple[Pending[Calibrated], list[Pending[Shard]]]:
-    """Fit the ranker of parts that know only so many features, and give it with the validation rows, cut likewise."""
+    """Fit the ranker of parts that know only so many features, and give it with the shards that were cut for it."""
     data = steps.data
     cut = [steps.runner.submit(packing.cut_shard, shard, width).output for shard in data.validation or data.shards[:1]]
     if data.validation:
         return steps.ranking(parts, cut), cut
-    return replace(steps, data=replace(data, shards=cut)).ranking(parts, []), []  # a training row names the signals
+    return replace(steps, data=replace(data, shards=cut)).ranking(parts, []), cut  # a training row names the signals
 
 
 def vocabulary_width(steps: Steps, room: int, shares: Shares) -> int:
