@@ -3,6 +3,7 @@
 import numpy as np
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_LETTERS = np.array(list("abcdefghijklmnopqrstuvwxyz"))
 
 
 def _word(rng, syllables):
@@ -17,6 +18,17 @@ def catalogue(classes, rows_a_class, seed=0):
         for _ in range(rows_a_class):
             cut = rng.integers(len(name))
             rows.append((f"c{number:05d}", f"{family} {name[:cut]}{name[cut + 1 :]} {_word(rng, 2)}"))
+    return rows
+
+
+def aliases(classes, rows_a_class, seed=0):
+    """Harder rows, with as many distinct n-grams as real names have: each class has three names, badly misspelt."""
+    rng, rows = np.random.default_rng([4, seed]), []
+    for number in range(classes) if isinstance(classes, int) else classes:
+        names = np.random.default_rng([5, number]).choice(_LETTERS, (3, 9))
+        for name in names[rng.integers(3, size=rows_a_class)]:
+            spelt = np.where(rng.random(9) < 0.25, rng.choice(_LETTERS, 9), name)
+            rows.append((f"c{number:05d}", f"{''.join(spelt)} {_word(rng, 2)}"))
     return rows
 
 

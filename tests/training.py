@@ -6,6 +6,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import store_rows
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes.choose import choose
 from dask_ecoc.recipes.preparing import prepare
 from dask_ecoc.storage.work import Work
@@ -13,6 +14,11 @@ from dask_ecoc.storage.work import Work
 
 def parsed_table(runner, table, integer_labels=False):
     return Parsed(store_rows(Work(f"{runner.work}/given"), [table]), integer_labels)
+
+
+def parsed_texts(runner, rows, weights=None):
+    labels, texts = zip(*rows)
+    return parsed_table(runner, rows_table(list(labels), text=list(texts), weights=weights))
 
 
 def prepared(runner, rows, settings):

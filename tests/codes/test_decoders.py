@@ -62,10 +62,11 @@ def test_adding_words_is_the_transpose_of_scoring_them(words):
 
 
 @pytest.mark.parametrize(
-    ("classes", "bits", "segments", "shortlist"), [(3, 3, 1, 32), (200, 8, 1, 32), (900, 5, 3, 900)]
+    ("classes", "bits", "columns", "segments", "shortlist"),
+    [(3, 3, 7, 1, 32), (200, 8, 255, 1, 32), (900, 5, 31, 3, 900), (900, 8, 63, 3, 900)],
 )
-def test_groups_score_classes_by_their_mean_log_probability(classes, bits, segments, shortlist):
-    rng, masks = np.random.default_rng(0), segment_masks(bits)
+def test_groups_score_classes_by_their_mean_log_probability(classes, bits, columns, segments, shortlist):
+    rng, masks = np.random.default_rng(0), segment_masks(bits, columns)
     messages = np.stack([rng.permutation(classes) % 2**bits for _ in range(segments)], axis=1).astype(np.int32)
     outputs, scores = (0.1 * rng.normal(size=(5, segments, len(masks)))).astype(np.float32), 0
     for segment in range(segments):

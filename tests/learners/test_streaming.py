@@ -40,9 +40,9 @@ def test_sgd_matches_its_slow_twin(loss):
     np.testing.assert_allclose(block.biases[:70], biases, atol=1e-3)
 
 
-@pytest.mark.parametrize("bits", [3, 8, 10])
-def test_softmax_matches_its_slow_twin(bits):
-    rng, masks = np.random.default_rng(bits), segment_masks(bits)
+@pytest.mark.parametrize(("bits", "columns"), [(3, 7), (8, 63), (8, 255), (10, 255)])
+def test_softmax_matches_its_slow_twin(bits, columns):
+    rng, masks = np.random.default_rng(bits), segment_masks(bits, columns)
     rows, importance = random_rows(rng, 40, 30), rng.random(40, "f4")
     messages = rng.integers(2**bits - 1, size=40, dtype=np.int32)
     block, plan, offsets = ColumnBlock.empty(30, len(masks)), Plan.of(masks, 2**bits), word_offsets(messages, bits)

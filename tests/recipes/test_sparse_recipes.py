@@ -18,12 +18,7 @@ from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
 from tests.catalogue import catalogue
-from tests.training import model_of, parsed_table, parts_of, prepared
-
-
-def parsed(runner, rows, weights=None):
-    labels, texts = zip(*rows)
-    return parsed_table(runner, rows_table(list(labels), text=list(texts), weights=weights))
+from tests.training import model_of, parsed_table, parsed_texts, parts_of, prepared
 
 
 def accuracy(fitted, rows):
@@ -34,7 +29,7 @@ def accuracy(fitted, rows):
 @pytest.mark.parametrize("recipe", ["grouped", "bch"])
 @pytest.mark.parametrize(("classes", "rows"), [(2, 30), (3, 1), (10, 20), (70, 2), (300, 6)])
 def test_any_number_of_classes_and_rows_is_learned(runner, recipe, classes, rows):
-    fitted = fit(runner, parsed(runner, catalogue(classes, rows)), None, Settings(recipe=recipe))
+    fitted = fit(runner, parsed_texts(runner, catalogue(classes, rows)), None, Settings(recipe=recipe))
     test = catalogue(classes, 5, seed=1)
     assert accuracy(fitted, test) > (0.9 if recipe == "grouped" or classes <= 10 else 0.7)
     labels, probabilities = model_of(fitted).predict([test[0][1], "", "?!"], top=100)
@@ -54,15 +49,17 @@ def test_any_number_of_classes_and_rows_is_learned(runner, recipe, classes, rows
     ids=str,
 )
 def test_bch_variants_learn(runner, settings):
-    fitted = fit(runner, parsed(runner, catalogue(20, 20)), None, Settings(recipe="bch", **settings))
+    fitted = fit(runner, parsed_texts(runner, catalogue(20, 20)), None, Settings(recipe="bch", **settings))
     assert accuracy(fitted, catalogue(20, 5, seed=1)) > 0.85
 
 
 @pytest.mark.parametrize(
-    "settings", [{"partitions": 16}, {"assignment": "greedy", "segments": 3}, {"quantise": False}], ids=str
+    "settings",
+    [{"partitions": 64}, {"assignment": "greedy", "segments": 3}, {"quantise": False}],
+    ids=str,
 )
 def test_grouped_variants_learn_and_the_code_alone_knows_the_groups(runner, settings):
-    fitted = fit(runner, parsed(runner, catalogue(600, 6)), None, Settings(**settings))
+    fitted = fit(runner, parsed_texts(runner, catalogue(600, 6)), None, Settings(**settings))
     labels, texts = zip(*catalogue(600, 1, seed=1))
     assert accuracy(fitted, zip(labels, texts)) > 0.95
     classes, featuriser, scorer, decoder = (
@@ -81,7 +78,7 @@ def test_probabilities_are_calibrated_when_answers_are_often_wrong(runner):
         ]
 
     labels, texts = zip(*confused(1))
-    found = model_of(fit(runner, parsed(runner, confused(0)), None, Settings())).predict(texts, top=1)
+    found = model_of(fit(runner, parsed_texts(runner, confused(0)), None, Settings())).predict(texts, top=1)
     right = np.mean(found.labels[:, 0] == np.array(labels))
     assert right > 0.55
     assert abs(found.probabilities.mean() - right) < 0.04
@@ -89,7 +86,7 @@ def test_probabilities_are_calibrated_when_answers_are_often_wrong(runner):
 
 def test_a_class_of_one_row_among_large_ones_is_learned(runner):
     rare = catalogue(range(200, 240), 1)
-    fitted = fit(runner, parsed(runner, catalogue(200, 60) + rare), None, Settings())
+    fitted = fit(runner, parsed_texts(runner, catalogue(200, 60) + rare), None, Settings())
     assert accuracy(fitted, catalogue(range(200, 240), 3, seed=1)) > 0.8
 
 
@@ -98,14 +95,14 @@ def test_a_class_of_one_row_among_large_ones_is_learned(runner):
 def test_weights_settle_a_tie_and_weight_0_is_no_row(runner, recipe, heavy):
     rows = [(label, f"same words {n}") for n in range(40) for label in "abc"]
     weights = [0 if label == "c" else 9 if label == heavy else 1 for label, _ in rows]
-    model = model_of(fit(runner, parsed(runner, rows, weights), None, Settings(recipe=recipe)))
+    model = model_of(fit(runner, parsed_texts(runner, rows, weights), None, Settings(recipe=recipe)))
     assert model.classes.tolist() == ["a", "b"]
     assert model.predict(["same words"]).labels[0, 0] == heavy
 
 
 def test_shards_are_shuffled_and_hold_each_row_once(runner):
     rows = catalogue(50, 40)
-    halves = Parsed(parsed(runner, rows[:1000]).parts + parsed(runner, rows[1000:]).parts)
+    halves = Parsed(parsed_texts(runner, rows[:1000]).parts + parsed_texts(runner, rows[1000:]).parts)
     data = prepared(runner, halves, Settings(partitions=4))
     classes = [shard.read().classes for shard in data.shards]
     assert len(classes) == 4
@@ -117,7 +114,7 @@ def test_shards_are_shuffled_and_hold_each_row_once(runner):
 
 def test_given_validation_rows_are_used_and_never_learned(runner):
     validation = [("c00000", f"zyzzyva {n}") for n in range(30)] + [("other", "x")] + catalogue(5, 4, seed=1)
-    fitted = fit(runner, parsed(runner, catalogue(5, 10)), parsed(runner, validation), Settings())
+    fitted = fit(runner, parsed_texts(runner, catalogue(5, 10)), parsed_texts(runner, validation), Settings())
     assert (fitted.facts["validation"]["rows"], fitted.checkpoint.data.rows) == (50, 50)
 
 
@@ -126,7 +123,7 @@ def test_given_validation_rows_are_used_and_never_learned(runner):
 )
 def test_rows_with_nothing_to_learn_are_refused(runner, rows, message):
     with pytest.raises(InputError, match=message):
-        fit(runner, parsed(runner, rows), None, Settings())
+        fit(runner, parsed_texts(runner, rows), None, Settings())
 
 
 @pytest.mark.parametrize(
@@ -134,10 +131,10 @@ def test_rows_with_nothing_to_learn_are_refused(runner, rows, message):
 )
 def test_a_warm_start_adds_classes_and_keeps_old_words(runner, recipe, classes, least):
     settings, count = Settings(recipe=recipe), classes
-    fitted = first = fit(runner, parsed(runner, catalogue(classes, 8)), None, settings)
+    fitted = first = fit(runner, parsed_texts(runner, catalogue(classes, 8)), None, settings)
     for seed in (2, 3):
         added = catalogue(range(count, count + 10), 8) + catalogue(30, 1, seed=seed)
-        fitted, count = warm_fit(runner, fitted, parsed(runner, added), None, settings), count + 10
+        fitted, count = warm_fit(runner, fitted, parsed_texts(runner, added), None, settings), count + 10
     assert accuracy(fitted, catalogue(classes, 2, seed=1)) > least
     assert accuracy(fitted, catalogue(range(classes, count), 5, seed=1)) > least
     before, after = (load_part(each.parts["decoder"]).messages for each in (first, fitted))
@@ -145,11 +142,31 @@ def test_a_warm_start_adds_classes_and_keeps_old_words(runner, recipe, classes, 
     assert np.unique(after, axis=0, return_counts=True)[1].max() <= max(first.checkpoint.largest_group, 1)
 
 
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_a_warm_start_does_not_follow_wrong_labels_against_twice_as_many_right_ones(runner, partitions):
+    settings = Settings(partitions=partitions)
+    old = fit(runner, parsed_texts(runner, catalogue(20, 40)), None, settings)
+    labels, texts = zip(*catalogue(20, 20, seed=1))
+    wrong = zip(np.random.default_rng(0).permutation(labels).tolist(), texts)
+    fitted = warm_fit(runner, old, parsed_texts(runner, wrong), None, settings)
+    assert accuracy(fitted, catalogue(20, 20, seed=2)) > 0.85
+
+
+def test_warm_starts_that_rehearse_some_rows_keep_track_of_all(runner):
+    settings = Settings(partitions=6)
+    fitted = fit(runner, parsed_texts(runner, catalogue(40, 20)), None, settings)
+    for count in (41, 42):
+        fitted = warm_fit(runner, fitted, parsed_texts(runner, catalogue(range(count - 1, count), 20)), None, settings)
+        rivalled = [each.shard.file.url for each in fitted.checkpoint.rivals]
+        assert sorted(rivalled) == sorted(shard.file.url for shard in fitted.checkpoint.data.shards)
+        assert accuracy(fitted, catalogue(count, 5, seed=1)) > 0.95
+
+
 @pytest.mark.parametrize(("recipe", "reason"), [("grouped", "grown too large"), ("bch", "too few free words")])
 def test_a_warm_start_without_room_says_so(runner, recipe, reason):
-    old = fit(runner, parsed(runner, catalogue(14, 4)), None, Settings(recipe=recipe))
+    old = fit(runner, parsed_texts(runner, catalogue(14, 4)), None, Settings(recipe=recipe))
     with pytest.raises(ColdStart, match=reason):
-        warm_fit(runner, old, parsed(runner, catalogue(range(14, 17), 4)), None, Settings(recipe=recipe))
+        warm_fit(runner, old, parsed_texts(runner, catalogue(range(14, 17), 4)), None, Settings(recipe=recipe))
 
 
 def test_partitions_merge_to_the_weights_of_the_only_one_that_learned(runner):

@@ -10,7 +10,7 @@ from tests.catalogue import write_tsv
 class Project:
     """A folder with a manifest, its input and its store."""
 
-    def __init__(self, folder, ecoc, scheduler):
+    def __init__(self, folder, ecoc, scheduler=None):
         self.folder, self.store, self.data = folder, folder / "store", folder / "data"
         self._ecoc, self._scheduler = ecoc, scheduler
         self.data.mkdir(parents=True)
@@ -18,7 +18,8 @@ class Project:
     def run(self, tables="[store]", exit_code=0):
         manifest = self.folder / "retrain.toml"
         manifest.write_text(f'train = "data"\nout = "store"\n{tables}\n')
-        result = self._ecoc("run", manifest, "--json", "--scheduler", self._scheduler, exit_code=exit_code)
+        cluster = ["--scheduler", self._scheduler] if self._scheduler else []
+        result = self._ecoc("run", manifest, "--json", *cluster, exit_code=exit_code)
         return json.loads(result.stdout)
 
     def add(self, name, rows):

@@ -9,7 +9,7 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.jobs.train import train
 from dask_ecoc.model.folder import read_description
 from dask_ecoc.recipes.choose import choose
-from dask_ecoc.recipes.shared import sizing
+from dask_ecoc.recipes.shared import class_blocks
 from dask_ecoc.runtime import room
 from dask_ecoc.runtime.room import WORKER_BYTES, Need, require_room, task_room
 from dask_ecoc.runtime.runner import Runner
@@ -20,6 +20,7 @@ from tasks.generated import write_sparse
 GLYPHS = Shape(418_040, 1024, 20_902, 418_040 * 1024, True)
 IMAGENET = Shape(12_800_000, 6144, 21_841, 12_800_000 * 6144, True)
 ODP = Shape(1_084_404, 422_712, 105_033, 1_084_404 * 300, False)
+TEN_ODPS = Shape(10 * ODP.rows, ODP.features, 10 * ODP.classes, 10 * ODP.values, False)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def test_a_task_has_the_limit_less_the_idle_worker(small):
     ("shape", "settings", "remedy"),
     [
         (IMAGENET, {}, "--compress"),
-        (ODP, {}, "--memory-limit"),
+        (TEN_ODPS, {}, "--memory-limit"),
         (ODP, {"recipe": "bch", "quantise": False}, "--columns"),
     ],
 )
@@ -96,8 +97,7 @@ def test_a_run_is_refused_before_any_row_is_featurised(small, tmp_path):
 def test_smaller_blocks_of_sparse_classes_give_the_same_model(tmp_path, monkeypatch, recipe):
     rows, models, tasks = write_sparse(tmp_path / "rows", 1000, 5000, 40), [], []
     for values in (1 << 20, 3000):
-        monkeypatch.setattr(sizing, "_LEAST_BLOCK_VALUES", values)
-        monkeypatch.setattr(sizing, "_MOST_BLOCK_VALUES", values)
+        monkeypatch.setattr(class_blocks, "BLOCK_VALUES", values)
         job = Job(train=(str(rows),), out=str(tmp_path / f"model-{values}"), model=Settings(recipe=recipe))
         tasks.append(train(Runner(str(tmp_path / f"work-{values}")), job)["stages"]["profiles"]["tasks"])
         models.append(read_description(job.out))

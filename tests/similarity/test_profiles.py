@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from dask_ecoc.kernels.arrays import largest_entries
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.similarity import index
 from dask_ecoc.similarity.index import Index
 from dask_ecoc.similarity.profiles import CENTROID, PEAK, Profiles
-from tests.matrices import profiles_of, random_rows
+from tests.matrices import blocks_of, profiles_of, random_rows
 
 
 @pytest.mark.parametrize(("quantise", "tolerance"), [(False, 1e-6), (True, 0.004)])
@@ -23,17 +22,10 @@ def test_a_profile_holds_the_centroid_and_the_peaks(quantise, tolerance):
     assert profiles.starts[9] == profiles.starts[10]
 
 
-def test_only_the_largest_entries_are_kept():
-    starts, kept = largest_entries(np.array([0, 5, 5, 7]), np.float32([1, 2, 3, 2, 2, 0, 0]), 3)
-    assert (starts.tolist(), kept.tolist()) == ([0, 3, 3, 5], [False, True, True, True, False, True, True])
-
-
-def test_later_blocks_replace_earlier_ones():
-    rng = np.random.default_rng(0)
-    old, new = (profiles_of(random_rows(rng, 4 * n, 30), np.arange(4 * n) % n, n) for n in (5, 2))
-    new.classes = np.int32([1, 5])
-    expected = np.vstack([old.column(PEAK).toarray(), new.column(PEAK).toarray()])[[0, 5, 2, 3, 4, 6]]
-    np.testing.assert_array_equal(Profiles.assemble(lambda: [old, new]).column(PEAK).toarray(), expected)
+def test_joined_blocks_are_the_whole_table():
+    whole = profiles_of(random_rows(np.random.default_rng(0), 28, 30), np.arange(28) % 7, 8, quantise=True)
+    joined = Profiles.joined(blocks_of(whole, [0, 1, 5, 8]), len(whole.features))
+    np.testing.assert_equal(vars(joined), vars(whole))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -48,7 +40,7 @@ def test_the_index_finds_the_best_classes(seed):
     np.testing.assert_allclose(-np.sort(-scores), -np.sort(-exact)[:, :8], atol=0.02)
     np.testing.assert_allclose(scores[1:], np.take_along_axis(exact, classes, 1)[1:] * (classes[1:] >= 0), atol=0.02)
     assert (classes[0] == NO_CLASS).all()
-    late, _ = Index.of(profiles, first=90).search(rows, 8, 10**6, np.full(30, 0.2, np.float32))
+    late, _ = Index.of(*blocks_of(profiles, [90, 100])).search(rows, 8, 10**6, np.full(30, 0.2, np.float32))
     listed = late != NO_CLASS
     assert listed.any() and (late[listed] >= 90).all() and (np.take_along_axis(exact, late, 1)[listed] > 0.18).all()
 
@@ -60,3 +52,29 @@ def test_long_lists_keep_their_heaviest_classes(monkeypatch):
     assert [set(each) for each in (found.postings & 0xFFFFFF).reshape(4, 3)] == [
         set(np.argsort(-x)[:3]) for x in rows.toarray().T
     ]
+
+
+def test_an_index_of_blocks_is_that_of_the_whole_table():
+    whole = profiles_of(random_rows(np.random.default_rng(0), 90, 40), np.arange(90) % 30, 31)
+    found = Index.of_blocks(lambda: blocks_of(whole, [0, 1, 12, 31]))
+    np.testing.assert_equal(vars(found), vars(Index.of(whole)))
+
+
+@pytest.mark.parametrize("budget", [1, 30, 100])
+def test_a_search_reads_the_rarest_features_until_its_budget_is_spent(budget):
+    rng = np.random.default_rng(budget)
+    profiles, rows = profiles_of(random_rows(rng, 60, 50), np.arange(60), 60), random_rows(rng, 20, 50, 0.4)
+    peaks = profiles.column(PEAK).toarray()
+    classes, scores = Index.of(profiles).search(rows, 60, budget)
+    for x, listed, found in zip(rows.toarray(), classes, scores):
+        lengths = np.count_nonzero(peaks, axis=0) * (x > 0)
+        spent_before = np.cumsum(lengths[::-1])[::-1] - lengths
+        exact = peaks @ (x * (spent_before < budget))
+        assert sorted(listed[listed != NO_CLASS]) == np.flatnonzero(exact).tolist()
+        np.testing.assert_allclose(found[listed != NO_CLASS], exact[listed[listed != NO_CLASS]], atol=0.01)
+
+
+def test_a_search_fills_its_list_from_classes_that_tie():
+    rows = random_rows(np.random.default_rng(0), 2, 5, density=1)[[1] * 9]
+    classes, _ = Index.of(profiles_of(rows, np.arange(9), 9)).search(rows[:1], 4, 100)
+    assert len(set(classes[0]) - {NO_CLASS}) == 4

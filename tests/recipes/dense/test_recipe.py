@@ -15,7 +15,6 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.jobs.train import fit, train
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.rows import rows_table
-from dask_ecoc.recipes import choose
 from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.recipes.dense import discriminant, gathering, sizing
 from dask_ecoc.recipes.dense.recipe import DenseCodeRecipe
@@ -151,7 +150,7 @@ def test_settings_that_one_solve_cannot_honour_are_not_passed_over_in_silence(ru
 
 
 def test_rows_too_wide_for_the_gram_matrix_are_projected(runner, monkeypatch):
-    monkeypatch.setattr(choose, "PROJECTED_FEATURES", 200)
+    monkeypatch.setattr(sizing, "PROJECTED_FEATURES", 200)
     rng, labels = np.random.default_rng(0), np.arange(200) % 10
     rows = rng.normal(size=(10, 9000))[labels] + rng.normal(size=(200, 9000))
     model, _ = learn(runner, rows[:100], labels[:100])
