@@ -74,7 +74,7 @@ def test_groups_score_classes_by_their_mean_log_probability(classes, bits, colum
         scores += log_softmax(outputs[:, segment] @ signs(used, masks).T, axis=1)[:, places] / segments
     listed = np.tile(np.int32([NO_CLASS, 2]), (5, 1))
     batch = Batch(outputs=outputs.reshape(5, -1), classes=listed, shortlist=shortlist)
-    GroupDecoder(bits, masks, messages).apply(batch)
+    GroupDecoder(bits, masks, messages, beam=min(shortlist, 2**bits)).apply(batch)
     np.testing.assert_allclose(batch.scores, np.take_along_axis(scores, batch.classes, 1), atol=0.03)
     for row, found in zip(scores, batch.classes):
         assert len(set(found)) == min(shortlist + 2, classes)

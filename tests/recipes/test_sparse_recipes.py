@@ -12,6 +12,7 @@ from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.model import rank
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.recipes.grouped import steps
 from dask_ecoc.recipes.grouped.segments import merge_weights
 from dask_ecoc.recipes.shared.fitted import ColdStart
 from dask_ecoc.settings.learning import Settings
@@ -55,10 +56,11 @@ def test_bch_variants_learn(runner, settings):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"partitions": 64}, {"assignment": "greedy", "segments": 3}, {"quantise": False}],
+    [{"partitions": 8}, {"assignment": "greedy", "segments": 3}, {"quantise": False}],
     ids=str,
 )
-def test_grouped_variants_learn_and_the_code_alone_knows_the_groups(runner, settings):
+def test_grouped_variants_learn_and_the_code_alone_knows_the_groups(runner, monkeypatch, settings):
+    monkeypatch.setattr(steps, "_PARTITIONS_A_SEGMENT_TASK", 2)  # so that few partitions have weights to merge
     fitted = fit(runner, parsed_texts(runner, catalogue(600, 6)), None, Settings(**settings))
     labels, texts = zip(*catalogue(600, 1, seed=1))
     assert accuracy(fitted, zip(labels, texts)) > 0.95

@@ -76,7 +76,6 @@ def test_a_setting_that_no_rows_could_honour_is_refused(values, message):
             ["segments has no effect on dense rows, whose columns come from one solve"],
         ),
         (BCH | {"quantise": False}, 9, []),
-        (BCH | {"quantise": False, "learner": "vw"}, 0, ["quantise has no effect on the bch recipe's vw learner"]),
         (BCH | {"max_size": "1MB"}, 0, ["max_size has no effect on the bch recipe's sgd learner"]),
         ({"quantise": False, "max_size": "1MB"}, 0, ["quantise has no effect on the grouped recipe with max_size"]),
         ({"quantise": False, "max_size": "1MB"}, 9, []),

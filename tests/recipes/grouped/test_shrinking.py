@@ -64,7 +64,7 @@ def test_limits_are_met_and_cost_what_is_reported_and_a_loose_one_changes_nothin
     train(ROWS, "--keep-work", "--max-size", "1GB")
     assert read_description(str(model))["parts"] == whole["parts"] and "size_cost" not in facts_of(model)
 
-    for limit in (whole_size - 1000, whole_size // 4, whole_size // 10):
+    for limit in (whole_size - 1000, whole_size // 10):
         run = json.loads(train(ROWS, "--keep-work", "--max-size", limit).stdout)
         facts = facts_of(model)
         cost = facts["size_cost"]

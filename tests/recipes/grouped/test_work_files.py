@@ -15,7 +15,7 @@ from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.files import shown
-from dask_ecoc.storage.work import Work
+from dask_ecoc.storage.work import MARKER, Work
 from tests.catalogue import catalogue, write_tsv
 from tests.retraining.project import Project
 from tests.training import parsed_texts
@@ -74,11 +74,12 @@ def test_a_run_that_is_stopped_again_and_again_does_each_task_once(tmp_path, mon
     plain_run, done, turns = Work.run, [], count(1)
 
     def stopping(work, function, args):
-        if function.stage != "save" and not Path(shown(work.url)).exists():
-            if next(turns) % period == 0:
-                raise EcocError("stopped")
-            done.append(work.url)
-        return plain_run(work, function, args)
+        is_due = function.stage != "save" and not Path(shown(work.url), MARKER).exists()
+        if is_due and next(turns) % period == 0:
+            raise EcocError("stopped")
+        result = plain_run(work, function, args)
+        done.extend([work.url] * is_due)
+        return result
 
     monkeypatch.setattr(Work, "run", stopping)
     found, stops = None, 0
