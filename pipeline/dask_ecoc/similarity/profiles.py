@@ -109,7 +109,7 @@ class Profiles:
 
     width: int
     classes: Array  # the number of each class here, ascending
-    sizes: Array  # by class: rows in the training input
+    sizes: Array  # by class: rows learned
     starts: Array
     features: Array
     values: Array  # entries by 3; int8 or float32

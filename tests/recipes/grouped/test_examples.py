@@ -4,7 +4,7 @@ import pytest
 from dask_ecoc.dataset.shards import Rows
 from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.kernels.heaps import NO_CLASS
-from dask_ecoc.recipes.grouped.examples import Pairs, cut_rows
+from dask_ecoc.recipes.grouped.examples import Examples, Pairs, cut_rows, recut
 from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
 from tests.matrices import blocks_of, profiles_of, random_rows
 
@@ -48,3 +48,23 @@ def test_an_example_is_its_row_on_the_features_of_its_class(width):
             expected = next(rows)[block.features[block.starts[c] : block.starts[c + 1]]]
             found = np.bincount(entries >> 16, (entries & 0xFFFF) / VALUE_STEPS, len(expected))
             np.testing.assert_allclose(found, expected, atol=2 / VALUE_STEPS)
+
+
+def test_examples_cut_again_keep_the_features_that_both_profiles_have():
+    rng = np.random.default_rng(0)
+    old, new = (profiles_of(random_rows(rng, 24, 30), 1 + np.arange(24) % 8, CLASSES) for _ in range(2))
+    features, (own, rivals) = random_rows(rng, 50, 30, 0.3), listed(rng, 50)
+    pairs = Pairs.of(own, rivals, np.ones(50, "f4"), CLASSES, 100)
+    (before,) = cut_rows(Rows(features, own, np.ones(50, "f4")), pairs, [old])
+    wanted = np.arange(CLASSES) % 3 > 0
+    after = Examples.joined(recut([before], old, new, wanted))
+
+    chosen = wanted[before.owners]
+    np.testing.assert_array_equal(after.owners, before.owners[chosen])
+    np.testing.assert_array_equal(after.signs, before.signs[chosen])
+    assert 0 < len(after.entries) < before.lengths[chosen].sum()
+    rows = features.toarray()[pairs.rows[chosen]]
+    for c, row, entries in zip(after.owners, rows, np.split(after.entries, offsets_of(after.lengths)[1:])):
+        had, has = (each.features[each.starts[c] : each.starts[c + 1]] for each in (old, new))
+        found = np.bincount(entries >> 16, (entries & 0xFFFF) / VALUE_STEPS, len(has))
+        np.testing.assert_allclose(found, row[has] * np.isin(has, had), atol=2 / VALUE_STEPS)

@@ -49,3 +49,9 @@ def test_pruning_keeps_to_its_budget_and_leaves_every_class_its_heaviest_entries
 def test_no_class_has_more_entries_than_its_share(runner, data, monkeypatch):
     monkeypatch.setattr(profiles_module, "most_entries_a_class", lambda _: 50)
     assert set(np.diff(made(runner, data, 2).starts)[:30]) == {50}
+
+
+def test_a_class_s_size_leaves_out_its_held_out_rows(runner, data):
+    classes = np.concatenate([shard.read().classes for shard in data.shards])
+    assert len(classes) < len(ROWS)
+    np.testing.assert_array_equal(made(runner, data, 2).sizes, np.bincount(classes))

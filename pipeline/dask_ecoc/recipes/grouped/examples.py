@@ -4,19 +4,22 @@ A cut row is a small part of the whole, so a row can go to its own class and to 
 the feature's place in the class's profile, above its value as a 16-bit fraction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dask_ecoc.dataset.shards import Rows
-from dask_ecoc.kernels.arrays import Array, Csr, csr, places_by_key
+from dask_ecoc.kernels.arrays import Array, Csr, csr, offsets_of, places_by_key
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.kernels.simd import prefetch, prefetch_row
 from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
 from dask_ecoc.similarity.profiles import Profiles, set_slots
 
+PLACE_SHIFT, VALUE_MASK = np.uint32(16), np.uint32(0xFFFF)
+
+_GONE = 0xFFFF  # the place of a feature that a profile has lost
 _AHEAD = 4
 
 
@@ -27,6 +30,10 @@ class Examples(NamedTuple):
     signs: Array  # by example: the row's weight, negated if the class is its rival
     lengths: Array  # by example
     entries: Array
+
+    @classmethod
+    def joined(cls, pieces: Iterable["Examples"]) -> "Examples":
+        return cls(*map(np.concatenate, zip(*pieces)))
 
 
 class Pairs(NamedTuple):
@@ -78,7 +85,7 @@ def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, leng
             begin = end
             for p in range(row_starts[chosen[n]], row_starts[chosen[n] + 1]):
                 place = np.uint32(slots[row_features[p]] - first)
-                entries[end] = place << np.uint32(16) | np.uint32(np.int32(row_values[p] * np.float32(VALUE_STEPS)))
+                entries[end] = place << PLACE_SHIFT | np.uint32(np.int32(row_values[p] * np.float32(VALUE_STEPS)))
                 end += np.uint64(place < count)  # no branch: it could not be predicted
             lengths[n - bounds[0]] = end - begin
     return int(end)
@@ -102,3 +109,42 @@ def cut_rows(rows: Rows, pairs: Pairs, blocks: Iterable[Profiles]) -> list[Examp
         owners = np.repeat(np.arange(len(block.classes), dtype=np.int32), np.diff(bounds))
         cut.append(Examples(owners, pairs.signs[some], lengths, scratch[:count].copy()))
     return cut
+
+
+@kernel
+def _new_places(old: tuple[Array, Array], new: tuple[Array, Array], slots: Array, places: Array) -> None:
+    """For each entry of the old profiles, find its place in its class's new profile, or else `_GONE`."""
+    old_starts, old_features = old
+    starts, features = new
+    for c in range(len(starts) - 1):
+        set_slots(features, starts[c], starts[c + 1], slots)
+        for p in range(old_starts[c], old_starts[c + 1]):
+            place = np.int64(slots[old_features[p]]) - starts[c] - 1
+            places[p] = place if place >= 0 else _GONE
+
+
+@kernel
+def _recut(examples: Examples, offsets: Array, chosen: Array, starts: Array, places: Array, recut: Examples) -> int:
+    end = np.uint64(0)
+    for n, example in enumerate(chosen):
+        own = places[starts[examples.owners[example]] :]
+        begin = end
+        for p in range(offsets[example], offsets[example + 1]):
+            place = own[examples.entries[p] >> PLACE_SHIFT]
+            recut.entries[end] = np.uint32(place) << PLACE_SHIFT | examples.entries[p] & VALUE_MASK
+            end += np.uint64(place != _GONE)
+        recut.lengths[n] = end - begin
+    return int(end)
+
+
+def recut(pieces: Iterable[Examples], old: Profiles, new: Profiles, wanted: Array) -> Iterator[Examples]:
+    """Take the examples of the classes that `wanted` marks, and cut them from their old profiles to their new ones."""
+    places = np.empty(len(old.features), np.uint16)
+    _new_places((old.starts, old.features), (new.starts, new.features), np.zeros(new.width, np.uint32), places)
+    for piece in pieces:
+        chosen = np.flatnonzero(wanted[piece.owners])
+        lengths = piece.lengths[chosen]
+        room = np.empty(1 + lengths.sum(dtype=np.int64), np.uint32)
+        cut = Examples(piece.owners[chosen], piece.signs[chosen], lengths, room)
+        count = _recut(piece, offsets_of(piece.lengths).view(np.uint64), chosen, old.starts, places, cut)
+        yield cut._replace(entries=room[:count])

@@ -7,28 +7,30 @@ as features that no other row has, which is nearly true of it.
 Further rows are learned by going on from the weights so far, which holds the earlier rows' dual variables fixed.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dask_ecoc.kernels.arrays import Array, Scalar, offsets_of, places_by_key
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.recipes.grouped.examples import Examples
-from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS, joined_fields
+from dask_ecoc.recipes.grouped.examples import PLACE_SHIFT, VALUE_MASK, Examples, recut
+from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, write_block
 from dask_ecoc.similarity.profiles import EXPERT, Profiles
 from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _PASSES = 3
 _COST = 1.0
 _BIAS = -1.0
 _STEP = np.float32(1 / VALUE_STEPS)
-_PLACE_SHIFT, _VALUE_MASK = np.uint32(16), np.uint32(0xFFFF)
 _SIGN, _DAMPING, _REACH, _DUAL = range(4)  # columns of an example's state; its reach is 1 / its curvature
 
 
 @leaf_kernel
 def _steps(entry: Scalar) -> Scalar:
-    return np.float32(np.int32(entry & _VALUE_MASK))
+    return np.float32(np.int32(entry & VALUE_MASK))
 
 
 @leaf_kernel
@@ -48,14 +50,14 @@ def _improve(entries: Array, first: Scalar, last: Scalar, state: Array, weights:
     """Take one example's step of dual coordinate descent."""
     dot = np.float32(0)
     for p in range(first, last):
-        dot += weights[entries[p] >> _PLACE_SHIFT] * _steps(entries[p])
+        dot += weights[entries[p] >> PLACE_SHIFT] * _steps(entries[p])
     margin = state[_SIGN] * (dot * _STEP + np.float32(_BIAS))
     change = max(-state[_DUAL], (np.float32(1) - margin - state[_DAMPING] * state[_DUAL]) * state[_REACH])
     if change != 0:
         state[_DUAL] += change
         step = change * state[_SIGN] * _STEP
         for p in range(first, last):
-            weights[entries[p] >> _PLACE_SHIFT] += step * _steps(entries[p])
+            weights[entries[p] >> PLACE_SHIFT] += step * _steps(entries[p])
 
 
 @kernel
@@ -73,17 +75,41 @@ def _train(examples: Examples, offsets: Array, order: Array, bounds: Array, star
                 _improve(entries, offsets[example], offsets[example + 1], state[i], expert)
 
 
-def train_experts(profiles: Profiles, examples: Examples) -> Array:
-    """Learn a weight for each entry of `profiles`, going on from the one that it has."""
+def train_experts(profiles: Profiles, examples: Examples, afresh: Array | None = None) -> Array:
+    """Learn a weight for each entry of `profiles`, going on from the one it has unless `afresh` marks its class."""
     weights = profiles.entry_values(EXPERT)
+    if afresh is not None:
+        weights[np.repeat(afresh, np.diff(profiles.starts))] = 0
     offsets = offsets_of(examples.lengths).view(np.uint64)
     _train(examples, offsets, *places_by_key(examples.owners, len(profiles.classes)), profiles.starts, weights)
     return weights
+
+
+def _read(pieces: list[File]) -> Iterator[Examples]:
+    return (Examples(**read_fields(piece)) for piece in pieces)
 
 
 @stage("experts")
 def expert_block(work: Work, block: ProfileBlock, pieces: list[File]) -> ProfileBlock:
     """Train the experts of a block of classes on its examples from each shard, and give its profiles with them."""
     profiles, masses = block.read_with_masses()
-    profiles.set_column(EXPERT, train_experts(profiles, Examples(**joined_fields(pieces))))
+    profiles.set_column(EXPERT, train_experts(profiles, Examples.joined(_read(pieces))))
+    return write_block(work, profiles, masses)
+
+
+@stage("experts")
+def retrain_experts(
+    work: Work, grown: ProfileBlock, pieces: list[File], old: ProfileBlock, old_pieces: list[File]
+) -> ProfileBlock:
+    """Train afresh, on the old examples and the new, the experts of the classes that have gained rows.
+
+    An expert that only went on from its weights would overrate its class, since no earlier rival could answer.
+    """
+    profiles, masses = grown.read_with_masses()
+    added = Examples.joined(_read(pieces))
+    gained = np.bincount(added.owners[added.signs > 0], minlength=len(profiles.classes)) > 0
+    examples = Examples.joined(
+        [*recut(_read(old_pieces), old.read(), profiles, gained), *recut([added], profiles, profiles, gained)]
+    )
+    profiles.set_column(EXPERT, train_experts(profiles, examples, afresh=gained))
     return write_block(work, profiles, masses)

@@ -137,7 +137,7 @@ class PackedProfiles(Part):
 
     kind = "packed-profiles"
     width: int
-    sizes: Array  # by class: rows in the training input
+    sizes: Array  # by class: rows learned
     lengths: Array  # by class: entries
     scales: Array  # classes by 3
     gaps: Array  # by entry; _FAR says that the feature is the next of `far`

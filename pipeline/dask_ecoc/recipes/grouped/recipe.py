@@ -52,7 +52,8 @@ class GroupedRecipe(Recipe):
         weights = [steps.segment(data.shards, code.decoder) for code in codes]
         code = runner.submit(join_segments, codes).output
         paired = steps.paired(data.shards, index, profiles)
-        draft = final = Learned(weights, code.decoder, steps.experts(profiles, [each.examples for each in paired]))
+        examples = [each.examples for each in paired]
+        draft = final = Learned(weights, code.decoder, steps.experts(profiles, examples))
         runner.discard(profiles, after=[draft.profiles, codes, index])
         draft_parts = steps.plain_parts(draft, index)
         ranking = steps.ranking(draft_parts, data.validation)
@@ -60,12 +61,14 @@ class GroupedRecipe(Recipe):
         if data.held_out:
             grown = steps.profiles(data.held_out, blocks, draft.profiles)
             held_out = steps.paired(data.held_out, index, grown)
-            experts = steps.experts(grown, [each.examples for each in held_out])
+            more = [each.examples for each in held_out]
+            experts = steps.retrained(grown, more, draft.profiles, examples)
             final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts)
-            runner.discard(grown, after=experts)
+            runner.discard([grown, more], after=experts)
             if not room:  # or else the draft may yet be cut to size
                 runner.discard([draft.weights, draft.profiles], after=[final, draft_parts])
             paired = held_out + paired
+        runner.discard(examples, after=final.profiles)
 
         parts, draft_parts, ranking, code = runner.result((steps.stored_parts(final), draft_parts, ranking, code))
         checkpoint = Checkpoint(
@@ -110,10 +113,11 @@ class GroupedRecipe(Recipe):
                 raise ColdStart("the groups of classes have grown too large")
             decoder = joined
             runner.discard([their_index, scorer], after=late)
+            runner.discard(late, after=experts)
         else:
             experts = steps.experts(grown, examples)
         learned = Learned(steps.continued(added.shards, decoder, checkpoint.weights), decoder, experts)
-        runner.discard(grown, after=experts)
+        runner.discard([grown, examples], after=experts)
 
         parts = steps.stored_parts(learned)
         plain = steps.plain_parts(learned, index) if data.validation else {}

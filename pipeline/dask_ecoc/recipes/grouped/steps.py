@@ -10,7 +10,7 @@ from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.recipes.grouped import packing
-from dask_ecoc.recipes.grouped.experts import expert_block
+from dask_ecoc.recipes.grouped.experts import expert_block, retrain_experts
 from dask_ecoc.recipes.grouped.groups import group_classes, join_sketches, sketch_block
 from dask_ecoc.recipes.grouped.ranking import fit_ranker, join_profiles, list_signals, make_channels
 from dask_ecoc.recipes.grouped.rivals import Paired, make_index, pair_rows
@@ -142,8 +142,22 @@ class Steps:
             pieces = [each[number - first_late] for each in late if number >= first_late]
             pieces += [each[number] for each in examples]
             trained.append(self.runner.submit(expert_block, block, pieces).output)
-        self.runner.discard([examples, list(late)], after=trained)
         return trained
+
+    def retrained(
+        self,
+        grown: list[Pending[ProfileBlock]],
+        examples: list[Pending[list[File]]],
+        old: list[Pending[ProfileBlock]],
+        old_examples: list[Pending[list[File]]],
+    ) -> list[Pending[ProfileBlock]]:
+        """Train the experts of profiles that have grown from `old` ones, on the examples of both."""
+        return [
+            self.runner.submit(
+                retrain_experts, block, [each[n] for each in examples], old[n], [each[n] for each in old_examples]
+            ).output
+            for n, block in enumerate(grown)
+        ]
 
     def scorer(self, weights: list[Pending[File]]) -> Pending[File]:
         return self.runner.submit(make_scorer, weights).output

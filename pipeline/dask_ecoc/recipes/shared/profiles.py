@@ -91,11 +91,11 @@ def grow_profiles(
 ) -> ProfileBlock:
     """Add rows to a block's profiles, and prune them to as many entries as their rows support."""
     rows = read_dealt(pieces, features.width)
+    sizes = _learned_rows(block, old, rows.classes, table)
     before = Profiles.as_pool(*old.read_with_masses()) if old else Pool.empty(len(block))
     pool = pooled(rows.features, rows.classes - block.first, rows.weights, before)
     del rows, before
 
-    sizes = load_as(Classes, table.part).counts[block.first : block.stop]
     most = most_entries_a_class(table.count)
     if np.diff(pool.starts).max() > most:
         pool = pool.only(largest_entries(pool.starts, pool.sums, most)[1])
@@ -106,6 +106,13 @@ def grow_profiles(
     classes = np.arange(block.first, block.stop, dtype=np.int32)
     profiles = Profiles.of_pool(pool, features.width, classes, sizes, quantise)
     return write_block(work, profiles, row_lengths(pool.starts, pool.sums))
+
+
+def _learned_rows(block: ClassBlock, old: ProfileBlock | None, added: Array, table: ClassTable) -> Array:
+    """Count the rows behind each profile. Were held-out rows counted, a ranker would learn which classes lack one."""
+    counted = load_as(Classes, table.part).counts[block.first : block.stop]
+    learned = np.bincount(added - block.first, minlength=len(block)) + (old.read().sizes if old else 0)
+    return np.where(counted > MOST_OWN_ROWS, counted, learned)  # a larger class gives only a sample
 
 
 def entry_worth(starts: Array, features: Array, sums: Array, sizes: Array, shared: int) -> Array:
