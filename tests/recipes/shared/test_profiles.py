@@ -37,7 +37,7 @@ def test_pruning_keeps_to_its_budget_and_leaves_every_class_its_heaviest_entries
     monkeypatch.setattr(profiles_module, "LEAST_TABLE_ENTRIES", 0)
     monkeypatch.setattr(profiles_module, "entries_a_row", lambda _: 5)
     pruned = made(runner, data, partitions, quantise=True)
-    lengths, budget = np.diff(pruned.starts), 5 * len(ROWS)
+    lengths, budget = np.diff(pruned.starts), 5 * sum(shard.rows for shard in data.shards)
     assert lengths.min() > 0
     assert budget - partitions <= lengths.sum() <= budget + lengths[30:].sum() < len(whole.features) / 2
     before, after = (each.column(CENTROID).toarray() for each in (whole, pruned))
