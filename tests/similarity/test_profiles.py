@@ -61,17 +61,38 @@ def test_an_index_of_blocks_is_that_of_the_whole_table():
 
 
 @pytest.mark.parametrize("budget", [1, 30, 100])
-def test_a_search_reads_the_rarest_features_until_its_budget_is_spent(budget):
+def test_version_1_reads_the_rarest_features_until_its_budget_is_spent(budget):
     rng = np.random.default_rng(budget)
     profiles, rows = profiles_of(random_rows(rng, 60, 50), np.arange(60), 60), random_rows(rng, 20, 50, 0.4)
     peaks = profiles.column(PEAK).toarray()
-    classes, scores = Index.of(profiles).search(rows, 60, budget)
+    saved = {name: getattr(Index.of(profiles), name) for name in ("class_count", "starts", "postings")}
+    classes, scores = Index.restore(saved, version=1).search(rows, 60, budget)
     for x, listed, found in zip(rows.toarray(), classes, scores):
         lengths = np.count_nonzero(peaks, axis=0) * (x > 0)
         spent_before = np.cumsum(lengths[::-1])[::-1] - lengths
         exact = peaks @ (x * (spent_before < budget))
         assert sorted(listed[listed != NO_CLASS]) == np.flatnonzero(exact).tolist()
         np.testing.assert_allclose(found[listed != NO_CLASS], exact[listed[listed != NO_CLASS]], atol=0.01)
+
+
+@pytest.mark.parametrize("budget", [1, 30, 100])
+def test_a_search_reads_the_lists_that_add_most_for_their_length(budget):
+    rng = np.random.default_rng(budget)
+    profiles, rows = profiles_of(random_rows(rng, 60, 50), np.arange(60), 60), random_rows(rng, 20, 50, 0.4)
+    peaks = profiles.column(PEAK).toarray()
+    lengths = np.count_nonzero(peaks, axis=0)
+    classes, scores = Index.of(profiles).search(rows, 60, budget)
+    for x, listed, found in zip(rows.toarray(), classes, scores):
+        merits = x / np.sqrt(lengths + 1)
+        least = max((merit for merit in merits if lengths[merits >= merit].sum() >= budget), default=0)
+        totals = np.bincount(listed[listed != NO_CLASS], found[listed != NO_CLASS], 60)
+        assert (totals >= peaks @ (x * (merits >= least)) - 0.01).all()
+        assert (totals <= peaks @ (x * (merits >= least - merits.max() / 1000)) + 0.01).all()
+
+
+def test_a_search_of_no_rows_finds_nothing():
+    rows = random_rows(np.random.default_rng(0), 9, 5)
+    assert Index.of(profiles_of(rows, np.arange(9), 9)).search(rows[:0], 4, 100)[0].shape == (0, 4)
 
 
 def test_a_search_fills_its_list_from_classes_that_tie():

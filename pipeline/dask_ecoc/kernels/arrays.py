@@ -1,5 +1,6 @@
 """The array types that every layer shares, and small operations on them."""
 
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ Sparse: TypeAlias = sp.csr_array  # float32 values, int32 offsets and indices
 Matrix: TypeAlias = Any  # rows by features: a Sparse, or a C-ordered float32 Array
 Csr: TypeAlias = tuple[Array, Array, Array]  # a Sparse for kernels: offsets, indices, values
 Scalar: TypeAlias = Any  # a number in a kernel, where its exact machine type matters
+
+_CACHE_LINE = 64
 
 
 def csr(matrix: Sparse) -> Csr:
@@ -33,6 +36,13 @@ def sparse(offsets: Array, indices: Array, values: Array, width: int) -> Sparse:
         a.view(np.int32) if a.dtype == np.uint32 else np.asarray(a, np.int32) for a in (offsets, indices)
     )
     return sp.csr_array((values, indices, offsets), shape=(len(offsets) - 1, width))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    """Zeros that start on a cache line. NumPy's own do not, so each short row of weights would touch one line more."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def spans(count: int, pieces: int) -> list[range]:

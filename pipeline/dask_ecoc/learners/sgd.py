@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr
+from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, aligned_zeros, csr
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.learners.linear import FIRST_HISTORY, adagrad_step, padded, row_outputs
@@ -65,7 +65,7 @@ class ColumnBlock:
     def empty(cls, features: int, columns: int) -> Self:
         width = padded(columns)
         history, bias_history = (np.full(size, FIRST_HISTORY, np.float32) for size in (features, width))
-        return cls(np.zeros((features, width), np.float32), history, np.zeros(width, np.float32), bias_history)
+        return cls(aligned_zeros((features, width), np.float32), history, np.zeros(width, np.float32), bias_history)
 
     def learn(self, rows: Sparse, classes: Array, importance: Array, targets: Array, loss: str, rate: float) -> None:
         """One pass. `targets` is int8, classes by padded columns, with zeros in the padding."""

@@ -6,7 +6,7 @@ weight, from 1 to 255, above its class number.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from dask_ecoc.similarity.profiles import PEAK, Profiles
 _CLASS_BITS = np.uint32(24)
 _CLASS_MASK = np.uint32((1 << 24) - 1)
 _LONGEST_LIST = 1024
-_BUDGET = 4000  # postings read for a row, at prediction
+_BUDGET = 2000  # postings read for a row, at prediction
+_VERSION_1_BUDGET = 4000
 _AHEAD = 16
 _BISECTIONS = 10
 _FETCHED = 64  # lists of a row, and postings of a list, that are fetched ahead
@@ -90,13 +91,16 @@ def _least_merit(lengths: Array, merits: Array, budget: int) -> Scalar:
 
 
 @leaf_kernel
-def _choose_lists(lengths: Array, merits: Array, budget: int, chosen: Array) -> int:
-    """Write the places of a row's best lists, the rarest feature first, until they exceed the budget. Count them."""
-    least = _least_merit(lengths, merits, budget)
+def _choose_lists(lengths: Array, merits: Array, budget: int, by_merit: bool, chosen: Array) -> int:
+    """Write the places of the lists to read, the rarest feature first, until they exceed the budget. Count them."""
+    least = np.float32(0)
+    if by_merit:
+        least = _least_merit(lengths, merits, budget)
+        budget += _LONGEST_LIST  # the bisection is rough, and the best list may come last
     count = 0
     for p in range(len(merits) - 1, -1, -1):
         chosen[count] = p
-        is_chosen = (merits[p] >= least) & (lengths[p] > 0) & (budget > -_LONGEST_LIST)
+        is_chosen = (merits[p] >= least) & (lengths[p] > 0) & (budget > 0)
         count += is_chosen
         budget -= lengths[p] * is_chosen
     return count
@@ -149,13 +153,17 @@ def _keep_best(met: Array, totals: Array, unit: float, classes: Array, scores: A
 
 
 @kernel
-def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array, classes: Array, scores: Array) -> None:
+def _search(
+    starts: Array, postings: Array, rows: Csr, budget: int, by_merit: bool, sums: Array, classes: Array, scores: Array
+) -> None:
     """Sum each row's postings by class, and keep the best classes.
 
     Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. Reading them out clears them.
     """
     row_starts, row_features, row_values = rows
-    longest = np.max(row_starts[1:] - row_starts[:-1]) + 1
+    longest = 1
+    for row in range(len(classes)):
+        longest = max(longest, np.int64(row_starts[row + 1] - row_starts[row]))
     lengths, chosen, merits = np.empty(longest, np.int32), np.empty(longest, np.uint32), np.empty(longest, np.float32)
     met = np.empty(budget + 2 * _LONGEST_LIST + 1, np.uint32)
     totals = np.empty(len(met), np.uint16)
@@ -166,7 +174,7 @@ def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array,
         features = row_features[row_starts[row] : row_starts[row + 1]]
         values = row_values[row_starts[row] :]
         _rate_lists(starts, features, values, lengths, merits)
-        best = chosen[: _choose_lists(lengths[: len(features)], merits[: len(features)], budget, chosen)]
+        best = chosen[: _choose_lists(lengths[: len(features)], merits[: len(features)], budget, by_merit, chosen)]
         unit = 1e-9
         for p in best:
             unit += values[p] / 65536
@@ -185,9 +193,15 @@ def _search(starts: Array, postings: Array, rows: Csr, budget: int, sums: Array,
 @dataclass(eq=False)
 class Index(Part):
     kind = "index"
+    version = 2
     class_count: int
     starts: Array  # by feature
     postings: Array
+    by_merit: bool = True  # or else a row's budget goes to its rarest features, which suits only short rows
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(**fields, by_merit=False) if version == 1 else cls(**fields)
 
     @classmethod
     def of(cls, profiles: Profiles, column: int = PEAK) -> Self:
@@ -213,8 +227,10 @@ class Index(Part):
         classes, scores = empty_heaps(rows.shape[0], count, 0)
         if floors is not None:
             scores[:] = floors[:, None]
-        _search(self.starts, self.postings, csr(rows), budget, np.zeros(self.class_count, np.uint16), classes, scores)
+        sums = np.zeros(self.class_count, np.uint16)
+        _search(self.starts, self.postings, csr(rows), budget, self.by_merit, sums, classes, scores)
         return classes, scores
 
     def apply(self, batch: Batch) -> None:
-        batch.classes, _ = self.search(batch.features, min(batch.shortlist, self.class_count), _BUDGET)
+        budget = _BUDGET if self.by_merit else _VERSION_1_BUDGET
+        batch.classes, _ = self.search(batch.features, min(batch.shortlist, self.class_count), budget)

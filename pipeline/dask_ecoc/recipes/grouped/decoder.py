@@ -15,11 +15,14 @@ from dask_ecoc.codes.hadamard import Plan, score_words, signs
 from dask_ecoc.kernels.arrays import Array, Scalar, places_by_key
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
+from dask_ecoc.kernels.simd import LANES, largest, load, maximum, prefetch, splat
 from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
 
 _WIDEST_BEAM = 6
 _BEAMS = 16  # of all segments together
+_RUN = 4 * LANES  # words
+_FETCHED = 32  # members of a group that are fetched ahead
 
 
 class _Groups(NamedTuple):
@@ -42,10 +45,28 @@ def _total(z: Array, groups: Array, place: int) -> Scalar:
 
 @leaf_kernel
 def _best_groups(z: Array, offsets: Array, first: int, groups: Array, scores: Array) -> None:
+    """Find one segment's best groups. Most runs of words have none, which their maximum shows at once."""
     scores[:] = NO_SCORE
-    for word in range(len(z)):
-        if z[word] + offsets[word] > scores[0]:
-            replace_worst(groups, scores, first + word, z[word] + offsets[word])
+    for start in range(0, len(z), _RUN):
+        stop = min(start + _RUN, len(z))
+        peak = splat(NO_SCORE)
+        for word in range(start, stop, LANES):
+            peak = maximum(peak, load(z, word) + load(offsets, word))
+        if largest(peak) > scores[0]:
+            for word in range(np.uint64(start), np.uint64(stop)):
+                if z[word] + offsets[word] > scores[0]:
+                    replace_worst(groups, scores, first + np.int64(word), z[word] + offsets[word])
+
+
+@leaf_kernel
+def _prefetch_members(groups: _Groups, best: Array) -> None:
+    segments = groups.of_member.shape[1]
+    for group in best:
+        start = np.int64(groups.starts[group])
+        stop = min(np.int64(groups.starts[group + 1]), start + _FETCHED)
+        prefetch(groups.members, start)
+        for place in range(start * segments, stop * segments, 16):
+            prefetch(groups.of_member, place)
 
 
 @leaf_kernel
@@ -67,13 +88,14 @@ def _decode(
     seen = np.full(len(groups.of_class), -1, np.int32)
     for row in range(len(outputs)):
         normaliser, count = 0.0, 0
+        for known in listed[row]:
+            prefetch(groups.of_class, known * segments)
         for segment in range(segments):
             own = z[segment * words : (segment + 1) * words]
             score_words(plan, outputs[row, segment], own)
             _best_groups(own, groups.offsets[segment], segment * words, best[segment], best_scores)
-            for word in range(words):
-                scratch[word] = own[word]
-            mass, peak = exponentiate(scratch, groups.offsets[segment])
+            _prefetch_members(groups, best[segment])
+            mass, peak = exponentiate(own, groups.offsets[segment], scratch)
             normaliser += np.log(mass) + peak
         for known in listed[row]:
             if known != NO_CLASS:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.kernels.arrays import Array, aligned_zeros, offsets_of
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.parts import Batch, Part
@@ -69,7 +69,7 @@ class PackedScorer(Part):
 
     @cached_property
     def _scorer(self) -> LinearScorer:
-        weights = np.empty((1, len(self.pairs), 2 * self.pairs.shape[1]), np.int8)
+        weights = aligned_zeros((1, len(self.pairs), 2 * self.pairs.shape[1]), np.int8)
         _unpack_weights(self.pairs.reshape(-1), weights.reshape(-1))
         return LinearScorer(weights, self.scales[None], np.zeros(weights.shape[2], np.float32))
 

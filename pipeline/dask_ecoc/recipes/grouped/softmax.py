@@ -17,8 +17,8 @@ _EASY = 0.02  # a row whose wrong words have less probability than this teaches 
 
 
 @leaf_kernel
-def exponentiate(z: Array, offsets: Array) -> tuple[float, float]:
-    """Replace z by exp(z + offsets - their maximum), taken as (1 + t/256)^256; returns the sum and that maximum."""
+def exponentiate(z: Array, offsets: Array, out: Array) -> tuple[float, float]:
+    """Write exp(z + offsets - their maximum), taken as (1 + t/256)^256. Return the sum and that maximum."""
     peak = splat(UNUSED)
     for i in range(0, len(z), LANES):
         peak = maximum(peak, load(z, i) + load(offsets, i))
@@ -27,7 +27,7 @@ def exponentiate(z: Array, offsets: Array) -> tuple[float, float]:
         t = maximum(splat(0.875), (load(z, i) + load(offsets, i)) * splat(1 / 256) + shift)
         for _ in range(8):
             t = t * t
-        store(z, i, t)
+        store(out, i, t)
         sums = sums + t
     return total(sums), largest(peak)
 
@@ -52,7 +52,7 @@ def softmax_pass(
         row_values = values[starts[row] : starts[row + 1]]
         row_outputs(row_features, row_values, weights, outputs)
         score_words(plan, outputs, z)
-        mass, _ = exponentiate(z, offsets)
+        mass, _ = exponentiate(z, offsets, z)
         if z[messages[row]] > (1 - _EASY) * mass:
             continue
         z[messages[row]] -= mass
