@@ -21,8 +21,8 @@ from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
 
 _WIDEST_BEAM = 6
 _BEAMS = 16  # of all segments together
+_FETCHED = 128  # members of a group that are fetched ahead
 _RUN = 4 * LANES  # words
-_FETCHED = 32  # members of a group that are fetched ahead
 
 
 class _Groups(NamedTuple):
@@ -64,18 +64,32 @@ def _prefetch_members(groups: _Groups, best: Array) -> None:
     for group in best:
         start = np.int64(groups.starts[group])
         stop = min(np.int64(groups.starts[group + 1]), start + _FETCHED)
-        prefetch(groups.members, start)
-        for place in range(start * segments, stop * segments, 16):
+        for place in range(start * segments, stop * segments, 32):
             prefetch(groups.of_member, place)
+        for place in range(start, stop, 16):
+            prefetch(groups.members, place)
 
 
 @leaf_kernel
-def _offer_members(z: Array, groups: _Groups, group: int, seen: Array, row: int, classes: Array, scores: Array) -> None:
-    for place in range(groups.starts[group], groups.starts[group + 1]):
-        score = _total(z, groups.of_member, place)
-        if score > scores[0] and seen[groups.members[place]] != row:
-            seen[groups.members[place]] = row
-            replace_worst(classes, scores, groups.members[place], score)
+def _total_members(z: Array, of_member: Array, totals: Array) -> None:
+    """Sum the scores of each member's groups. A loop over so few segments would cost more than its additions."""
+    segments = of_member.shape[1]
+    totals[:] = 0
+    for s in range(0, segments - 3, 4):
+        s0, s1, s2, s3 = np.uint64(s), np.uint64(s + 1), np.uint64(s + 2), np.uint64(s + 3)
+        for i in range(len(totals)):
+            totals[i] += z[of_member[i, s0]] + z[of_member[i, s1]] + z[of_member[i, s2]] + z[of_member[i, s3]]
+    for segment in range(np.uint64(segments - segments % 4), np.uint64(segments)):
+        for i in range(len(totals)):
+            totals[i] += z[of_member[i, segment]]
+
+
+@leaf_kernel
+def _offer(members: Array, totals: Array, seen: Array, row: int, classes: Array, scores: Array) -> None:
+    for i in range(len(members)):
+        if totals[i] > scores[0] and seen[members[i]] != row:
+            seen[members[i]] = row
+            replace_worst(classes, scores, members[i], totals[i])
 
 
 @kernel
@@ -85,6 +99,7 @@ def _decode(
     segments, words = groups.offsets.shape
     z, scratch = np.empty(segments * words, np.float32), np.empty(words, np.float32)
     best, best_scores = np.empty((segments, beam), np.int32), np.empty(beam, np.float32)
+    totals = np.empty(np.max(groups.starts[1:] - groups.starts[:-1]), np.float32)
     seen = np.full(len(groups.of_class), -1, np.int32)
     for row in range(len(outputs)):
         normaliser, count = 0.0, 0
@@ -108,7 +123,10 @@ def _decode(
         more_scores[:] = NO_SCORE
         for rank in range(beam - 1 if len(more_scores) else -1, -1, -1):  # a heap's last entries are among its best
             for segment in range(segments):
-                _offer_members(z, groups, best[segment, rank], seen, row, more_classes, more_scores)
+                start = groups.starts[best[segment, rank]]
+                stop = groups.starts[best[segment, rank] + 1]
+                _total_members(z, groups.of_member[start:stop], totals[: stop - start])
+                _offer(groups.members[start:stop], totals, seen, row, more_classes, more_scores)
         for place in range(scores.shape[1]):
             scores[row, place] = (scores[row, place] - normaliser) / segments
 
@@ -149,7 +167,9 @@ class GroupDecoder(CodeDecoder):
     @cached_property
     def _groups(self) -> _Groups:
         segments = self.messages.shape[1]
-        of_class = (self.messages + (np.arange(segments) << self.bits)).astype(np.uint32)
+        of_class = (self.messages + (np.arange(segments) << self.bits)).astype(
+            np.uint16 if segments << self.bits <= 1 << 16 else np.uint32
+        )
         places, starts = places_by_key(of_class.ravel(), segments << self.bits)
         members = places // np.uint32(segments)
         offsets = np.stack([word_offsets(each, self.bits) for each in self.messages.T])
