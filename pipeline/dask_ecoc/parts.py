@@ -83,5 +83,8 @@ def apply_parts(parts: Iterable[Part], batch: Batch) -> Batch:
 
 
 def batch_rows(parts: Iterable[Part]) -> int:
-    """Choose how many rows to take at once: many, since profiles visit each class once a batch, but within 128 MB."""
-    return int(np.clip((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1, 16384))
+    """Choose how many rows to take at once: many, since long profiles are visited once a batch.
+
+    They stay within 128 MB, and few enough that the allocator reuses their arrays' memory and need not map it anew.
+    """
+    return int(np.clip((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1, 4096))

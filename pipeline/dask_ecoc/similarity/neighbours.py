@@ -12,6 +12,7 @@ from dask_ecoc.codes.greedy import Similarity
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.heaps import NO_CLASS, best_first
 from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.matching import match
 from dask_ecoc.similarity.profiles import CENTROID, Profiles
 
 NEIGHBOURS = 10
@@ -47,7 +48,7 @@ def neighbours(profiles: Profiles, index: Index, overlaps: Array, span: range, r
             ]
         )
         others.sort(axis=1)
-        dots = profiles.match(centroids, others)[:, :, CENTROID]
+        dots = match(profiles, centroids, others)[:, :, CENTROID]
         cosines = (dots - overlaps[own] - overlaps[others] + middle) / (lengths[own] * lengths[others])
         cosines[(others == own) | (np.diff(others, axis=1, prepend=NO_CLASS) == 0)] = 0
         others, cosines = best_first(others, cosines)

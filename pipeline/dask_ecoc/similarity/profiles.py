@@ -12,25 +12,17 @@ import numpy as np
 
 from dask_ecoc.kernels.arrays import (
     Array,
-    Csr,
-    Scalar,
     Sparse,
-    csr,
     kept_offsets,
     largest_entries,
     offsets_of,
-    places_by_key,
     row_lengths,
     sparse,
 )
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.kernels.simd import prefetch, prefetch_row
 from dask_ecoc.similarity.pooling import Pool, pooled
 
 CENTROID, PEAK, EXPERT = range(3)
-MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")  # what `Profiles.match` measures
-_SUMS = len(MATCHES)
-_AHEAD = 4
 
 
 @leaf_kernel
@@ -52,55 +44,6 @@ def _store(starts: Array, given: Array, limit: float, column: int, values: Array
         factor = np.float32(limit) / top
         for p in range(len(own)):
             stored[p, column] = np.rint(own[p] * factor) if limit > 1 else own[p] * factor
-
-
-@leaf_kernel
-def _match_part(values: Array, slots: Array, first: Scalar, rows: Csr, part: Scalar) -> tuple[Scalar, ...]:
-    """One part of a row against the class whose `values` these are, and whose first place is `first`."""
-    starts, features, row_values = rows
-    count, one = np.uint64(len(values)), np.uint64(1)
-    centroid = peak = expert = covered = matched = mass = np.float32(0)
-    for p in range(starts[part], starts[part + one]):
-        place = np.uint64(slots[features[p]]) - first - one
-        present = np.float32(place < count)  # no branch: it could not be predicted
-        x = row_values[p] * present
-        place = min(place, count - one)
-        centroid += x * np.float32(values[place, CENTROID])
-        peak += x * np.float32(values[place, PEAK])
-        expert += x * np.float32(values[place, EXPERT])
-        covered = covered + x * x
-        matched = matched + present
-        mass = mass + row_values[p] * row_values[p]
-    return centroid, peak, expert, covered, matched / np.float32(max(starts[part + one] - starts[part], one)), mass
-
-
-@kernel
-def _match(
-    table: Csr, scales: Array, rows: Csr, parts: int, pairs: Array, bounds: Array, slots: Array, found: Array
-) -> None:
-    """Fill `found` with the matches of each pair of a row and a listed class.
-
-    Pairs of a row and a class are visited class by class, so each class's slots are set once a batch.
-    """
-    starts, features, values = table
-    size = np.uint32(len(found) * parts // (len(rows[0]) - 1))
-    for c in range(len(bounds) - 1):
-        if bounds[c] == bounds[c + 1] or starts[c] == starts[c + 1]:
-            continue
-        set_slots(features, starts[c], starts[c + 1], slots)
-        own = values[starts[c] : starts[c + 1]]
-        for n in range(bounds[c], bounds[c + 1]):
-            later = pairs[min(n + _AHEAD, len(pairs) - 1)]
-            prefetch_row(rows, np.int64(later // size) * parts)
-            for place in range(0, found.shape[1] + 16, 16):
-                prefetch(found, later * found.shape[1] + place)
-            pair = pairs[n]
-            first_part = np.int64(pairs[n] // size) * parts
-            for part in range(parts):
-                sums = _match_part(own, slots, np.uint64(starts[c]), rows, np.uint64(first_part + part))
-                for k in range(3):
-                    found[pair, _SUMS * part + k] = sums[k] * scales[c, k]
-                    found[pair, _SUMS * part + 3 + k] = sums[3 + k]
 
 
 @dataclass(eq=False)
@@ -183,17 +126,3 @@ class Profiles:
         starts = self.starts[first : last + 1]
         features = self.features[starts[0] : starts[-1]].copy()
         return sparse(starts - starts[0], features, self.entry_values(column, span), self.width)
-
-    def match(self, rows: Sparse, classes: Array) -> Array:
-        """Match rows with the classes listed for them: rows by classes by (the row's parts times MATCHES).
-
-        `rows` may hold each row in several consecutive parts. A part's sums are its dot products with the centroid, the
-        peaks and the expert; its square and the share of its features that the class has; and its whole square.
-        """
-        parts = rows.shape[0] // len(classes)
-        slots = np.zeros(max(self.width, rows.shape[1]), np.uint32)
-        found = np.zeros((classes.size, _SUMS * parts), np.float32)
-        table = (self.starts, self.features, self.values)
-        pairs = places_by_key(classes.ravel(), len(self.classes))
-        _match(table, self.scales, csr(rows), parts, *pairs, slots, found)
-        return found.reshape(*classes.shape, -1)

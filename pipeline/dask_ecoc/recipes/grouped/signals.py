@@ -13,12 +13,13 @@ from dask_ecoc.features.keys import GRAM, KIND_MASK, NUMERIC, PAIR, SHORT_GRAM, 
 from dask_ecoc.kernels.arrays import Array, Csr, csr, sparse
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
-from dask_ecoc.similarity.profiles import MATCHES, Profiles
+from dask_ecoc.similarity.matching import MATCHES, match
+from dask_ecoc.similarity.profiles import Profiles
 
 CHANNELS = 4
 _FREQUENCY_BANDS = (1 << 10, 1 << 15)  # columns; for sparse features, of which nothing else is known
 
-_MATCH_NAMES = tuple(f"channel{channel}.{match}" for channel in range(CHANNELS) for match in MATCHES)
+_MATCH_NAMES = tuple(f"channel{channel}.{name}" for channel in range(CHANNELS) for name in MATCHES)
 _MATCH_START = (3, 0, 2, 3, 0, 0) * CHANNELS
 _CONTEXT_NAMES = ("code.score", "class.size", "row.length")
 _CONTEXT_START = (0.6, 0, 0)
@@ -82,5 +83,5 @@ class ProfileSignals(Profiles, Part):
         sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
         lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
         context = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)
-        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, self.match(batch.by_channel, batch.classes)))
+        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, match(self, batch.by_channel, batch.classes)))
         batch.signals.append(Signals(_CONTEXT_NAMES, _CONTEXT_START, context))

@@ -1,0 +1,196 @@
+"""Match rows with the profiles of the classes that are listed for them.
+
+A row may come in several consecutive parts, each of which has its own MATCHES. A pair of a row and a class is matched
+in one of two ways, by their lengths alone, so that the result does not depend on the other rows:
+
+- A short profile is scanned for the row's features, which are in a hash table that stays in the first-level cache.
+- A long one is spread over a wide array, once for all the rows that list it, in which their features are looked up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr, places_by_key
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles, set_slots
+
+# A part's dot products with the centroid, the peaks and the expert; its square and the share of its features that the
+# class has; and its whole square.
+MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")
+
+_COVERED, _MATCHED, _MASS = 3, 4, 5
+_SUMS = len(MATCHES)
+_AHEAD = 4
+_BUCKETS = 1 << 13
+_BUCKET_MASK = np.uint32(_BUCKETS - 1)
+_SCANNED_A_VALUE, _SCANNED_ANYWAY = 3, 200  # a profile is short up to so many entries for a row's values, plus these
+_FETCHED = 256  # entries of a profile that are fetched ahead
+
+
+class _RowTable(NamedTuple):
+    """One row's values, hashed by feature. They are numbered from 1, and 0 ends a chain."""
+
+    is_used: Array  # by bucket; bytes, which take less of the cache than `heads`
+    heads: Array  # by bucket
+    links: Array  # by value, like the rest: the next in its bucket
+    features: Array
+    values: Array
+    columns: Array  # where its part's sums begin
+    part_sums: Array  # by part: the inverse of its length, and its square
+
+
+@leaf_kernel
+def _enter_row(rows: Csr, first_part: int, table: _RowTable) -> int:
+    """Put a row in an empty table, and count its values."""
+    starts, features, values = rows
+    number = 0
+    for part in range(len(table.part_sums)):
+        start, stop = starts[first_part + part], starts[first_part + part + 1]
+        mass = np.float32(0)
+        for p in range(start, stop):
+            number += 1
+            bucket = features[p] & _BUCKET_MASK
+            table.links[number] = table.heads[bucket] if table.is_used[bucket] else 0
+            table.heads[bucket] = number
+            table.is_used[bucket] = 1
+            table.features[number] = features[p]
+            table.values[number] = values[p]
+            table.columns[number] = _SUMS * part
+            mass += values[p] * values[p]
+        table.part_sums[part, 0] = 1 / max(np.int64(stop - start), 1)
+        table.part_sums[part, 1] = mass
+    return number
+
+
+@leaf_kernel
+def _scan(features: Array, values: Array, scales: Array, table: _RowTable, hits: Array, sums: Array) -> None:
+    """Match the table's row with one profile."""
+    count = np.uint64(0)
+    for p in range(len(features)):
+        hits[count] = p
+        count += table.is_used[features[p] & _BUCKET_MASK]  # no branch: it could not be predicted
+    for p in hits[:count]:
+        number = table.heads[features[p] & _BUCKET_MASK]
+        while number and table.features[number] != features[p]:
+            number = table.links[number]
+        if number:
+            x = table.values[number]
+            own = sums[table.columns[number] :]
+            own[CENTROID] += x * np.float32(values[p, CENTROID])
+            own[PEAK] += x * np.float32(values[p, PEAK])
+            own[EXPERT] += x * np.float32(values[p, EXPERT])
+            own[_COVERED] += x * x
+            own[_MATCHED] += np.float32(1)
+    for part in range(len(table.part_sums)):
+        for kind in range(3):
+            sums[_SUMS * part + kind] *= scales[kind]
+        sums[_SUMS * part + _MATCHED] *= table.part_sums[part, 0]
+        sums[_SUMS * part + _MASS] = table.part_sums[part, 1]
+
+
+@leaf_kernel
+def _prefetch_profile(profiles: Csr, scales: Array, c: int) -> None:
+    starts, features, values = profiles
+    stop = min(starts[c + 1], starts[c] + _FETCHED)
+    for place in range(starts[c], stop, 16):
+        prefetch(features, place)
+        prefetch(values, 3 * place)
+    prefetch(scales, 3 * c)
+
+
+@kernel
+def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, is_long: Array, found: Array) -> None:
+    """Go row by row, matching the short profiles and marking the others in `is_long`."""
+    starts, features, values = profiles
+    parts = found.shape[2] // _SUMS
+    longest = 0
+    for row in range(len(classes)):
+        longest = max(longest, np.int64(rows[0][(row + 1) * parts] - rows[0][row * parts]))
+    links, row_features, columns = np.empty((3, longest + 1), np.uint32)
+    table = _RowTable(
+        np.zeros(_BUCKETS, np.uint8),
+        np.empty(_BUCKETS, np.uint32),
+        links,
+        row_features,
+        np.empty(longest + 1, np.float32),
+        columns,
+        np.empty((parts, 2), np.float32),
+    )
+    hits = np.empty(_SCANNED_A_VALUE * longest + _SCANNED_ANYWAY + 1, np.uint32)
+    for row in range(len(classes)):
+        listed = classes[row]
+        for c in listed:
+            prefetch(starts, c)
+        length = _enter_row(rows, row * parts, table)
+        for i, c in enumerate(listed):
+            _prefetch_profile(profiles, scales, listed[min(i + 2, len(listed) - 1)])
+            start, stop = starts[c], starts[c + 1]
+            is_long[row, i] = stop - start > _SCANNED_A_VALUE * length + _SCANNED_ANYWAY
+            if start < stop and not is_long[row, i]:
+                _scan(features[start:stop], values[start:stop], scales[c], table, hits, found[row, i])
+        for feature in table.features[1 : length + 1]:
+            table.is_used[feature & _BUCKET_MASK] = 0
+
+
+@leaf_kernel
+def _look_up(values: Array, slots: Array, first: Scalar, rows: Csr, part: Scalar) -> tuple[Scalar, ...]:
+    """One part of a row against the class whose `values` these are, and whose first place is `first`."""
+    starts, features, row_values = rows
+    count, one = np.uint64(len(values)), np.uint64(1)
+    centroid = peak = expert = covered = matched = mass = np.float32(0)
+    for p in range(starts[part], starts[part + one]):
+        place = np.uint64(slots[features[p]]) - first - one
+        present = np.float32(place < count)  # no branch: it could not be predicted
+        x = row_values[p] * present
+        place = min(place, count - one)
+        centroid += x * np.float32(values[place, CENTROID])
+        peak += x * np.float32(values[place, PEAK])
+        expert += x * np.float32(values[place, EXPERT])
+        covered = covered + x * x
+        matched = matched + present
+        mass = mass + row_values[p] * row_values[p]
+    return centroid, peak, expert, covered, matched / np.float32(max(starts[part + one] - starts[part], one)), mass
+
+
+@kernel
+def _match_long(
+    profiles: Csr, scales: Array, rows: Csr, pairs: Array, bounds: Array, slots: Array, found: Array
+) -> None:
+    """Go class by class. The pairs of class c are `pairs[bounds[c] : bounds[c + 1]]`, which are rows of `found`."""
+    starts, features, values = profiles
+    parts = found.shape[1] // _SUMS
+    size = np.uint32(len(found) * parts // (len(rows[0]) - 1))
+    for c in range(len(bounds) - 1):
+        if bounds[c] == bounds[c + 1]:
+            continue
+        set_slots(features, starts[c], starts[c + 1], slots)
+        own = values[starts[c] : starts[c + 1]]
+        for n in range(bounds[c], bounds[c + 1]):
+            later = pairs[min(n + _AHEAD, len(pairs) - 1)]
+            prefetch_row(rows, np.int64(later // size) * parts)
+            for place in range(0, found.shape[1] + 16, 16):
+                prefetch(found, later * found.shape[1] + place)
+            pair = pairs[n]
+            first_part = np.int64(pairs[n] // size) * parts
+            for part in range(parts):
+                sums = _look_up(own, slots, np.uint64(starts[c]), rows, np.uint64(first_part + part))
+                for k in range(3):
+                    found[pair, _SUMS * part + k] = sums[k] * scales[c, k]
+                    found[pair, _SUMS * part + 3 + k] = sums[3 + k]
+
+
+def match(profiles: Profiles, rows: Sparse, classes: Array) -> Array:
+    """Give the matches as rows by listed classes by (the row's parts times MATCHES). An empty profile has zeros."""
+    parts = rows.shape[0] // len(classes)
+    found = np.zeros((*classes.shape, _SUMS * parts), np.float32)
+    table = (profiles.starts, profiles.features, profiles.values)
+    is_long = np.empty(classes.shape, bool)
+    _match_short(table, profiles.scales, csr(rows), classes, is_long, found)
+    if is_long.any():
+        pairs = np.flatnonzero(is_long).astype(np.uint32)
+        order, bounds = places_by_key(classes[is_long], len(profiles.classes))
+        slots = np.zeros(max(profiles.width, rows.shape[1]), np.uint32)
+        _match_long(table, profiles.scales, csr(rows), pairs[order], bounds, slots, found.reshape(classes.size, -1))
+    return found
