@@ -18,6 +18,8 @@ _GROUP_SIZE = 96
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
 _MOST_BITS = 11  # a row costs as much as there are words, so beyond this the groups grow instead
 _WEIGHTED_FEATURES = (3 << 14, 1 << 17)
+_WEIGHTED_FOR_SHORT_ROWS = (5 << 14, 1 << 17)  # such a row has few features to spare, and more cost it little time
+_SHORT_ROW = 64  # values
 _VALUES_A_FEATURE = (100, 600)  # the least that supports a feature's weights, and the most that it needs
 
 
@@ -36,7 +38,8 @@ class CodeShape:
         shares_words = shape.classes > 2**bits
         segments, columns = (_SEGMENTS, _COLUMNS) if shares_words else (1, 2**bits - 1)
         least, most = _VALUES_A_FEATURE
-        features = min(int(np.clip(shape.values // most, *_WEIGHTED_FEATURES)), max(shape.values // least, 1024))
+        usual = _WEIGHTED_FOR_SHORT_ROWS if shape.values <= _SHORT_ROW * shape.rows else _WEIGHTED_FEATURES
+        features = min(int(np.clip(shape.values // most, *usual)), max(shape.values // least, 1024))
         features = features * _SEGMENTS * padded(_COLUMNS) // (segments * padded(columns))  # as many weights in all
         return cls(bits, shares_words, settings.segments or segments, columns, min(features, shape.features))
 
