@@ -161,7 +161,7 @@ def _search(
     Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. Reading them out clears them.
     """
     row_starts, row_features, row_values = rows
-    longest = 1
+    longest: Scalar = 1
     for row in range(len(classes)):
         longest = max(longest, np.int64(row_starts[row + 1] - row_starts[row]))
     lengths, chosen, merits = np.empty(longest, np.int32), np.empty(longest, np.uint32), np.empty(longest, np.float32)

@@ -59,7 +59,7 @@ def _enter_row(rows: Csr, first_part: int, table: _RowTable) -> int:
             table.values[number] = values[p]
             table.columns[number] = _SUMS * part
             mass += values[p] * values[p]
-        table.part_sums[part, 0] = 1 / max(np.int64(stop - start), 1)
+        table.part_sums[part, 0] = 1 / (stop - start) if stop > start else 0
         table.part_sums[part, 1] = mass
     return number
 
@@ -105,7 +105,7 @@ def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, is_lon
     """Go row by row, matching the short profiles and marking the others in `is_long`."""
     starts, features, values = profiles
     parts = found.shape[2] // _SUMS
-    longest = 0
+    longest: Scalar = 0
     for row in range(len(classes)):
         longest = max(longest, np.int64(rows[0][(row + 1) * parts] - rows[0][row * parts]))
     links, row_features, columns = np.empty((3, longest + 1), np.uint32)
