@@ -76,7 +76,7 @@ def test_a_setting_that_no_rows_could_honour_is_refused(values, message):
             ["segments has no effect on dense rows, whose columns come from one solve"],
         ),
         (BCH | {"quantise": False}, 9, []),
-        (BCH | {"max_size": "1MB"}, 0, ["max_size has no effect on the bch recipe's sgd learner"]),
+        (BCH | {"max_size": "1MB"}, 9, []),
         ({"quantise": False, "max_size": "1MB"}, 0, ["quantise has no effect on the grouped recipe with max_size"]),
         ({"quantise": False, "max_size": "1MB"}, 9, []),
         (BCH | {"partitions": 8}, 0, []),
@@ -87,6 +87,11 @@ def test_a_setting_that_these_rows_cannot_honour_is_noted(runner, values, width,
     refuse_unused(Settings(**values))
     note_unused(runner, choose(Settings(**values), width))
     assert runner.notes == notes
+
+
+def test_a_size_limit_that_the_recipe_cannot_keep_is_refused(runner):
+    with pytest.raises(InputError, match="max_size cannot be met by the bch recipe's sgd learner"):
+        note_unused(runner, choose(Settings(**BCH, max_size="1MB"), dense_width=0))
 
 
 @pytest.mark.parametrize("base", [{}, BCH, BCH | {"learner": "fisher"}], ids=str)

@@ -14,7 +14,7 @@ def write_record(url: str, run: dict[str, Any], limit: int | None) -> None:
     if limit:
         description = folder.read_description(url)
         room = limit - folder.size_in_bytes(description) - json_bytes(description)
-        if 0 < room < json_bytes(run):  # a recipe that does not take the limit may leave none
+        if room < json_bytes(run):
             run = _shortened(run, room)
     folder.write_run(url, run)
 

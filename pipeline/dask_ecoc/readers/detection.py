@@ -41,7 +41,7 @@ _UNREADABLE = {
     b"\x1f\x8b": "compressed with gzip; end its name in .gz",
     b"BZh91AY&": "compressed with bzip2; end its name in .bz2",
     b"\xfd7zXZ": "compressed with xz; end its name in .xz",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; end its name in .zst, and install the zstandard package",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard, which needs the zstandard package and a name that ends in .zst",
 }
 _START_BYTES = 1024
 _SAMPLE_LINES = 20

@@ -1,7 +1,8 @@
 """Settings are honoured, refused or noted, and never ignored. All of this follows from what each recipe `takes`.
 
 A setting is refused if it could have no effect on any rows. It is noted if it has none on these rows, or if it was
-given at its default, as in a manifest that spells out every key.
+given at its default, as in a manifest that spells out every key. Only `max_size` is never passed over, since a script
+may rely on it.
 """
 
 from typing import get_args
@@ -27,6 +28,8 @@ def refuse_unused(settings: Settings) -> None:
 def note_unused(runner: Runner, recipe: Recipe) -> None:
     """Tell the user of each setting that the chosen recipe has no use for."""
     settings = recipe.settings
+    if settings.max_size and "max_size" not in recipe.takes():
+        raise InputError(f"max_size cannot be met by {recipe.title} on these rows; use the default recipe")
     for name in _unused(settings, recipe.takes()):
         condition = "" if name in _taken_for_some_rows(settings) else f": it {_condition(name, settings)}"
         runner.note(f"{name} has no effect on {recipe.title}{condition}")
