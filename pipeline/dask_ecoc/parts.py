@@ -15,7 +15,7 @@ from dask_ecoc.storage.work import Work
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
 
-Role = Literal["classes", "featuriser", "scorer", "ranker", "calibrator"]
+Role = Literal["classes", "featuriser", "scorer", "ranker", "calibrator", "memory"]
 
 
 class Signals(NamedTuple):

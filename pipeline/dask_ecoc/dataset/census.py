@@ -1,6 +1,6 @@
 """Census: count classes and features in each part, add the counts up, and make the class table and the featuriser."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.numbers import read_survey
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
-from dask_ecoc.features.census import Census, Layout
-from dask_ecoc.features.dense import DenseFeaturiser, dense_width
-from dask_ecoc.features.keys import KIND_BITS
+from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
+from dask_ecoc.features.cleaning import Cleaning, ColumnSums
+from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.kinds import load_as
@@ -21,6 +22,10 @@ from dask_ecoc.settings.limits import MAX_CLASSES
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
+
+_RARE_ROWS = 64
+_MOST_CLIPPED = 0.1  # of a column's added values
+_MOST_UNFIT = 0.02  # of the columns
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Features:
     width: int
     dense: bool
     values: int  # entries in all the rows counted
+    rare_from: list[int] = field(default_factory=list)  # by n: the first sparse feature that only n rows have, or fewer
 
 
 @stage("census")
@@ -102,18 +108,35 @@ def find_dense_width(work: Work, counts: list[Counts], layout: Layout) -> int:
 
 
 @stage("census")
-def make_featuriser(work: Work, counts: list[Counts], layout: Layout, dense: bool, scaled: bool) -> Features:
-    """Make the part that turns rows into features. Dense ones are standardised only if `scaled`."""
+def list_indices(work: Work, counts: list[Counts]) -> File:
+    """List the sparse indices of dense rows."""
+    return work.write_fields(indices=dense_indices(_census(counts)))
+
+
+@stage("census")
+def make_dense_featuriser(work: Work, layout: Layout, indices: File, survey: File, scaled: bool) -> Features:
+    """Make the part that turns dense rows into features. They are standardised only if `scaled`."""
+    cleaning, sums = read_survey(survey)
+    featuriser = DenseFeaturiser.of(layout, read_fields(indices)["indices"], cleaning, sums)
+    part = (featuriser if scaled else featuriser.unscaled()).save(work)
+    return Features(part, featuriser.width, True, sums.rows * featuriser.width)
+
+
+@stage("census")
+def make_sparse_featuriser(work: Work, counts: list[Counts], layout: Layout, survey: File | None) -> Features:
+    """Make the part that turns rows into sparse features. `survey` is of their numeric columns, if they have any."""
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
-    featuriser = DenseFeaturiser.of(census, layout) if dense else SparseFeaturiser.of(census, layout)
-    if isinstance(featuriser, DenseFeaturiser) and not scaled:
-        featuriser = featuriser.unscaled()
+    numbers = read_survey(survey) if survey else (Cleaning.none(0), ColumnSums.of([], Cleaning.none(0)))
+    featuriser = SparseFeaturiser.of(census, layout, *numbers)
     if not featuriser.width:
         raise InputError("no training row has any features")
-    values = census.rows * featuriser.width if dense else census.values + census.rows * layout.numbers
-    return Features(featuriser.save(work), featuriser.width, dense, values)
+    by_frequency = np.bincount(np.minimum(census.frequencies, _RARE_ROWS + 1), minlength=_RARE_ROWS + 1)
+    dropped = max(len(census.keys) - MAX_FEATURES, 0)
+    rare_from = featuriser.width - np.maximum(np.cumsum(by_frequency[: _RARE_ROWS + 1]) - dropped, 0)
+    values = census.values + census.rows * layout.numbers
+    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist())
 
 
 @stage("census")
@@ -123,6 +146,17 @@ def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows:
     featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
     values = old.values + census.values + census.rows * len(featuriser.mean)
     return Features(featuriser.save(work), featuriser.width, False, values)
+
+
+@stage("census")
+def unfit_columns(work: Work, counts: list[Counts], survey: File, old: Features) -> int:
+    """Count the features of added dense rows that the featuriser would drop or flatten, unless they are very few."""
+    featuriser = load_as(DenseFeaturiser, old.part)
+    sums = read_survey(survey)[1]
+    has_begun_to_vary = (featuriser.scale == 0) & np.any(np.abs(sums.extremes - featuriser.mean) > 0, axis=0)
+    unfit = np.count_nonzero((has_begun_to_vary & (sums.gaps == 0)) | (sums.clipped > _MOST_CLIPPED * sums.rows))
+    unfit += len(np.setdiff1d(dense_indices(_census(counts)), featuriser.indices))
+    return int(unfit) if unfit > _MOST_UNFIT * old.width else 0
 
 
 @stage("census")
@@ -137,7 +171,7 @@ def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[st
     )
     return {
         "classes": len(table),
-        "features": len(census.keys if layout.text else np.unique(census.keys >> KIND_BITS)) + layout.numbers,
+        "features": len(census.keys if layout.text else dense_indices(census)) + layout.numbers,
         "dense": dense_width(census, layout) > 0,
         "rows_a_class": sizes,
         "largest_classes": dict(zip(table["label"][:5].to_pylist(), table["rows"][:5].to_pylist())),

@@ -1,6 +1,6 @@
-"""The order of the tasks that take parsed rows to shards: the census, the featuriser, the hold-out and the shuffle."""
+"""The order of the tasks that take parsed rows to shards: the census, and the shuffle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Self
 
@@ -9,25 +9,17 @@ from dask_ecoc.dataset.census import (
     Counts,
     Features,
     count_part,
-    extend_featuriser,
     find_dense_width,
     list_classes,
     merge_counts,
 )
+from dask_ecoc.dataset.copies import Listed
 from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.hold_out import Held
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.merging import merged
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
-from dask_ecoc.dataset.row_files import RowFile
-from dask_ecoc.dataset.shards import (
-    HoldOut,
-    Shard,
-    as_unseen,
-    featurise_part,
-    featurise_validation,
-    gather_pile,
-    split_dense_part,
-)
+from dask_ecoc.dataset.shards import Dealing, Shard, featurise_part, featurise_validation, gather_pile, split_dense_part
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
@@ -81,6 +73,8 @@ class Data:
     held_out: list[Shard]  # the same rows, if they came from the training input, to learn from afterwards
     compressor: File | None = None  # the part that follows the featuriser, if the shards have been through one
     fact_bytes: int = 0  # that the input's column names will take in the model's description
+    repeats: File | None = None  # the part that remembers repeated rows, if the recipe takes one and there are any
+    listed: Listed = field(default_factory=list)  # all the rows, from which a warm start makes that part again
 
     @property
     def rows(self) -> int:
@@ -124,56 +118,63 @@ class Sharding:
     settings: Settings
     last_use: bool = False  # of the parsed rows, which can then be removed
 
-    def data(self, rows: Parsed, held: HoldOut, validation: Parsed | None) -> Data:
+    def data(self, rows: Parsed, gate: int, held: list[Held], validation: Parsed | None) -> Data:
         """Shard training rows. Validation rows are the user's own, or else those that `held` sets aside."""
         if validation:
             self.runner.keep(validation)  # it may share files with the training rows
-        shards, held_out = self._training(rows.parts, held)
-        if validation:
-            fitting = self._given_validation(validation)
-        else:
-            fitting = [self.runner.submit(as_unseen, each, self.features.part).output for each in held_out]
+        parts = rows.parts
+        sets = ceil(len(parts) / _SHUFFLED_PARTS)
+        dealing = self._dealing(rows.rows, sets, gate, held)
+        deal = split_dense_part if self.features.dense else featurise_part
+        dealt = [
+            self.runner.submit(deal, part, [bucket.by_part[number] for bucket in held], dealing).output
+            for number, part in enumerate(parts)
+        ]
+        if self.features.dense:
+            shards = [each.training[0] for each in dealt]
+        else:  # they are shuffled across the input, since files come sorted by class
+            for part, piled in zip(parts, dealt) if self.last_use else ():
+                self.runner.discard(part, after=piled)
+            training = [each.training for each in dealt]
+            by_set = [self._gathered(training[first::sets], dealing.piles) for first in range(sets)]
+            shards = [shard for of_pile in zip(*by_set) for shard in of_pile]
+        self.runner.discard(held, after=dealt)
+
+        new = self._gathered([each.new for each in dealt], dealing.new_piles)
+        seen = self._gathered([each.seen for each in dealt], dealing.seen_piles, seen=True)
+        others = self._gathered([each.others for each in dealt], dealing.other_piles)
+        fitting = self._given_validation(validation) if validation else new + seen
+        held_out = (new if self.features.dense else []) + others + seen
         return Data(self.classes, self.features, self._filled(shards), self._filled(fitting), self._filled(held_out))
 
     @property
     def _row_values(self) -> float:
         return self.features.values / self.classes.rows
 
-    def _training(self, parts: list[RowFile], held: HoldOut) -> tuple[list[Pending[Shard]], list[Pending[Shard]]]:
-        """Training and held-out shards. Sparse rows are shuffled across the input, since files come sorted by class."""
-        submit = self.runner.submit
-        seed = self.settings.seed
-        sets = ceil(len(parts) / _SHUFFLED_PARTS)
-        values = self._row_values * sum(part.rows for part in parts)
+    def _dealing(self, rows: int, sets: int, gate: int, held: list[Held]) -> Dealing:
+        values = self._row_values * rows
         partitions = self.settings.partitions or (1 if self.features.dense else _partitions(values))
-        piles = _piles(values / sets, ceil(partitions / sets))
-        held_piles = _piles(values * (1 - held.validation / DRAWS), ceil(partitions / 4))
-        featuriser = self.features.part
-        if self.features.dense:
-            dealt = [
-                submit(split_dense_part, part, self.classes, featuriser, held, held_piles, seed).output
-                for part in parts
-            ]
-            shards = [each.training[0] for each in dealt]
-        else:
-            dealt = [
-                submit(featurise_part, part, self.classes, featuriser, held, (piles, held_piles), seed).output
-                for part in parts
-            ]
-            if self.last_use:
-                for part, piled in zip(parts, dealt):
-                    self.runner.discard(part, after=piled)
-            by_set = [
-                self._gathered([each.training for each in dealt[first::sets]], piles, seed) for first in range(sets)
-            ]
-            shards = [shard for of_pile in zip(*by_set) for shard in of_pile]
-        if held.validation == DRAWS:
-            return shards, []
-        return shards, self._gathered([each.validation for each in dealt], held_piles, seed)
 
-    def _gathered(self, dealt: list[Pending[list[Shard]]], piles: int, seed: int) -> list[Pending[Shard]]:
+        def held_piles(count: int, least: int) -> int:
+            return _piles(self._row_values * count, least) if count else 0
+
+        new = sum(each.new for each in held)
+        others = sum(each.spare for each in held) + (0 if self.features.dense else new)
+        return Dealing(
+            table=self.classes,
+            features=self.features,
+            gate=gate,
+            seed=self.settings.seed,
+            piles=_piles(values / sets, ceil(partitions / sets)),
+            new_piles=held_piles(new, ceil(partitions / 4)),
+            seen_piles=held_piles(sum(each.seen for each in held), 1),
+            other_piles=held_piles(others, ceil(partitions / 4)),
+        )
+
+    def _gathered(self, dealt: list[Pending[list[Shard]]], piles: int, seen: bool = False) -> list[Pending[Shard]]:
         """Make a shard of each pile, from a piece of every part, and then remove the pieces."""
-        shards = [self.runner.submit(gather_pile, [each[pile] for each in dealt], seed).output for pile in range(piles)]
+        seed = self.settings.seed
+        shards = [self.runner.submit(gather_pile, [each[n] for each in dealt], seed, seen).output for n in range(piles)]
         self.runner.discard(dealt, after=shards)
         return shards
 
@@ -187,24 +188,13 @@ class Sharding:
             submit(featurise_validation, part, self.classes, self.features.part, share, piles).output
             for part in rows.parts
         ]
-        gathered = self._gathered(dealt, piles, seed=0)
+        gathered = self._gathered(dealt, piles)
         if not self._filled(gathered):
             self.runner.note("no validation row has a class that training has, so probabilities are not calibrated")
         return gathered
 
     def _filled(self, shards: list[Pending[Shard]]) -> list[Shard]:
         return [each for each in self.runner.result(shards) if each.rows]
-
-
-def extend(
-    runner: Runner, old: Data, added: Parsed, validation: Parsed | None, settings: Settings, gate: float
-) -> Data:
-    """Shard added sparse rows for a warm start. New classes and features are numbered after the old ones."""
-    counts = count_rows(runner, added)
-    table = runner.submit(list_classes, counts, added.integer_labels, int(gate * DRAWS), old.classes)
-    featuriser = runner.submit(extend_featuriser, counts, old.features, old.classes.rows)
-    sharding = Sharding(runner, runner.result(table), runner.result(featuriser), settings)
-    return sharding.data(added, HoldOut(int(gate * DRAWS)), validation)
 
 
 def _partitions(values: float) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from dask_ecoc.dataset.buckets import bucket_count, read_array, write_arrays, write_buckets
-from dask_ecoc.dataset.draws import content_draws, hashes, ids_of, with_draws
+from dask_ecoc.dataset.draws import hashes, ids_of, with_draws
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.runtime.runner import Runner
@@ -57,5 +57,5 @@ def clear_ids(work: Work, part: RowFile, repeated: list[File]) -> RowFile:
     rows = read_table(part.file)
     cleared = np.isin(hashes(ids_of(rows).fill_null(b"")), np.concatenate([read_array(each) for each in repeated]))
     rows = rows.set_column(rows.schema.get_field_index("id"), "id", pc.if_else(cleared, None, rows["id"]))
-    by_content = rows["content_draw"].to_numpy() if part.narrow else content_draws(rows)
+    by_content = part.content_draws(rows)
     return replace(part, file=work.write_table(with_draws(rows, np.where(cleared, by_content, rows["draw"]))))

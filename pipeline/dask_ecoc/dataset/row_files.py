@@ -64,8 +64,16 @@ class RowFile:
             return rows, Census.of(rows)
         rows = read_table(self.file)
         kept = rows["weight"].to_numpy() > 0
+        if not self.layout.given:  # plain numbers have nothing to count
+            return rows.filter(kept), Census.of(rows.filter(kept))
         indices = _read_narrow(self.narrow)[1]
-        return rows.filter(kept), census_of(self.read_dense(np.flatnonzero(kept)), indices, self.layout.numbers)
+        return rows.filter(kept), census_of(self.read_dense(np.flatnonzero(kept)), indices)
+
+    def content_draws(self, rows: pa.Table) -> Array:
+        """Give the draws that the rows of this part's `file` would have without ids."""
+        if self.has_ids and not self.narrow:
+            return content_draws(rows)
+        return np.asarray(rows["content_draw" if self.has_ids else "draw"].to_numpy())
 
 
 def write_part(work: Work, rows: pa.Table, narrow: bool) -> RowFile:

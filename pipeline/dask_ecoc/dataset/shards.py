@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.census import ClassTable, Features
 from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.hold_out import SEEN, SPARE, TRAINING, read_sides
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.features.featuriser import Featuriser
@@ -20,7 +21,7 @@ from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, Matrix, sparse
 from dask_ecoc.model.classes import UNKNOWN, Classes
-from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import list_parts, pack_mappable_table, read_table
@@ -75,6 +76,7 @@ class Shard:
     rows: int
     width: int
     origin: Origin | None = None
+    seen: bool = False  # it has validation rows, of each of which training has a copy
 
     @property
     def size(self) -> int:
@@ -99,22 +101,30 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class HoldOut:
-    """Which draws are kept from training. A class's anchor row never is, so every class is learned."""
+class Dealing:
+    """How each part's rows are dealt."""
 
-    gate: int = 0  # draws below this are left out altogether, to judge new versions
-    validation: int = DRAWS  # draws from this one up are for validation
+    table: ClassTable
+    features: Features
+    gate: int  # draws below this are left out, unless they are anchors
+    seed: int
+    piles: int  # of training rows; the rest are of the other fields of Piles
+    new_piles: int
+    seen_piles: int
+    other_piles: int
 
 
 @dataclass(frozen=True)
 class Piles:
     training: list[Shard]
-    validation: list[Shard]
+    new: list[Shard]  # validation rows, as a model would meet them
+    seen: list[Shard]  # validation rows of which training has a copy
+    others: list[Shard]  # held-out rows to learn from afterwards, besides the seen ones and any dense new ones
 
 
-def write_shards(work: Work, pieces: Sequence[Rows]) -> list[Shard]:
+def write_shards(work: Work, pieces: Sequence[Rows], seen: bool = False) -> list[Shard]:
     files = work.write_pieces([pack_mappable_table(rows.table()) for rows in pieces])
-    return [Shard(file, *rows.features.shape) for file, rows in zip(files, pieces)]
+    return [Shard(file, len(rows.classes), rows.features.shape[1], seen=seen) for file, rows in zip(files, pieces)]
 
 
 def _weights(table: pa.Table, mean_weight: float) -> Array:
@@ -126,64 +136,73 @@ def _featurised(table: pa.Table, classes: Classes, featuriser: Featuriser, mean_
     return Rows(features, classes.numbers(table["label"]), _weights(table, mean_weight))
 
 
-def _sides(numbers: Array, draws: Array, chances: Array, classes: Classes, held: HoldOut) -> tuple[Array, Array]:
-    """Mark the rows for training, and those that their `chances` hold out. `numbers` are their classes."""
-    anchored = draws == classes.anchors[numbers]
-    validation = (draws >= held.gate) & (chances >= held.validation)
-    validation[np.flatnonzero(anchored)[np.unique(numbers[anchored], return_index=True)[1]]] = False  # one copy
-    return ~validation & (anchored | (draws >= held.gate)), validation
+def _training(sides: Array, numbers: Array, draws: Array, classes: Classes, gate: int) -> Array:
+    """Mark the rows that the draft learns. `numbers` are their classes."""
+    return np.asarray((sides == TRAINING) & ((draws >= gate) | (draws == classes.anchors[numbers])))
 
 
 def _deal(work: Work, rows: Rows, chosen: Array, piles: int, rng: np.random.Generator) -> list[Shard]:
+    if not piles:
+        return []
     places = np.flatnonzero(chosen)
     pile_of = rng.integers(piles, size=len(places))
     return write_shards(work, [rows.take(places[pile_of == pile]) for pile in range(piles)])
 
 
 @stage("featurise")
-def featurise_part(
-    work: Work,
-    part: RowFile,
-    table: ClassTable,
-    featuriser_file: File,
-    held: HoldOut,
-    piles: tuple[int, int],
-    seed: int,
-) -> Piles:
-    """Featurise sparse rows, and deal them at random into `piles`: so many for training, and so many held out."""
+def featurise_part(work: Work, part: RowFile, held: list[File], dealing: Dealing) -> Piles:
+    """Featurise sparse rows, and deal them at random into piles. `held` lists those that are held out."""
     parsed = part.read_weighted()
-    classes = load_as(Classes, table.part)
-    rows = _featurised(parsed, classes, load_as(Featuriser, featuriser_file), table.mean_weight)
-    draws = parsed["draw"].to_numpy().astype(np.int64)
-    rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
-    # Sparse rows often repeat. Were all copies held out together, the only ones left to match would have other labels,
-    # and the ranker would learn that an exact match is wrong. So each takes its own chance.
-    chances = rng.integers(held.gate, DRAWS, size=len(draws))
-    training, validation = _sides(rows.classes, draws, chances, classes, held)
-    return Piles(_deal(work, rows, training, piles[0], rng), _deal(work, rows, validation, piles[1], rng))
+    classes = load_as(Classes, dealing.table.part)
+    featuriser = load_as(SparseFeaturiser, dealing.features.part)
+    rows = _featurised(parsed, classes, featuriser, dealing.table.mean_weight)
+    sides = read_sides(held, len(parsed))
+    rng = np.random.default_rng([dealing.seed, int(part.file.checksum, 16)])
+    training = _training(sides, rows.classes, parsed["draw"].to_numpy(), classes, dealing.gate)
+    piles = _deal(work, rows, training, dealing.piles, rng)
+    if not held:
+        return Piles(piles, [], [], [])
+
+    # The featuriser has counted the new rows too. What only they and their copies have would be unknown in real ones.
+    new = rows.take(sides > SPARE)
+    known = np.take(dealing.features.rare_from, sides[sides > SPARE], mode="clip")
+    new = new._replace(features=featuriser.as_unseen(new.features, known))
+    return Piles(
+        training=piles,
+        new=_deal(work, new, np.ones(len(known), bool), dealing.new_piles, rng),
+        seen=_deal(work, rows, sides == SEEN, dealing.seen_piles, rng),
+        others=_deal(work, rows, sides >= SPARE, dealing.other_piles, rng),
+    )
 
 
 @stage("featurise")
-def split_dense_part(
-    work: Work, part: RowFile, table: ClassTable, featuriser_file: File, held: HoldOut, held_piles: int, seed: int
-) -> Piles:
+def split_dense_part(work: Work, part: RowFile, held: list[File], dealing: Dealing) -> Piles:
     """Make one shard that points to a part's training rows, and deal its held-out rows at random into piles."""
     parsed = read_table(part.file).select(["label", "weight", "draw"])
     places = np.flatnonzero(parsed["weight"].to_numpy() > 0)
     parsed = parsed.take(places)
-    classes = load_as(Classes, table.part)
+    classes = load_as(Classes, dealing.table.part)
     numbers = classes.numbers(parsed["label"])
-    weights = _weights(parsed, table.mean_weight)
-    draws = parsed["draw"].to_numpy().astype(np.int64)
-    training, validation = _sides(numbers, draws, draws, classes, held)
-
-    origin = Origin(part, featuriser_file)
-    rows = Rows(origin.features(places[validation]), numbers[validation], weights[validation])
-    rng = np.random.default_rng([seed, int(part.file.checksum, 16)])
-    pointers = pa.table({"class": numbers, "weight": weights, "place": places.astype(np.int32)}).filter(training)
+    weights = _weights(parsed, dealing.table.mean_weight)
+    sides = read_sides(held, len(parsed))
+    origin = Origin(part, dealing.features.part)
+    pointers = pa.table({"class": numbers, "weight": weights, "place": places.astype(np.int32)})
+    pointers = pointers.filter(_training(sides, numbers, parsed["draw"].to_numpy(), classes, dealing.gate))
     (file,) = work.write_pieces([pack_mappable_table(pointers)])
-    shard = Shard(file, len(pointers), rows.features.shape[1], origin)
-    return Piles([shard], _deal(work, rows, np.ones(len(rows.classes), bool), held_piles, rng))
+    shard = Shard(file, len(pointers), dealing.features.width, origin)
+    if not held:
+        return Piles([shard], [], [], [])
+
+    is_held = sides != TRAINING
+    rows = Rows(origin.features(places[is_held]), numbers[is_held], weights[is_held])
+    sides = sides[is_held]
+    rng = np.random.default_rng([dealing.seed, int(part.file.checksum, 16)])
+    return Piles(
+        training=[shard],
+        new=_deal(work, rows, sides > SPARE, dealing.new_piles, rng),
+        seen=_deal(work, rows, sides == SEEN, dealing.seen_piles, rng),
+        others=_deal(work, rows, sides == SPARE, dealing.other_piles, rng),
+    )
 
 
 @stage("featurise")
@@ -198,21 +217,11 @@ def featurise_validation(
 
 
 @stage("shard")
-def gather_pile(work: Work, pieces: list[Shard], seed: int) -> Shard:
+def gather_pile(work: Work, pieces: list[Shard], seed: int, seen: bool) -> Shard:
     """Join one pile's pieces from every part into a shuffled shard."""
     rows = Rows.join([piece.read() for piece in pieces])
     order = np.random.default_rng([seed, len(rows.classes)]).permutation(len(rows.classes))
-    return write_shards(work, [rows.take(order)])[0]
-
-
-@stage("shard")
-def as_unseen(work: Work, shard: Shard, featuriser_file: File) -> Shard:
-    """Rewrite held-out rows as a model would meet them, had they not been counted when its featuriser was made."""
-    featuriser = load_part(featuriser_file)
-    if not isinstance(featuriser, SparseFeaturiser):
-        return shard
-    rows = shard.read()
-    return write_shards(work, [rows._replace(features=featuriser.as_unseen(rows.features))])[0]
+    return write_shards(work, [rows.take(order)], seen)[0]
 
 
 def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batch]:

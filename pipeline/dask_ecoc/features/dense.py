@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from dask_ecoc.features.census import Census, Layout, mean_and_deviation
+from dask_ecoc.features.census import Census, Layout
+from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.dense_rows import DenseRows
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, given_entries, has_gaps, numbered, numeric_rows
@@ -19,14 +20,20 @@ _LEAST_DENSITY = 0.1
 
 
 @kernel
-def _standardise(raw: Array, mean: Array, scale: Array, limit: float, features: Array) -> None:
-    """Centre, scale and clip rows, in double precision, where no float32 can overflow."""
+def _standardise(raw: Array, fences: Array, mean: Array, scale: Array, limit: float, features: Array) -> None:
+    """Clip, centre and scale rows, in double precision, where no float32 can overflow."""
+    low, high = fences[0], fences[1]
     for row in range(len(raw)):
         source = raw[row]
         target = features[row]
         for i in range(len(mean)):
-            value = (np.float64(source[i]) - mean[i]) * scale[i]
+            value = (np.float64(min(max(source[i], low[i]), high[i])) - mean[i]) * scale[i]
             target[i] = min(max(value, -limit), limit)
+
+
+def dense_indices(census: Census) -> Array:
+    """The sparse indices that rows without text have, ascending."""
+    return np.unique(census.keys >> KIND_BITS)
 
 
 def dense_width(census: Census, layout: Layout) -> int:
@@ -47,20 +54,18 @@ class DenseFeaturiser(Featuriser):
     mean: Array
     scale: Array  # 0 for a constant column
     limit: float  # deviations that no training row reaches; beyond them, one wild value would outvote all others
+    codes: Array
+    tails: Array
+    fences: Array
     fill: list[float] | None = None  # what a missing number becomes, where rows are not centred and 0 is not the mean
 
     @classmethod
-    def of(cls, census: Census, layout: Layout) -> Self:
-        indices, places = np.unique(census.keys >> KIND_BITS, return_inverse=True)
-        sums, squares = census.key_moments
-        given = [np.bincount(places, each, len(indices)) for each in (np.where(census.keys & 1, -sums, sums), squares)]
-        given_gaps = np.zeros(len(indices), np.int64)
-        _, columns, keys = np.intersect1d(indices, census.gap_keys >> KIND_BITS, return_indices=True)
-        given_gaps[columns] = census.key_gaps[keys]
-        present = census.rows - np.r_[census.gaps, given_gaps]
-        mean, deviation = mean_and_deviation(np.hstack([census.moments, np.stack(given)]), present)
-        scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
-        return cls(layout.given, indices, mean, scale, float(np.sqrt(census.rows)))
+    def of(cls, layout: Layout, indices: Array, cleaning: Cleaning, sums: ColumnSums) -> Self:
+        return cls(layout.given, indices, *sums.mean_and_scale(), float(np.sqrt(sums.rows)), *cleaning)
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(**(cls.uncleaned(fields) if version == 1 else fields))
 
     def unscaled(self) -> Self:
         """Leave the features as they are, for a user's own estimator, which may need counts or be tuned to them."""
@@ -98,27 +103,17 @@ class DenseFeaturiser(Featuriser):
         features = np.empty((count, self.width), np.float32)
         first = 0
         for rows in pieces:
-            self._write(self._aligned(rows), features[first : first + len(rows.matrix)])
+            self._write(rows.aligned(self.indices), features[first : first + len(rows.matrix)])
             first += len(rows.matrix)
         return features
 
-    def _aligned(self, rows: DenseRows) -> Array:
-        """Put rows' columns in the places that their indices have here."""
-        if np.array_equal(rows.indices, self.indices):
-            return rows.matrix
-        places = self._vocabulary.find(rows.indices)
-        seen = np.flatnonzero(places != ABSENT)
-        sources = np.full(self.width, -1)  # the column of zeros that is appended below
-        sources[: rows.numbers] = np.arange(rows.numbers)
-        sources[rows.numbers + places[seen]] = rows.numbers + seen
-        return np.pad(rows.matrix, ((0, 0), (0, 1))).take(sources, axis=1)
-
     def _write(self, raw: Array, features: Array) -> None:
+        raw = self.cleaning.reshaped(raw)
         if has_gaps(raw):
-            _standardise(np.nan_to_num(raw), self.mean, self.scale, self.limit, features)
+            _standardise(np.nan_to_num(raw), self.fences, self.mean, self.scale, self.limit, features)
             np.copyto(features, np.array(self.fill or 0, np.float32), where=np.isnan(raw))
         else:
-            _standardise(raw, self.mean, self.scale, self.limit, features)
+            _standardise(raw, self.fences, self.mean, self.scale, self.limit, features)
 
     def _filled(self, batch: Batch, numbers: int) -> Array:
         raw = np.zeros(batch.features.shape, np.float32)

@@ -8,9 +8,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from dask_ecoc.features.census import Census, Layout
-from dask_ecoc.features.keys import GIVEN, KIND_BITS, has_gaps, numbered, numeric_rows
+from dask_ecoc.features.keys import GIVEN, KIND_BITS, numbered, numeric_rows
 from dask_ecoc.kernels.arrays import Array, offsets_of
-from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.storage.packing import list_parts
 
 _PROBE_ROWS = 32
@@ -43,6 +42,16 @@ class DenseRows(NamedTuple):
         """How many numeric columns there are."""
         return int(self.matrix.shape[1]) - len(self.indices)
 
+    def aligned(self, indices: Array) -> Array:
+        """Give the matrix with a column for each of some other ascending indices, which is 0 if the rows lack it."""
+        if np.array_equal(self.indices, indices):
+            return self.matrix
+        _, own, theirs = np.intersect1d(self.indices, indices, assume_unique=True, return_indices=True)
+        sources = np.full(self.numbers + len(indices), -1)  # the column of zeros that is appended below
+        sources[: self.numbers] = np.arange(self.numbers)
+        sources[self.numbers + theirs] = self.numbers + own
+        return np.pad(self.matrix, ((0, 0), (0, 1))).take(sources, axis=1)
+
     def columns(self, layout: Layout) -> dict[str, pa.Array]:
         """Give the feature columns of the readers' schema again."""
         columns = {}
@@ -68,52 +77,16 @@ def is_filled(rows: pa.Table, share: float) -> bool:
     return all(len(numbered(some)[0]) <= most_indices for some in (probe, entries))
 
 
-@kernel
-def _add_moments(matrix: Array, moments: Array) -> None:
-    """Add each column's values and their squares to the two rows of `moments`."""
-    sums = moments[0]
-    squares = moments[1]
-    for row in range(len(matrix)):
-        values = matrix[row]
-        for column in range(len(values)):
-            value = np.float64(values[column])
-            sums[column] += value
-            squares[column] += value * value
-
-
-def census_of(pieces: Iterable[DenseRows], indices: Array, numbers: int) -> Census:
+def census_of(pieces: Iterable[DenseRows], indices: Array) -> Census:
     """Count rows as `Census.of` does, but with no search for each entry's feature."""
     rows = 0
     whole = True
-    gaps = np.zeros(numbers + len(indices), np.int64)
-    moments = np.zeros((2, numbers))
     frequencies = np.zeros((2, len(indices)), np.int64)  # of positive values, and of negative ones
-    key_moments = np.zeros((2, 2, len(indices)))  # likewise
-    for matrix, _ in pieces:
-        rows += len(matrix)
-        if has_gaps(matrix):
-            gaps += np.isnan(matrix).sum(axis=0)
-            matrix = np.nan_to_num(matrix)
-        _add_moments(np.ascontiguousarray(matrix[:, :numbers]), moments)
-        if not len(indices):
-            continue
-        given = matrix[:, numbers:]
-        whole = whole and np.array_equal(given, np.abs(np.rint(given)))
-        for sign, sizes in enumerate((np.maximum(given, 0), np.maximum(-given, 0))):
-            frequencies[sign] += (sizes > 0).sum(axis=0, dtype=np.int32)
-            _add_moments(sizes, key_moments[sign])
+    for piece in pieces:
+        rows += len(piece.matrix)
+        given = piece.matrix[:, piece.numbers :]
+        whole = whole and np.array_equal(given, np.abs(np.rint(given)), equal_nan=True)
+        frequencies += [(given > 0).sum(axis=0, dtype=np.int32), (given < 0).sum(axis=0, dtype=np.int32)]
     keys = (indices << KIND_BITS) + GIVEN + np.arange(2)[:, None]
     seen = frequencies > 0
-    gapped = gaps[numbers:] > 0
-    return Census(
-        rows=rows,
-        values=int(frequencies.sum()),
-        whole=whole,
-        keys=keys[seen],
-        frequencies=frequencies[seen],
-        key_moments=key_moments.swapaxes(0, 1)[:, seen],
-        moments=moments,
-        gaps=gaps[:numbers],
-        gap_keys=keys[0, gapped],
-        key_gaps=gaps[numbers:][gapped],
-    )
+    return Census(rows, int(frequencies.sum()), whole, keys[seen], frequencies[seen])

@@ -1,6 +1,10 @@
 """What the sparse and the dense featuriser have in common."""
 
+from typing import Any
+
 from dask_ecoc.features.census import Layout
+from dask_ecoc.features.cleaning import Cleaning
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.parts import Part
 
 
@@ -8,7 +12,20 @@ class Featuriser(Part):
     """Turns rows, as they were read, into the matrix that is learned from."""
 
     role = "featuriser"
+    version = 2
     given: bool  # rows have sparse entries: indices, named features or categories
+    codes: Array  # these three as in Cleaning
+    tails: Array
+    fences: Array
+
+    @staticmethod
+    def uncleaned(fields: dict[str, Any]) -> dict[str, Any]:
+        """Migrate the fields of version 1, which took numbers as they came."""
+        return fields | Cleaning.none(len(fields["mean"]))._asdict()
+
+    @property
+    def cleaning(self) -> Cleaning:
+        return Cleaning(self.codes, self.tails, self.fences)
 
     @property
     def layout(self) -> Layout:

@@ -14,6 +14,7 @@ KIND_BITS, KIND_MASK = 3, 7
 GIVEN, NUMERIC = 0, 2  # each is followed by its kind for negative values
 WORD, PAIR, GRAM, SHORT_GRAM = 4, 5, 6, 7
 ABSENT = -1
+HASH_PRIME = 0x100000001B3
 
 _AHEAD = 16
 _FIRST_SLOTS = 1 << 18
@@ -46,6 +47,21 @@ def numeric_rows(rows: pa.Table) -> Array:
 def has_gaps(values: Array) -> bool:
     """Whether any number is missing, which NaN stands for. The minimum tells that without a second array."""
     return bool(np.isnan(values.min(initial=0)))
+
+
+@leaf_kernel
+def emit_key(keys: Array, count: int, payload: int, kind: int) -> int:
+    """Append a key to the first `count` of `keys`, and give the new count."""
+    keys[count] = payload << KIND_BITS | kind
+    return count + 1
+
+
+@leaf_kernel
+def mixed(key: int) -> int:
+    """64 well-mixed bits."""
+    key = (key ^ key >> 32 & 0xFFFFFFFF) * 0x2545F4914F6CDD1D
+    key = (key ^ key >> 29 & 0x7FFFFFFFF) * 0x6A09E667F3BCC909
+    return key ^ key >> 32 & 0xFFFFFFFF
 
 
 @leaf_kernel

@@ -1,8 +1,8 @@
 """Word and character n-grams of text, as 64-bit keys. Saved models hold these keys, so they can never change.
 
 Text is spelled in lower-case ASCII first, so that a name shares n-grams across scripts. Ideographs also count as
-themselves, alone and in pairs. Short texts are told apart by their characters and long ones by their words, so the
-weights of the two shift with the number of words.
+themselves, alone and in pairs, and `marks.py` keeps what else the spelling loses. Short texts are told apart by their
+characters and long ones by their words, so the weights of the two shift with the number of words.
 """
 
 import re
@@ -13,14 +13,15 @@ import numpy as np
 import pyarrow as pa
 from anyascii import anyascii
 
-from dask_ecoc.features.keys import GRAM, KIND_BITS, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, numbered, spread
+from dask_ecoc.features.characters import Characters
+from dask_ecoc.features.keys import GRAM, HASH_PRIME, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, emit_key, spread
+from dask_ecoc.features.marks import forms_of, mark_keys
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
 _SPACE = 32
 _MOST_KEYS_A_CHARACTER = 5
 _NAME_WORDS, _SENTENCE_WORDS = 2, 10
-_PRIME = 0x100000001B3
 
 
 @cache
@@ -50,22 +51,14 @@ def _spell(characters: Array, ends: Array, spellings: Array, starts: Array, code
         ends[row] = end
 
 
-def _spelled(text: pa.ChunkedArray) -> tuple[Array, Array]:
+def _spelled(text: Characters) -> tuple[Array, Array]:
     """Give the code points of all rows' spellings, each ending in a space, and the rows' offsets among them."""
-    rows = [unicodedata.normalize("NFKC", row) for row in text.to_pylist()]
-    ends = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)) + 1)
-    alphabet, characters = numbered(np.frombuffer(" ".join([*rows, ""]).encode("utf-32-le"), np.int32))
-    spellings = list(map(_spelling, alphabet.tolist()))
+    spellings = list(map(_spelling, text.alphabet))
     lengths = np.fromiter(map(len, spellings), np.int64, len(spellings)) // 4
-    codes = np.empty(lengths[characters].sum(), np.int32)
-    _spell(characters, ends, np.frombuffer(b"".join(spellings), np.int32), offsets_of(lengths), codes)
+    codes = np.empty(lengths[text.letters].sum(), np.int32)
+    ends = text.ends.copy()
+    _spell(text.letters, ends, np.frombuffer(b"".join(spellings), np.int32), offsets_of(lengths), codes)
     return codes, ends
-
-
-@leaf_kernel
-def _emit(keys: Array, count: int, payload: int, kind: int) -> int:
-    keys[count] = payload << KIND_BITS | kind
-    return count + 1
 
 
 @leaf_kernel
@@ -75,23 +68,23 @@ def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
     window = _SPACE
     for code in codes:
         if code > 127:
-            count = _emit(keys, count, code << 32, GRAM)
+            count = emit_key(keys, count, code << 32, GRAM)
             if ideograph:
-                count = _emit(keys, count, code << 32 | ideograph, GRAM)
+                count = emit_key(keys, count, code << 32 | ideograph, GRAM)
             ideograph = code
         elif length or code != _SPACE:
             window = (window << 8 | code) & 0xFFFFFFFF
             length = length + 1
-            count = _emit(keys, count, window & 0xFFFF, SHORT_GRAM)
+            count = emit_key(keys, count, window & 0xFFFF, SHORT_GRAM)
             if length > 1:
-                count = _emit(keys, count, window & 0xFFFFFF, GRAM)
+                count = emit_key(keys, count, window & 0xFFFFFF, GRAM)
             if length > 2:
-                count = _emit(keys, count, window, GRAM)
-            word = (word ^ code) * _PRIME
+                count = emit_key(keys, count, window, GRAM)
+            word = (word ^ code) * HASH_PRIME
             if code == _SPACE:
-                count = _emit(keys, count, word, WORD)
+                count = emit_key(keys, count, word, WORD)
                 if words:
-                    count = _emit(keys, count, (previous ^ previous >> 29) * _PRIME + word, PAIR)
+                    count = emit_key(keys, count, (previous ^ previous >> 29) * HASH_PRIME + word, PAIR)
                 words = words + 1
                 previous = word
                 word = 0
@@ -112,14 +105,21 @@ def _weight(kind: int, words: int) -> float:
 
 
 @kernel
-def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array, repeated: Array, slots: Array) -> None:
-    """Count each row's distinct n-grams into `keys` and `values`.
+def _count(
+    spelled: tuple[Array, Array], written: tuple[Array, Array, Array], entries: Entries, repeated: Array, slots: Array
+) -> None:
+    """Count each row's distinct n-grams into `entries`. Marks are passed over if `written` has no forms.
 
     `slots` is a hash table of places in `keys`. It is never cleared: a place before this row's is an empty slot.
     """
+    codes, ends = spelled
+    letters, letter_ends, forms = written
+    starts, keys, values = entries
     end = 0
     for row in range(len(starts) - 1):
         count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated)
+        if len(forms):
+            count = mark_keys(letters[letter_ends[row] : letter_ends[row + 1]], forms, repeated, count)
         first = end
         mask = 255
         while mask < 2 * count:
@@ -141,14 +141,16 @@ def _count(codes: Array, ends: Array, starts: Array, keys: Array, values: Array,
         starts[row + 1] = end
 
 
-def text_entries(text: pa.ChunkedArray) -> Entries:
+def text_entries(text: pa.ChunkedArray, marks: bool = True) -> Entries:
     """Find each row's distinct n-grams, with their weights times 1 + log(count)."""
-    codes, ends = _spelled(text)
-    room = _MOST_KEYS_A_CHARACTER * len(codes)
-    row_room = _MOST_KEYS_A_CHARACTER * np.diff(ends).max(initial=0)
+    written = Characters.of(text)
+    codes, ends = _spelled(written)
+    forms = forms_of(written.alphabet if marks else [])
+    room = _MOST_KEYS_A_CHARACTER * np.diff(ends) + np.diff(written.ends)
     starts = np.zeros(len(ends), np.int32)
-    keys = np.empty(room, np.int64)
-    values = np.empty(room, np.float32)
-    slots = np.full(4 * row_room + 256, -1, np.int32)
-    _count(codes, ends, starts, keys, values, np.empty(row_room, np.int64), slots)
+    keys = np.empty(room.sum(), np.int64)
+    values = np.empty(room.sum(), np.float32)
+    repeated = np.empty(room.max(initial=0), np.int64)
+    slots = np.full(4 * len(repeated) + 256, -1, np.int32)
+    _count((codes, ends), (written.letters, written.ends, forms), Entries(starts, keys, values), repeated, slots)
     return Entries(starts, keys[: starts[-1]], values[: starts[-1]])

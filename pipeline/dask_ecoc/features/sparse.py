@@ -1,18 +1,22 @@
-"""TF-IDF rows of unit length, from any mix of text, sparse features and numbers.
+"""TF-IDF rows, from any mix of text, sparse features and numbers.
+
+A row has unit length with the features that training never saw. Those are then dropped, so the more of a row is
+unknown, the shorter it is, and the less it says for any class.
 
 Columns are ordered from the commonest feature to the rarest, so that later parts can keep weights for a prefix of
 them, and can find a row's most telling features at its end.
 """
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest, mean_and_deviation
+from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest
+from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import (
     ABSENT,
@@ -29,7 +33,7 @@ from dask_ecoc.features.keys import (
 )
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sorting import sort_rows
-from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse, unit_rows
+from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
 
@@ -38,16 +42,33 @@ _MOST_DEVIATIONS = 5
 
 
 @kernel
-def _weigh(starts: Array, columns: Array, values: Array, idf: Array) -> None:
-    """Drop absent features, and multiply the others by their idf, in place."""
+def _weigh(starts: Array, columns: Array, values: Array, idf: Array, unseen_idf: float, squares: Array) -> None:
+    """Multiply values by their idf, put each row's squared length in `squares`, and drop absent features, in place."""
     end = first = 0
     for row in range(len(starts) - 1):
+        square = 0.0
         for p in range(first, starts[row + 1]):
-            if columns[p] != ABSENT and values[p] > 0:
-                columns[end], values[end] = columns[p], values[p] * idf[columns[p]]
+            value = values[p] * (unseen_idf if columns[p] == ABSENT else np.float64(idf[columns[p]]))
+            square += value * value
+            if columns[p] != ABSENT and value > 0:
+                columns[end], values[end] = columns[p], value
                 end += 1
+        squares[row] = square
         first = starts[row + 1]
         starts[row + 1] = end
+
+
+@kernel
+def _divide_rows(starts: Array, values: Array, lengths: Array) -> None:
+    for row in range(len(lengths)):
+        for p in range(starts[row], starts[row + 1]):
+            values[p] /= lengths[row]
+
+
+def _divided(rows: Sparse, squares: Array) -> Sparse:
+    """Divide each row by the root of its square, in place."""
+    _divide_rows(rows.indptr, rows.data, np.sqrt(np.maximum(squares, 1e-300)))
+    return rows
 
 
 def _without_gaps(entries: Entries) -> Entries:
@@ -88,19 +109,38 @@ class SparseFeaturiser(Featuriser):
     shared: int  # columns from this one on were seen in a single row, or were appended by a warm start
     mean: Array  # by numeric column
     scale: Array
+    codes: Array
+    tails: Array
+    fences: Array
+    marks: bool  # text has the features of `marks.py` too
+    unseen_idf: float  # of a feature that training never saw; 0 in version 1, whose rows all have unit length
 
     @classmethod
-    def of(cls, census: Census, layout: Layout) -> Self:
+    def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums) -> Self:
+        """Make a featuriser. The last two arguments are about the numeric columns."""
         order = commonest(census.frequencies, MAX_FEATURES)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
-        numeric = np.r_[numeric, _gap_keys(np.flatnonzero(census.gaps), layout.numbers)]
+        numeric = np.r_[numeric, _gap_keys(np.flatnonzero(sums.gaps), layout.numbers)]
         keys = census.keys[order]
         frequencies = census.frequencies[order]
-        idf = np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)]
-        mean, deviation = mean_and_deviation(census.moments, census.rows - census.gaps)
-        scale = np.divide(1, deviation, out=np.zeros_like(mean), where=deviation > 0)
-        shared = len(numeric) + int(np.count_nonzero(frequencies > 1))
-        return cls(layout.text, layout.given, census.whole, np.r_[numeric, keys], idf, shared, mean, scale)
+        mean, scale = sums.mean_and_scale()
+        return cls(
+            text=layout.text,
+            given=layout.given,
+            counts=census.whole,
+            keys=np.r_[numeric, keys],
+            idf=np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)],
+            shared=len(numeric) + int(np.count_nonzero(frequencies > 1)),
+            mean=mean,
+            scale=scale,
+            marks=True,
+            unseen_idf=float(1 + np.log((1 + census.rows) / 2)),
+            **cleaning._asdict(),
+        )
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(**cls.uncleaned(fields), marks=False, unseen_idf=0) if version == 1 else cls(**fields)
 
     def extended(self, census: Census, rows: int) -> Self:
         """Append the features of further rows; `rows` counts all. Earlier rows' features stay as they were."""
@@ -124,39 +164,56 @@ class SparseFeaturiser(Featuriser):
     def apply(self, batch: Batch) -> None:
         self.layout.require(batch.rows)
         blocks = []
+        squares = np.zeros(len(batch.rows))  # of the rows, with what is unknown in them
         if self.text:
-            blocks.append(unit_rows(self._columns(text_entries(batch.rows["text"]), batch)))
+            text, own = self._columns(text_entries(batch.rows["text"], self.marks), batch, self.unseen_idf)
+            blocks.append(_divided(text, own))
+            squares += 1 if self.unseen_idf else own > 0  # an empty text is wholly unknown
+        weight = _BESIDE_TEXT if self.text else 1
+        for block, own in self._other_blocks(batch):
+            block.data *= weight
+            blocks.append(block)
+            squares += weight**2 * own
+        for block in blocks:
+            sort_rows(block)
+        batch.features = _divided(sum(blocks[1:], blocks[0]), squares) if len(blocks) > 1 else blocks[0]
+
+    def as_unseen(self, features: Sparse, known: Array | int) -> Sparse:
+        """Rewrite rows as they would be if only the first `known` features, which may differ by row, had been seen."""
+        rows = np.arange(features.shape[0]).repeat(np.diff(features.indptr))
+        kept = features.indices < np.broadcast_to(known, features.shape[0])[rows]
+        lost = features.indices[~kept]
+        growth = np.where(self.counts | (self.keys[lost] & KIND_MASK >= WORD), self.unseen_idf / self.idf[lost], 1)
+        added = np.bincount(rows[~kept], features.data[~kept] ** 2 * (growth**2 - 1), features.shape[0])
+        cut = sparse(offsets_of(kept)[features.indptr], features.indices[kept], features.data[kept], self.width)
+        return _divided(cut, 1 + added)
+
+    def _other_blocks(self, batch: Batch) -> Iterator[tuple[Sparse, Array]]:
+        """Give the features of each kind but text, with the rows' squared lengths."""
         if self.given:
             starts, keys, values = _without_gaps(given_entries(batch.rows))
             if self.counts:
                 _dampen(values)
-            blocks.append(unit_rows(self._columns(Entries(starts, keys, values), batch)))
+            unseen_idf = self.unseen_idf if self.counts else min(self.unseen_idf, 1)
+            given, squares = self._columns(Entries(starts, keys, values), batch, unseen_idf)
+            yield _divided(given, squares), squares > 0
         if len(self.mean):
-            blocks.append(self._columns(self._numeric_entries(batch.rows), batch))
-            if has_gaps(numbers := numeric_rows(batch.rows)):
-                blocks.append(self._gap_features(numbers))
-        if self.text:
-            for block in blocks[1:]:
-                block.data *= _BESIDE_TEXT
-        for block in blocks:
-            sort_rows(block)
-        batch.features = unit_rows(sum(blocks[1:], blocks[0])) if len(blocks) > 1 else blocks[0]
+            numbers = self.cleaning.reshaped(numeric_rows(batch.rows))
+            yield self._columns(self._numeric_entries(numbers), batch)
+            if has_gaps(numbers):
+                yield self._gap_features(numbers)
 
-    def as_unseen(self, features: Sparse) -> Sparse:
-        """Drop from rows that were counted the features that only they have, so that they look like new rows."""
-        features = unit_rows(features[:, : self.shared])
-        features.resize(features.shape[0], self.width)
-        return features
-
-    def _columns(self, entries: Entries, batch: Batch) -> Sparse:
+    def _columns(self, entries: Entries, batch: Batch, unseen_idf: float = 0) -> tuple[Sparse, Array]:
+        """Give the known entries, weighted, and the squared lengths that the rows have with the unknown ones."""
         starts = entries.starts
         columns = self._vocabulary.find(entries.keys)
         values = entries.values
+        squares = np.empty(len(starts) - 1)
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
-        _weigh(starts, columns, values, self.idf)
-        return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width)
+        _weigh(starts, columns, values, self.idf, float(unseen_idf), squares)
+        return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width), squares
 
-    def _gap_features(self, numbers: Array) -> Sparse:
+    def _gap_features(self, numbers: Array) -> tuple[Sparse, Array]:
         """Mark the missing numbers, so that such rows do not pass for average ones. Training must have had some too."""
         missing = np.isnan(numbers)
         width = numbers.shape[1]
@@ -164,9 +221,11 @@ class SparseFeaturiser(Featuriser):
         values = np.full(starts[-1], 1 / np.sqrt(width), np.float32)
         return self._columns(Entries(starts, _gap_keys(missing.nonzero()[1], width), values), Batch())
 
-    def _numeric_entries(self, rows: pa.Table) -> Entries:
-        count, width = len(rows), len(self.mean)
-        deviations = np.clip((numeric_rows(rows) - self.mean) * self.scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    def _numeric_entries(self, numbers: Array) -> Entries:
+        count, width = numbers.shape
+        deviations = np.clip(
+            (np.clip(numbers, *self.fences) - self.mean) * self.scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS
+        )
         if has_gaps(deviations):
             deviations = np.nan_to_num(deviations)  # a missing number is the mean
         values = (deviations.ravel() / np.sqrt(width)).astype(np.float32)

@@ -5,16 +5,16 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
-from dask_ecoc.dataset.data import Counted, Data, extend, take_census
+from dask_ecoc.dataset.data import Counted, Data, take_census
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
-from dask_ecoc.jobs.evaluate.job import evaluate, summarise, tally_shards
+from dask_ecoc.jobs.evaluate.job import evaluate, summarise_trial, tally_trial
 from dask_ecoc.jobs.run_record import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.recipes.choose import choose, takes_narrow_rows
-from dask_ecoc.recipes.preparing import prepare
+from dask_ecoc.recipes.preparing import extend, prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
@@ -36,10 +36,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     inputs = parse_inputs(runner, sources, job.input, narrow=takes_narrow_rows(job.model))
     runner.keep(inputs.test)  # it may share files with the training rows
     fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options))
-    trial = fitted.trial
-    tallies = (
-        [] if inputs.test else tally_shards(runner, [*trial.parts.values()], trial.shards, fitted.facts["classes"])
-    )
+    tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.facts["classes"])
     out = absolute(job.out)
     with folder.reserved(out) as lock:  # until the record is written, so that it measures this run's model
         model = save(runner, fitted, out, inputs.options, lock)
@@ -47,7 +44,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
         if inputs.test:
             run["test"] = evaluate(runner, model, inputs.test)
         elif tallies:
-            run["validation"] = summarise(runner, model, tallies)
+            run["validation"] = summarise_trial(runner, model, tallies)
         run |= {"stages": runner.stages(), "notes": runner.notes}
         write_record(model.url, run, job.model.max_size)
     return run
@@ -86,7 +83,6 @@ def warm_fit(
     data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
     if not data.shards:  # every added row is held back, so there is nothing to learn
         return old
-    data = replace(data, fact_bytes=old.checkpoint.data.fact_bytes)
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 
 
@@ -133,4 +129,6 @@ def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
         "trained_by": __version__,
     }
     parts = {"classes": data.classes.part, "featuriser": data.features.part} | fitted.parts
+    if data.repeats:
+        parts["repeats"] = data.repeats
     return replace(fitted, parts=parts, facts=fitted.facts | facts)

@@ -38,6 +38,7 @@ _PARTS = {
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "calibrator": "model.calibrator:Calibrator",
+    "repeats": "model.repeats:Repeats",
 }
 KINDS = frozenset(_PARTS)
 

@@ -24,6 +24,7 @@ class ModelParts:
     scorers: tuple[Part, ...]  # from features to a shortlist of classes, with its scores and signals
     ranker: Part | None  # puts the shortlist in a better order
     calibrator: Calibrator
+    memory: Part | None = None  # answers the rows that training had several times
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -35,7 +36,8 @@ class ModelParts:
         (featuriser,) = by_role["featuriser"]
         (ranker,) = by_role["ranker"] or [None]
         (calibrator,) = by_role["calibrator"]
-        return cls(classes, featuriser, tuple(by_role["scorer"]), ranker, calibrator)
+        (memory,) = by_role["memory"] or [None]
+        return cls(classes, featuriser, tuple(by_role["scorer"]), ranker, calibrator, memory)
 
     def __iter__(self) -> Iterator[Part]:
         return iter([self.classes, self.featuriser, *self.after_featuriser])
@@ -43,7 +45,7 @@ class ModelParts:
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
-        return [part for part in (*self.scorers, self.ranker, self.calibrator) if part is not None]
+        return [part for part in (*self.scorers, self.ranker, self.calibrator, self.memory) if part is not None]
 
     def find(self, kind: type[_Part]) -> _Part | None:
         """The first part of a class, if there is one."""

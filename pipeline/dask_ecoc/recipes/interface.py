@@ -49,6 +49,11 @@ class Recipe(ABC):
         return False
 
     @property
+    def remembers_repeats(self) -> bool:
+        """Whether its model answers a repeated training row by the labels that the row had."""
+        return False
+
+    @property
     def most_features(self) -> float:
         """The widest dense rows that it takes."""
         return inf

@@ -1,44 +1,127 @@
 """Give a recipe its shards, in the form that it learns from, once it is known to fit the workers."""
 
-from dask_ecoc.dataset.census import make_featuriser
-from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, featurising_need
+from dataclasses import replace
+
+from dask_ecoc.dataset.buckets import bucket_count
+from dask_ecoc.dataset.census import (
+    ClassTable,
+    Features,
+    extend_featuriser,
+    list_classes,
+    list_indices,
+    make_dense_featuriser,
+    make_sparse_featuriser,
+    unfit_columns,
+)
+from dask_ecoc.dataset.copies import Listed, list_all_rows
+from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, count_rows, featurising_need
 from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.hold_out import Held, HoldOut, hold_out, validation_share
 from dask_ecoc.dataset.inputs import Parsed
-from dask_ecoc.dataset.shards import HoldOut
+from dask_ecoc.dataset.number_notes import describe_survey
+from dask_ecoc.dataset.numbers import survey_numbers, survey_with
+from dask_ecoc.dataset.remembering import remember
 from dask_ecoc.recipes.interface import Recipe
+from dask_ecoc.recipes.shared.fitted import ColdStart
 from dask_ecoc.runtime.room import require_room
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.settings.learning import Settings
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
+_NOTED_REPEATS = 0.2  # of the rows
 
 
 def prepare(
     runner: Runner, recipe: Recipe, census: Counted, validation: Parsed | None, *, sampled: bool = False
 ) -> Data:
     """Featurise and shard the training rows. With `sampled`, a large input gives only some, but some of every class."""
+    settings = recipe.settings
     dense = recipe.dense and census.dense_width > 0
-    scaled = recipe.settings.estimator is None  # a user's own estimator may need the features as they are
-    featuriser = runner.submit(make_featuriser, census.counts, census.rows.layout, dense, scaled).output
-    classes, features = runner.result((census.classes, featuriser))
+    remembers = recipe.remembers_repeats and not sampled
+    featuriser, number_notes = _featuriser(runner, census, dense, scaled=settings.estimator is None)
+    listed = []
+    if remembers or not validation:
+        listed = list_all_rows(runner, census.rows.parts, dense, bucket_count(census.rows.rows))
+    classes, listed = runner.result((census.classes, listed))
+
+    generous = recipe.learns_held_out or sampled
+    left_out = census.gate
+    if sampled:
+        held_share = 0 if validation else validation_share(classes.rows, generous)
+        sample_share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows
+        left_out = max(left_out, 1 - held_share - sample_share)
+    gate = int(left_out * DRAWS)
+    held = [] if validation else _held(runner, listed, classes, HoldOut(gate, generous), settings.seed)
+    repeats = remember(runner, listed, classes, gate, settings.max_size) if remembers else None
+    features, held, number_notes = runner.result((featuriser, held, number_notes))
 
     shape = Shape.of(classes, features)
     require_room(runner, {"featurise": featurising_need(shape)} | recipe.memory(shape), str(shape))
     if census.dense_width and not dense:
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
-    for warning in classes.warnings:
+    for warning in [*classes.warnings, *number_notes, *_repeat_notes(held, classes.rows * (1 - left_out))]:
         runner.note(warning)
 
-    held_share = 0 if validation else _validation_share(classes.rows, recipe.learns_held_out or sampled)
-    left_out = census.gate
-    if sampled:
-        sample_share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows
-        left_out = max(left_out, 1 - held_share - sample_share)
-    held = HoldOut(gate=int(left_out * DRAWS), validation=int((1 - held_share) * DRAWS))
     if not sampled:  # or else training on all the rows may follow
-        runner.discard(census.counts)
-    sharding = Sharding(runner, classes, features, recipe.settings, last_use=not sampled)
-    return sharding.data(census.rows, held, validation)
+        runner.discard([census.counts, [] if remembers else listed])
+    data = Sharding(runner, classes, features, settings, last_use=not sampled).data(census.rows, gate, held, validation)
+    return replace(data, repeats=runner.result(repeats), listed=listed if remembers else [])
 
 
-def _validation_share(rows: int, generous: bool) -> float:
-    return min(16_000 / rows, max(0.1, min(0.25, 500 / rows))) if generous else min(2_000 / rows, 0.05)
+def extend(
+    runner: Runner, old: Data, added: Parsed, validation: Parsed | None, settings: Settings, gate_share: float
+) -> Data:
+    """Shard added rows for a warm start. New classes and sparse features are numbered after the old ones."""
+    gate = int(gate_share * DRAWS)
+    counts = count_rows(runner, added)
+    table = runner.submit(list_classes, counts, added.integer_labels, gate, old.classes).output
+    if old.features.dense:
+        survey = survey_with(runner, added, old.features.part, old.features.part)
+        if unfit := runner.result(runner.submit(unfit_columns, counts, survey, old.features)):
+            raise ColdStart(f"the added rows have {unfit:,} features that are new, or far outside their earlier range")
+        classes = runner.result(table)
+        features = replace(old.features, values=classes.rows * old.features.width)
+    else:
+        features = runner.submit(extend_featuriser, counts, old.features, old.classes.rows).output
+    listed = old.listed + list_all_rows(runner, added.parts, False, len(old.listed[0])) if old.listed else []
+    classes, features, listed = runner.result((table, features, listed))
+    repeats = remember(runner, listed, classes, gate, settings.max_size) if listed else None
+    data = Sharding(runner, classes, features, settings).data(added, gate, [], validation)
+    return replace(data, fact_bytes=old.fact_bytes, repeats=runner.result(repeats), listed=listed)
+
+
+def _featuriser(
+    runner: Runner, census: Counted, dense: bool, scaled: bool
+) -> tuple[Pending[Features], Pending[list[str]]]:
+    """Make the featuriser, and the notes on its numbers. A user's own estimator may need dense rows as they are."""
+    submit = runner.submit
+    rows = census.rows
+    names = rows.columns.get("numeric_columns", [])
+    if dense:
+        indices = submit(list_indices, census.counts).output
+        survey = survey_numbers(runner, rows, indices, census.dense_width, clean=scaled)
+        features = submit(make_dense_featuriser, rows.layout, indices, survey, scaled).output
+        return features, submit(describe_survey, survey, indices, names).output
+    if not rows.layout.numbers:
+        return submit(make_sparse_featuriser, census.counts, rows.layout, None).output, []
+    survey = survey_numbers(runner, rows, None, rows.layout.numbers)
+    features = submit(make_sparse_featuriser, census.counts, rows.layout, survey).output
+    return features, submit(describe_survey, survey, None, names).output
+
+
+def _held(runner: Runner, listed: Listed, classes: ClassTable, how: HoldOut, seed: int) -> list[Pending[Held]]:
+    buckets = list(zip(*listed))
+    return [runner.submit(hold_out, list(pieces), classes, how, len(buckets), seed).output for pieces in buckets]
+
+
+def _repeat_notes(held: list[Held], rows: float) -> list[str]:
+    share = min(sum(each.repeats for each in held) / rows, 1)
+    if share < _NOTED_REPEATS:
+        return []
+    repeats = f"{share:.0%} of the rows are copies or near copies of another of their class"
+    if any(each.new for each in held):
+        return [f"{repeats}; the validation figures are for new rows, and those for seen rows are given apart"]
+    return [
+        f"{repeats}, and no row could be held out with all its copies; the validation figures will flatter new rows"
+    ]

@@ -7,10 +7,12 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.jobs.evaluate.stages import Tallied, merge_tallies, summarise_tallies, tally_part, tally_shard
 from dask_ecoc.jobs.saved_model import SavedModel
+from dask_ecoc.recipes.shared.fitted import Trial
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
+_HEADLINES = ("rows", "top1", "top5", "top10", "calibration_error")
 _TRIAL_ROWS = 4000
 _TASK_ROWS = 2000  # the command waits for these tasks alone, so there are two
 
@@ -22,8 +24,26 @@ def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
     return summarise(runner, model, tallies)
 
 
-def tally_shards(runner: Runner, parts: list[File], shards: list[Shard], class_count: int) -> list[Pending[Tallied]]:
+def tally_trial(runner: Runner, trial: Trial, class_count: int) -> dict[str, list[Pending[Tallied]]]:
     """Start tallying some validation rows, so that a model that was given no test rows still has metrics to report."""
+    parts = list(trial.parts.values())
+    by_kind = {
+        "new": [each for each in trial.shards if not each.seen],
+        "seen": [each for each in trial.shards if each.seen],
+    }
+    return {kind: _tally_shards(runner, parts, shards, class_count) for kind, shards in by_kind.items() if shards}
+
+
+def summarise_trial(runner: Runner, model: SavedModel, tallies: dict[str, list[Pending[Tallied]]]) -> dict[str, Any]:
+    """Give the metrics of the new rows if there are any, with the headlines of any seen rows beside them."""
+    by_kind = {kind: summarise(runner, model, each) for kind, each in tallies.items()}
+    metrics = by_kind.get("new") or by_kind["seen"]
+    if "seen" in by_kind:
+        metrics["seen"] = {name: by_kind["seen"][name] for name in _HEADLINES}
+    return metrics
+
+
+def _tally_shards(runner: Runner, parts: list[File], shards: list[Shard], class_count: int) -> list[Pending[Tallied]]:
     tallies = []
     left = _TRIAL_ROWS
     for shard in shards:

@@ -31,4 +31,6 @@ def make_compressor(work: Work, shard: Shard, kind: str, dimension: int, seed: i
 @stage("compress")
 def compress_rows(work: Work, shard: Shard, span: range, compressor: File) -> Shard:
     rows = shard.read().take(slice(span.start, span.stop))
-    return write_shards(work, [rows._replace(features=load_as(Compressor, compressor).compress(rows.features))])[0]
+    return write_shards(
+        work, [rows._replace(features=load_as(Compressor, compressor).compress(rows.features))], shard.seen
+    )[0]

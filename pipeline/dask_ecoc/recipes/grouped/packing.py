@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_ecoc.dataset.shards import Shard, write_shards
 from dask_ecoc.features.sparse import SparseFeaturiser
-from dask_ecoc.kernels.arrays import largest_entries, unit_rows
+from dask_ecoc.kernels.arrays import largest_entries
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.recipes.grouped.packed import ENTRY_BYTES, PackedProfiles, PackedScorer, PackedSignals
@@ -79,7 +79,8 @@ def cut_featuriser(work: Work, featuriser_file: File, width: int) -> File:
 
 
 @stage("pack")
-def cut_shard(work: Work, shard: Shard, width: int) -> Shard:
+def cut_shard(work: Work, shard: Shard, featuriser_file: File, width: int) -> Shard:
     """Rewrite rows as the featuriser that has only so many features would make them."""
     rows = shard.read()
-    return write_shards(work, [rows._replace(features=unit_rows(rows.features[:, :width].copy()))])[0]
+    features = load_as(SparseFeaturiser, featuriser_file).as_unseen(rows.features, width)
+    return write_shards(work, [rows._replace(features=features[:, :width])], shard.seen)[0]

@@ -12,7 +12,7 @@ from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
 from dask_ecoc.parts import SHORTLIST, Batch, Signals
 from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals
-from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
+from dask_ecoc.recipes.shared.calibration import Calibrated, seen_rows, top_accuracy
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
@@ -45,7 +45,9 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], class_count: 
     names, start, values = joined_signals(batch.signals)
     by_row = {"values": values, "listed": batch.classes, "classes": rows.classes, "weights": rows.weights}
     kept = slice(0 if names_only else None)
-    return work.write_fields(names=names, start=start, **{name: array[kept] for name, array in by_row.items()})
+    return work.write_fields(
+        names=names, start=start, seen=shard.seen, **{name: array[kept] for name, array in by_row.items()}
+    )
 
 
 @stage("calibrate")
@@ -66,4 +68,7 @@ def fit_ranker(
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
     hits = np.take_along_axis(hits, order, axis=1)
     calibrator = Calibrator.fit(scores, hits, complete=hits.shape[1] == table.count, scale=1.0)
-    return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, top_accuracy(hits))
+    return Calibrated(
+        {"ranker": ranker.save(work), "calibrator": calibrator.save(work)},
+        top_accuracy(hits, seen_rows(saved, "classes")),
+    )

@@ -29,6 +29,7 @@ class GroupedRecipe(Recipe):
     """A code over groups of classes and an index list candidates. A ranker orders them by each class's profile."""
 
     learns_held_out = True
+    remembers_repeats = True
 
     @property
     def title(self) -> str:

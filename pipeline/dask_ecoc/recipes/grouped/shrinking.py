@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from math import ceil
 from typing import Any, NamedTuple
 
+from dask_ecoc.dataset.remembering import SIZE_SHARE
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.grouped import packing
 from dask_ecoc.recipes.grouped.packed import CLASS_BYTES, ENTRY_BYTES
@@ -16,6 +18,7 @@ from dask_ecoc.runtime.tasks import Pending
 _FEATURE_BYTES = 12  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
 _SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
+_REPEATS_HEADER_BYTES = 1000
 _LEAST_ROOM = 16_000  # for the three tables together
 _LEAST_WEIGHTED = 4  # features whose weights the room must hold, so that a wide code leaves some to the others
 _VOCABULARY_SHARES = (0.3, 0.6, 0.15, 0.07)  # without validation rows, the first of each is taken
@@ -51,7 +54,10 @@ def table_room(steps: Steps, limit: int) -> int:
     data = steps.data
     by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
     fixed = folder_bytes(data, []) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
-    require_size(limit, fixed + max(_LEAST_ROOM, _LEAST_WEIGHTED * _weight_bytes(steps)))
+    least = fixed + max(_LEAST_ROOM, _LEAST_WEIGHTED * _weight_bytes(steps))
+    if data.repeats:  # which would take their share of any other limit too
+        least = max(least, ceil((least - data.repeats.size + _REPEATS_HEADER_BYTES) / (1 - SIZE_SHARE)))
+    require_size(limit, least)
     return limit - fixed
 
 
@@ -94,7 +100,10 @@ def cut_ranking(
 ) -> tuple[Pending[Calibrated], list[Pending[Shard]]]:
     """Fit the ranker of parts that know only so many features, and give it with the shards that were cut for it."""
     data = steps.data
-    cut = [steps.runner.submit(packing.cut_shard, shard, width).output for shard in data.validation or data.shards[:1]]
+    cut = [
+        steps.runner.submit(packing.cut_shard, shard, data.features.part, width).output
+        for shard in data.validation or data.shards[:1]
+    ]
     if data.validation:
         return steps.ranking(parts, cut), cut
     return replace(steps, data=replace(data, shards=cut)).ranking(parts, []), cut  # a training row names the signals

@@ -41,7 +41,7 @@ def list_validation(work: Work, shard: Shard, part_files: list[File], class_coun
     rows = shard.read()
     batches = shortlists([load_part(file) for file in part_files], rows, class_count)
     listed, scores = map(np.concatenate, zip(*((batch.classes, batch.scores) for batch in batches)))
-    return work.write_fields(scores=scores, hits=listed == rows.classes[:, None])
+    return work.write_fields(scores=scores, hits=listed == rows.classes[:, None], seen=shard.seen)
 
 
 @stage("calibrate")
@@ -52,9 +52,15 @@ def fit_calibrator(work: Work, listed: list[File], class_count: int) -> Calibrat
     scores = np.concatenate([np.empty((0, size), np.float32), *(each["scores"] for each in saved)])
     hits = np.concatenate([np.empty((0, size), bool), *(each["hits"] for each in saved)])
     calibrator = Calibrator.fit(scores, hits, complete=size == class_count)
-    return Calibrated({"calibrator": calibrator.save(work)}, top_accuracy(hits))
+    return Calibrated({"calibrator": calibrator.save(work)}, top_accuracy(hits, seen_rows(saved, "hits")))
 
 
-def top_accuracy(hits: Array) -> dict[str, float]:
-    """Count the rows, and the shares of them whose true class is among the first 1, 5 and 10."""
+def seen_rows(saved: list[dict[str, Any]], by_row: str) -> Array:
+    """Mark the seen rows, in the joined results of validation shards. `by_row` names any of their arrays."""
+    return np.repeat(np.array([each["seen"] for each in saved], bool), [len(each[by_row]) for each in saved])
+
+
+def top_accuracy(hits: Array, seen: Array) -> dict[str, float]:
+    """Count the new rows, or else the seen ones, and the shares whose true class is among the first 1, 5 and 10."""
+    hits = hits if seen.all() else hits[~seen]
     return {"rows": len(hits)} | {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if len(hits)}

@@ -1,0 +1,107 @@
+"""Choose the training rows that are held out, so that a draft is judged on new rows and on seen ones apart.
+
+Rows with one near hash are a family if any label has two of them. A family is held out whole, and one of its rows
+then stands for it as a new row. Other rows are held out singly, even if another label has the same text: with a name
+that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows are held out
+while a copy stays in training, and these are the seen rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_ecoc.dataset.buckets import read_array, write_arrays
+from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.copies import learned_entries
+from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.features.keys import ABSENT, Vocabulary, numbered
+from dask_ecoc.kernels.arrays import Array, places_by_key
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.work import Work, stage
+
+# A row's side. One that is held out as new has the size of its family instead, which is 1 or more.
+SPARE, SEEN, TRAINING = 0, -1, -2  # a spare row is held out with its family, and judges nothing
+
+_LARGEST_FAMILY = 0.02  # of all rows; the draft would miss a larger one too much
+_SMALL_FAMILY = 8
+_SEEN_A_NEW_ROW = 0.25
+_MOST_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    """Which rows are kept from training. A class's anchor row never is, so every class is learned."""
+
+    gate: int  # draws below this are left out altogether, to judge new versions
+    generous: bool  # the held-out rows are learned in the end, so more can be afforded
+
+
+@dataclass(frozen=True)
+class Held:
+    """The rows of one bucket that are held out."""
+
+    by_part: list[File]  # rows by 2: the place, and the side
+    new: int
+    seen: int
+    spare: int
+    repeats: int  # rows of the whole bucket that are near copies of another of their class, less one of each
+
+
+def validation_share(rows: float, generous: bool) -> float:
+    return min(16_000 / rows, max(0.1, min(0.25, 500 / rows))) if generous else min(2_000 / rows, 0.05)
+
+
+@stage("census")
+def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, buckets: int, seed: int) -> Held:
+    """Choose the held-out rows of one bucket, from a piece of every part."""
+    classes = load_as(Classes, table.part)
+    entries, parts = learned_entries(pieces, classes, how.gate)
+    rng = np.random.default_rng([seed, len(entries)])
+    pairs, pair_of = numbered(entries["near"] ^ entries["label"])
+    unit_of = _units(entries["near"], pair_of)
+    sizes = np.bincount(unit_of)
+
+    present = 1 - how.gate / DRAWS
+    share = min(validation_share(max(len(sizes), 1) * buckets / present, how.generous) / present, _MOST_SHARE)
+    largest = max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous)
+    is_held = (rng.random(len(sizes)) < share) & (sizes <= largest)
+    is_held[unit_of[Vocabulary(classes.anchors).find(entries["draw"]) != ABSENT]] = False
+    sides = np.where(is_held[unit_of], SPARE, TRAINING).astype(np.int32)
+    new = _one_of_each(np.flatnonzero(sides == SPARE), unit_of, rng)
+    sides[new] = sizes[unit_of[new]]
+
+    copies = np.flatnonzero((sides == TRAINING) & (np.bincount(pair_of)[pair_of] > 1))
+    copies = np.setdiff1d(copies, _one_of_each(copies, pair_of, rng), assume_unique=True)
+    natural = validation_share(table.rows, how.generous) * len(entries)
+    wanted = max(_SEEN_A_NEW_ROW * len(new), natural * (1 - len(new) / max(share * len(sizes), len(new), 1)))
+    sides[rng.permutation(copies)[: int(min(wanted, share * len(copies)))]] = SEEN
+
+    held = np.flatnonzero(sides != TRAINING)
+    order, bounds = places_by_key(parts[held], len(pieces))
+    chosen = np.stack([entries["place"][held], sides[held]], axis=1)[order]
+    seen = int(np.count_nonzero(sides == SEEN))
+    by_part = write_arrays(work, np.split(chosen, bounds[1:-1]))
+    return Held(by_part, len(new), seen, spare=len(held) - len(new) - seen, repeats=len(entries) - len(pairs))
+
+
+def read_sides(pieces: list[File], rows: int) -> Array:
+    """Give the side of each row of a part, from its piece of every bucket."""
+    sides = np.full(rows, TRAINING, np.int32)
+    for held in map(read_array, pieces):
+        sides[held[:, 0]] = held[:, 1]
+    return sides
+
+
+def _units(near: Array, pair_of: Array) -> Array:
+    """Number what is held out together: a family, or else a single row."""
+    texts, text_of = numbered(near)
+    is_family = np.bincount(text_of[np.bincount(pair_of)[pair_of] > 1], minlength=len(texts)) > 0
+    return numbered(np.where(is_family[text_of], text_of, len(texts) + pair_of))[1]
+
+
+def _one_of_each(rows: Array, keys: Array, rng: np.random.Generator) -> Array:
+    """Choose at random one of `rows` for each of their keys."""
+    shuffled = rng.permutation(rows)
+    return np.asarray(shuffled[np.unique(keys[shuffled], return_index=True)[1]])

@@ -1,0 +1,101 @@
+"""Survey the numeric columns: choose their cleaning on a sample, and sum what it leaves."""
+
+from collections.abc import Callable, Iterator
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.merging import merged
+from dask_ecoc.dataset.row_files import RowFile
+from dask_ecoc.features.cleaning import Cleaning, ColumnSums
+from dask_ecoc.features.keys import numeric_rows
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields, read_table
+from dask_ecoc.storage.work import Work, stage
+
+_SAMPLE_VALUES = 4 << 20
+_SAMPLE_ROWS = (128, 8192)
+_FAN_IN = 32
+
+
+def survey_numbers(
+    runner: Runner, rows: Parsed, indices: Pending[File] | None, width: int, clean: bool = True
+) -> Pending[File]:
+    """Survey `width` columns: the rows' numbers and then, if the rows are dense, their sparse entries at `indices`."""
+    share = float(np.clip(_SAMPLE_VALUES // width, *_SAMPLE_ROWS)) / rows.rows
+    samples = [runner.submit(sample_numbers, part, indices, share).output for part in rows.parts if clean]
+    cleaning = runner.submit(choose_cleaning, samples, width).output
+    runner.discard(samples, after=cleaning)
+    return survey_with(runner, rows, indices, cleaning)
+
+
+def survey_with(runner: Runner, rows: Parsed, indices: Pending[File] | None, cleaning: Pending[File]) -> Pending[File]:
+    """Survey rows under a cleaning that is settled. A featuriser's file serves for `indices` and for `cleaning`."""
+    pieces = (runner.submit(sum_numbers, part, indices, cleaning).output for part in rows.parts)
+    sums = merged(runner, merge_sums, pieces, _FAN_IN)
+    survey = runner.submit(join_survey, cleaning, sums).output
+    runner.discard(sums, after=survey)
+    return survey
+
+
+def read_survey(file: File) -> tuple[Cleaning, ColumnSums]:
+    fields = read_fields(file)
+    return _cleaning(fields), ColumnSums(*(fields[name] for name in ColumnSums._fields))
+
+
+@stage("census")
+def sample_numbers(work: Work, part: RowFile, indices: File | None, share: float) -> File:
+    rng = np.random.default_rng([part.rows, int(part.file.checksum, 16)])
+
+    def choose(places: Array) -> Array:
+        return np.sort(rng.permutation(places)[: ceil(share * len(places))])
+
+    pieces = list(_numbers(part, indices, choose))
+    return work.write_fields(sample=np.concatenate(pieces) if pieces else None)
+
+
+@stage("census")
+def choose_cleaning(work: Work, samples: list[File], width: int) -> File:
+    """Without samples, nothing is cleaned."""
+    pieces = [each for file in samples if (each := read_fields(file)["sample"]) is not None]
+    return work.write_fields(**Cleaning.of(np.concatenate([np.empty((0, width), np.float32), *pieces]))._asdict())
+
+
+@stage("census")
+def sum_numbers(work: Work, part: RowFile, indices: File | None, cleaning: File) -> File:
+    sums = ColumnSums.of(_numbers(part, indices, lambda places: places), _cleaning(read_fields(cleaning)))
+    return work.write_fields(**sums._asdict())
+
+
+@stage("census")
+def merge_sums(work: Work, pieces: list[File]) -> File:
+    return work.write_fields(**_total(pieces)._asdict())
+
+
+@stage("census")
+def join_survey(work: Work, cleaning: File, sums: list[File]) -> File:
+    return work.write_fields(**_cleaning(read_fields(cleaning))._asdict(), **_total(sums)._asdict())
+
+
+def _cleaning(fields: dict[str, Any]) -> Cleaning:
+    return Cleaning(*(fields[name] for name in Cleaning._fields))
+
+
+def _total(pieces: list[File]) -> ColumnSums:
+    return ColumnSums.merge([ColumnSums(**read_fields(file)) for file in pieces])
+
+
+def _numbers(part: RowFile, indices: File | None, choose: Callable[[Array], Array]) -> Iterator[Array]:
+    """Read the numbers of those rows of positive weight that `choose` takes, a few rows at a time."""
+    rows = read_table(part.file) if indices else part.read()
+    places = choose(np.flatnonzero(rows["weight"].to_numpy() > 0))
+    if indices:
+        wanted = read_fields(indices)["indices"]
+        yield from (piece.aligned(wanted) for piece in part.read_dense(places))
+    else:
+        yield numeric_rows(rows)[places]

@@ -1,0 +1,76 @@
+"""Hashes by which rows are known again, whatever their labels. Saved models hold the exact ones.
+
+Rows with one exact hash are copies: their features are the same, apart from case and spacing. Rows with one near hash
+have the same words, once symbols and every word with a digit are left out. That joins one text under many case numbers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.features.census import Layout
+from dask_ecoc.features.characters import Characters
+from dask_ecoc.features.keys import HASH_PRIME, mixed
+from dask_ecoc.features.marks import DIGIT, INVISIBLE, SPACE, TYPE_MASK, forms_of
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.storage.packing import list_parts
+
+_NAN_BITS = 0x7FC00000
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+
+
+class Identities(NamedTuple):
+    exact: Array  # int64, by row
+    near: Array
+
+
+@kernel
+def _hash_texts(letters: Array, ends: Array, forms: Array, exact: Array, near: Array) -> None:
+    """A word is what lies between spaces. `near` stays 0 for a text that has no word without a digit."""
+    for row in range(len(exact)):
+        whole = lettered = 0
+        has_digit = False
+        for letter in letters[ends[row] : ends[row + 1]]:
+            form = forms[letter]
+            kind = form & TYPE_MASK
+            if kind == SPACE:
+                if whole:
+                    exact[row] = mixed(exact[row] ^ whole)
+                if lettered and not has_digit:
+                    near[row] = mixed(near[row] ^ lettered)
+                whole = lettered = 0
+                has_digit = False
+            elif kind != INVISIBLE:
+                whole = (whole ^ form) * HASH_PRIME
+                lettered = (lettered ^ form) * HASH_PRIME if kind > DIGIT else lettered
+                has_digit |= kind == DIGIT
+
+
+@kernel
+def _add_entries(starts: Array, indices: Array, bits: Array, sums: Array) -> None:
+    """Add a hash of each entry that is not zero to its row's sum, which so does not depend on their order."""
+    for row in range(len(sums)):
+        total = 0
+        for p in range(starts[row], starts[row + 1]):
+            size = bits[p] & _MAGNITUDE
+            if size:
+                total += mixed(indices[p] * HASH_PRIME + (_NAN_BITS if size > _INFINITY else bits[p]))
+        sums[row] = mixed(sums[row]) + total
+
+
+def identities(rows: pa.Table) -> Identities:
+    """Hash rows in the readers' schema."""
+    layout = Layout.of(rows)
+    exact, near = np.zeros((2, len(rows)), np.int64)
+    if layout.text:
+        text = Characters.of(rows["text"])
+        _hash_texts(text.letters, text.ends, forms_of(text.alphabet), exact, near)
+    if layout.given:
+        starts, indices = list_parts(rows["indices"])
+        _add_entries(starts, indices, list_parts(rows["values"])[1].view(np.int32), exact)
+    if layout.numbers:
+        starts, values = list_parts(rows["dense"])
+        _add_entries(starts, np.tile(np.arange(layout.numbers), len(rows)), values.view(np.int32), exact)
+    return Identities(exact, np.where(near, near, exact))

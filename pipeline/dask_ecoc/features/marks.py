@@ -1,0 +1,112 @@
+"""Keys for what spelling a text in ASCII loses: accents, scripts and symbols. Saved models hold these keys.
+
+- A word that has a letter outside ASCII counts as it is written, so `bơ` is not `bò`.
+- In scripts that put no spaces between words, each pair of letters does.
+- A run of symbols counts, apart by whether a digit comes before it and after it. So `-5`, `1-5` and `a-b` differ.
+
+Case is still lost, and so are invisible characters and the shapes of quotes and dashes.
+"""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+from anyascii import anyascii
+
+from dask_ecoc.features.keys import GRAM, HASH_PRIME, WORD, emit_key
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import leaf_kernel
+
+# A character's form is its code point in lower case, above three bits for one of these types.
+SPACE, INVISIBLE, SYMBOL, DIGIT, PLAIN, MARKED, UNSPACED, IDEOGRAPH = range(8)
+TYPE_BITS, TYPE_MASK = 3, 7
+
+_UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "HIRAGANA", "KATAKANA")
+_LONGEST_RUN = 4  # of symbols; any more are passed over
+_WORD_SEED, _PAIR_SEED, _RUN_SEED = 0x3C6EF372FE94F82B, 0x510E527FADE682D1, 0x1F83D9ABFB41BD6B
+
+
+@cache
+def _form(code: int) -> int:
+    character = chr(code)
+    kind = _type(character)
+    if kind == SYMBOL and (unicodedata.category(character)[0] == "P" or character == "\N{MINUS SIGN}"):
+        plain = anyascii(character)
+        character = plain if len(plain) == 1 else character
+    folded = character.casefold()
+    return ord(folded if len(folded) == 1 else character.lower()[0]) << TYPE_BITS | kind
+
+
+def _type(character: str) -> int:
+    category = unicodedata.category(character)
+    name = unicodedata.name(character, "")
+    if category[0] == "Z" or category == "Cc":
+        return SPACE
+    if category == "Cf" or name.startswith("VARIATION SELECTOR"):
+        return INVISIBLE
+    if category[0] == "N":
+        return DIGIT
+    if category[0] not in "LM":
+        return SYMBOL
+    if name.startswith("CJK"):
+        return IDEOGRAPH
+    if name.startswith(_UNSPACED_SCRIPTS):
+        return UNSPACED
+    return PLAIN if character.isascii() else MARKED
+
+
+def forms_of(alphabet: list[int]) -> Array:
+    """Give the form of each code point."""
+    return np.fromiter(map(_form, alphabet), np.int64, len(alphabet))
+
+
+@leaf_kernel
+def _word_keys(letters: Array, forms: Array, keys: Array, count: int) -> int:
+    word = previous = 0
+    is_marked = False
+    for letter in letters:
+        form = forms[letter]
+        kind = form & TYPE_MASK
+        if kind == INVISIBLE:
+            continue
+        if kind == UNSPACED:
+            count = emit_key(keys, count, (previous ^ _PAIR_SEED) * HASH_PRIME + form, GRAM)
+        previous = form if kind == UNSPACED else 0
+        if DIGIT <= kind <= MARKED:
+            word = (word ^ form) * HASH_PRIME
+            is_marked |= kind == MARKED
+        else:
+            if is_marked:
+                count = emit_key(keys, count, word ^ _WORD_SEED, WORD)
+            word = 0
+            is_marked = False
+    return count
+
+
+@leaf_kernel
+def _symbol_keys(letters: Array, forms: Array, keys: Array, count: int) -> int:
+    """A single symbol that touches a letter is most often punctuation, and weighs as a part of a word does."""
+    run = length = 0
+    before = SPACE
+    for place, letter in enumerate(letters):
+        form = forms[letter]
+        kind = form & TYPE_MASK
+        if kind == SYMBOL:
+            run = (run ^ form) * HASH_PRIME if length < _LONGEST_RUN else run
+            length += 1
+        elif kind != INVISIBLE:
+            if length:
+                stands_alone = kind == SPACE and before == SPACE  # as in `> 5`
+                after = forms[letters[min(place + int(stands_alone), len(letters) - 1)]] & TYPE_MASK
+                digits = 2 * int(before == DIGIT) + int(after == DIGIT)
+                is_punctuation = length == 1 and max(before, kind) >= PLAIN
+                count = emit_key(keys, count, (run ^ _RUN_SEED) + digits, GRAM if is_punctuation else WORD)
+            run = length = 0
+            before = kind
+    return count
+
+
+@leaf_kernel
+def mark_keys(letters: Array, forms: Array, keys: Array, count: int) -> int:
+    """Write one row's keys, at most one a character, after the first `count` of `keys`. Gives the new count."""
+    return _symbol_keys(letters, forms, keys, _word_keys(letters, forms, keys, count))

@@ -1,0 +1,61 @@
+"""The labels that repeated training rows had. A row that comes again is answered by their shares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_ecoc.features.identity import identities
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.heaps import best_first
+from dask_ecoc.parts import Batch, Part
+
+ENTRY_BYTES = 16
+_MODEL_VOTES = 0.5  # less than one row has, so that no other class can pass the heaviest label
+_UNUSED = -1.0
+
+
+@kernel
+def _count_votes(spans: Array, labelled: Array, votes: Array, classes: Array, probabilities: Array) -> None:
+    """Mix in each row's votes. The first half of the last two arrays has its shortlist, and the second is filled here.
+
+    What the model gives to the labelled classes is shared among them by their votes, so they keep their proportions.
+    """
+    size = classes.shape[1] // 2
+    for row in range(len(spans)):
+        first, last = spans[row, 0], spans[row, 1]
+        total = votes[first:last].sum()
+        trust = _MODEL_VOTES / (total + _MODEL_VOTES)
+        theirs = 1 - trust
+        probabilities[row, :size] *= trust
+        for entry in range(first, last):
+            for place in range(size):
+                if classes[row, place] == labelled[entry]:
+                    theirs += probabilities[row, place]
+                    probabilities[row, place] = _UNUSED
+        for n in range(min(last - first, size)):
+            classes[row, size + n] = labelled[first + n]
+            probabilities[row, size + n] = theirs * votes[first + n] / total
+
+
+@dataclass(eq=False)
+class Repeats(Part):
+    """Has an entry for each remembered row and each of its labels, by rising key and then by falling votes."""
+
+    kind = "repeats"
+    role = "memory"
+    keys: Array  # exact hashes
+    classes: Array
+    votes: Array  # the row's copies, shared among its labels by their weight
+
+    def apply(self, batch: Batch) -> None:
+        if batch.rows is None:  # features alone cannot be known again
+            return
+        keys = identities(batch.rows).exact
+        spans = np.stack([np.searchsorted(self.keys, keys, side) for side in ("left", "right")], axis=1)
+        seen = np.flatnonzero(spans[:, 0] < spans[:, 1])
+        size = batch.classes.shape[1]
+        classes = np.tile(batch.classes[seen], 2)
+        probabilities = np.pad(batch.probabilities[seen], ((0, 0), (0, size)), constant_values=_UNUSED)
+        _count_votes(spans[seen], self.classes, self.votes, classes, probabilities)
+        batch.classes[seen], batch.probabilities[seen] = (each[:, :size] for each in best_first(classes, probabilities))
