@@ -1,20 +1,26 @@
 """Probabilities from the scores of a shortlist.
 
-A class's probability is the chance that the shortlist holds the true class at all, times a softmax over the shortlist.
-The softmax's temperature varies with the row, because the spread of scores does.
+A class's probability is the product of three factors:
+
+- familiarity: the chance that the row belongs to any class, which falls with its best score;
+- presence: the chance that the shortlist then holds the true class;
+- a softmax over the shortlist, whose temperature varies with the row, because the spread of scores does.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.parts import SHORTLIST, Batch, Part
 
+_STRANGERS = 0.025  # the share of rows that are taken to be of no class
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _CUES = 4
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
+_ALWAYS_FAMILIAR = np.array([100, 0], np.float32)
 
 
 def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
@@ -27,47 +33,106 @@ def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
     return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread], axis=1)
 
 
-def _factors(gaps: Array, cues: Array, sharpness: Array, presence: Array) -> tuple[Array, Array, Array]:
+def _softmax(gaps: Array, cues: Array, sharpness: Array) -> tuple[Array, Array]:
+    """Give the exponents of each row's softmax, and its shares."""
     exponents = gaps * np.exp(np.clip(cues @ sharpness, -20, 20), dtype=np.float32)[:, None]
     shares = np.exp(np.maximum(exponents, _LEAST_EXPONENT))
-    return exponents, shares / shares.sum(axis=1, keepdims=True), 0.5 + 0.5 * np.tanh(cues @ presence / 2)
+    return exponents, shares / shares.sum(axis=1, keepdims=True)
+
+
+def _logistic(odds: Array) -> Array:
+    return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+
+def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
+    """Fit the softmax to rows whose true class is listed."""
+
+    def loss(sharpness: Array) -> tuple[float, Array]:
+        exponents, shares = _softmax(gaps, cues, sharpness)
+        true = exponents[hits].astype(float)
+        return -(true + np.log(shares[:, 0])).sum(), (np.einsum("ij,ij->i", shares, exponents) - true) @ cues
+
+    return _minimum(loss, _CUES)
+
+
+def _fit_logistic(cues: Array, outcomes: Array, weights: Array) -> Array:
+    def loss(values: Array) -> tuple[float, Array]:
+        odds = cues @ values
+        total = weights @ np.logaddexp(0, np.where(outcomes, -odds, odds))
+        return total, weights * (_logistic(odds) - outcomes) @ cues
+
+    return _minimum(loss, cues.shape[1])
+
+
+def _fit_familiarity(scores: Array, hits: Array) -> Array:
+    """Fit the log odds that a row belongs to any class, as an intercept and a slope in its best score.
+
+    Validation rows all have a class. A row without one is won by a wrong class, so the scores of wrong answers stand
+    for such rows. Where those are too few, the runners-up of right answers make up the rest.
+    """
+    rows = len(scores)
+    if not rows:
+        return np.zeros(2, np.float32)
+    right = hits[:, 0]
+    errors = max(np.count_nonzero(~right), 1)
+    wrong_weight = min(_STRANGERS * rows / errors, 1)
+    stranger_weights = np.where(right, _STRANGERS - wrong_weight * np.mean(~right), wrong_weight)
+    centre = scores[:, 0].mean()
+    unit = max(scores[:, 0].std(), 1)
+    best = (np.concatenate([scores[:, 0], np.where(right, scores[:, 1], scores[:, 0])]) - centre) / unit
+    cues = np.stack([np.ones_like(best), best], axis=1)
+    intercept, slope = _fit_logistic(cues, np.arange(2 * rows) < rows, np.append(np.ones(rows), stranger_weights))
+    slope = max(slope, 0) / unit
+    return np.array([intercept - slope * centre, slope], np.float32)
+
+
+def _minimum(loss: Callable[[Array], tuple[float, Array]], count: int) -> Array:
+    """Find the `count` weights at which a loss, given with its gradient, and the prior are least."""
+    from scipy.optimize import minimize  # not at the top: prediction starts half a second sooner
+
+    def with_prior(values: Array) -> tuple[float, Array]:
+        total, gradient = loss(values)
+        return total + _PRIOR * values @ values / 2, gradient + _PRIOR * values
+
+    found = minimize(with_prior, np.zeros(count), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    return np.asarray(found.x, np.float32)
 
 
 @dataclass(eq=False)
 class Calibrator(Part):
     kind = "calibrator"
     role = "calibrator"
+    version = 2
     scale: float  # brings scores to about the size of logits
     sharpness: Array  # by cue: logarithm of the softmax's inverse temperature
     presence: Array  # by cue: log odds that the true class is listed
-    complete: bool  # the shortlist holds every class
+    complete: bool  # the shortlist holds every class, and the chance of no class is shared evenly among them
+    familiarity: Array  # as `_fit_familiarity` gives it
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(familiarity=_ALWAYS_FAMILIAR, **fields) if version == 1 else cls(**fields)
 
     @classmethod
     def fit(cls, scores: Array, hits: Array, complete: bool, scale: float | None = None) -> Self:
         """Fit to validation rows' shortlists, best first; `hits` marks the true class where it is listed."""
-        from scipy.optimize import minimize  # not at the top: prediction starts half a second sooner
-
         if scale is None:
             spread = float(np.mean(scores[:, 0] - scores[:, -1])) if len(scores) else 0.0
             scale = 6 / spread if spread > 0 else 1.0
-        gaps, cues = _cues(scores.astype(np.float32), scale)
+        scores = scores.astype(np.float32)
         listed = hits.any(axis=1)
-        places = hits.argmax(axis=1)
-        start = np.zeros(2 * _CUES)
-
-        def loss(values: Array) -> tuple[float, Array]:
-            exponents, shares, _ = _factors(gaps, cues, values[:_CUES], values[_CUES:])
-            odds = cues @ values[_CUES:]
-            true = exponents[np.arange(len(hits)), places].astype(float) * listed
-            total = np.logaddexp(0, np.where(listed, -odds, odds)).sum() - (true + np.log(shares[:, 0]))[listed].sum()
-            by_sharpness = (np.einsum("ij,ij->i", shares, exponents) - true) * listed
-            by_odds = 0.5 + 0.5 * np.tanh(odds / 2) - listed
-            gradient = np.concatenate([by_sharpness @ cues, by_odds @ cues])
-            return total + _PRIOR * values @ values / 2, gradient + _PRIOR * values
-
-        fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x.astype(np.float32)
-        return cls(scale, fitted[:_CUES], fitted[_CUES:], complete)
+        gaps, cues = _cues(scores, scale)
+        sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
+        presence = _fit_logistic(cues, listed, np.ones(len(listed)))
+        return cls(scale, sharpness, presence, complete, _fit_familiarity(scores * scale, hits))
 
     def apply(self, batch: Batch) -> None:
-        _, shares, presence = _factors(*_cues(batch.scores, self.scale), self.sharpness, self.presence)
-        batch.probabilities = (shares if self.complete else shares * presence[:, None]).astype(np.float32)
+        gaps, cues = _cues(batch.scores, self.scale)
+        shares = _softmax(gaps, cues, self.sharpness)[1]
+        intercept, slope = self.familiarity
+        familiarity = _logistic(intercept + slope * self.scale * batch.scores[:, :1])
+        if self.complete:
+            probabilities = shares * familiarity + (1 - familiarity) / shares.shape[1]
+        else:
+            probabilities = shares * (familiarity * _logistic(cues @ self.presence)[:, None])
+        batch.probabilities = probabilities.astype(np.float32)
