@@ -141,11 +141,11 @@ def make_sparse_featuriser(work: Work, counts: list[Counts], layout: Layout, sur
 
 @stage("census")
 def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows: int) -> Features:
-    """Append the features of added rows to a sparse featuriser."""
+    """Append the features of added rows to a sparse featuriser. To the model so far, all of those are unknown."""
     census = _census(counts)
     featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
     values = old.values + census.values + census.rows * len(featuriser.mean)
-    return Features(featuriser.save(work), featuriser.width, False, values)
+    return Features(featuriser.save(work), featuriser.width, False, values, rare_from=[old.width])
 
 
 @stage("census")

@@ -12,7 +12,7 @@ import numpy as np
 
 from dask_ecoc.dataset.buckets import read_array, write_arrays
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.copies import learned_entries
+from dask_ecoc.dataset.copies import label_hashes, learned_entries
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.features.keys import ABSENT, Vocabulary, numbered
 from dask_ecoc.kernels.arrays import Array, places_by_key
@@ -28,6 +28,7 @@ _LARGEST_FAMILY = 0.02  # of all rows; the draft would miss a larger one too muc
 _SMALL_FAMILY = 8
 _SEEN_A_NEW_ROW = 0.25
 _MOST_SHARE = 0.5
+_SPARE_A_CLASS = 2  # added rows that a class may give beyond its share
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Held:
 
 def validation_share(rows: float, generous: bool) -> float:
     return min(16_000 / rows, max(0.1, min(0.25, 500 / rows))) if generous else min(2_000 / rows, 0.05)
+
+
+def validation_rows(rows: int) -> int:
+    """Count the rows that a recipe which learns them in the end is judged on."""
+    return round(rows * validation_share(rows, generous=True))
 
 
 @stage("census")
@@ -78,12 +84,44 @@ def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, bu
     wanted = max(_SEEN_A_NEW_ROW * len(new), natural * (1 - len(new) / max(share * len(sizes), len(new), 1)))
     sides[rng.permutation(copies)[: int(min(wanted, share * len(copies)))]] = SEEN
 
+    seen, spare = (int(np.count_nonzero(sides == side)) for side in (SEEN, SPARE))
+    by_part = _write_sides(work, entries, parts, sides, len(pieces))
+    return Held(by_part, len(new), seen, spare, repeats=len(entries) - len(pairs))
+
+
+@stage("census")
+def hold_out_added(
+    work: Work, pieces: list[File], old_pieces: list[File], table: ClassTable, old: ClassTable, gate: int, seed: int
+) -> Held:
+    """Choose the added rows of one bucket by which a warm start can judge the model so far.
+
+    They are of its classes, and no near copies of its rows. A class gives little more than its share of the earlier
+    rows, so that a batch of a few classes does not speak for all.
+    """
+    classes = load_as(Classes, table.part)
+    entries, parts = learned_entries(pieces, classes, gate)
+    earlier, _ = learned_entries(old_pieces, classes, gate)
+    rng = np.random.default_rng([seed, len(entries)])
+    numbers = Vocabulary(label_hashes(classes.strings)).find(entries["label"])
+    pairs = entries["near"] ^ entries["label"]
+    is_new = (numbers < old.count) & ~np.isin(pairs, earlier["near"] ^ earlier["label"])
+    new = _one_of_each(np.flatnonzero(is_new), pairs, rng)
+
+    before = load_as(Classes, old.part).counts
+    gains = np.maximum(classes.counts[: old.count] - before, 1)
+    wanted = validation_rows(table.rows)
+    chances = np.minimum((wanted * before / old.rows + _SPARE_A_CLASS) / gains, wanted / (table.rows - old.rows))
+    new = new[rng.random(len(new)) < chances[numbers[new]]]
+    sides = np.full(len(entries), TRAINING, np.int32)
+    sides[new] = 1
+    return Held(_write_sides(work, entries, parts, sides, len(pieces)), len(new), seen=0, spare=0, repeats=0)
+
+
+def _write_sides(work: Work, entries: Array, parts: Array, sides: Array, part_count: int) -> list[File]:
     held = np.flatnonzero(sides != TRAINING)
-    order, bounds = places_by_key(parts[held], len(pieces))
+    order, bounds = places_by_key(parts[held], part_count)
     chosen = np.stack([entries["place"][held], sides[held]], axis=1)[order]
-    seen = int(np.count_nonzero(sides == SEEN))
-    by_part = write_arrays(work, np.split(chosen, bounds[1:-1]))
-    return Held(by_part, len(new), seen, spare=len(held) - len(new) - seen, repeats=len(entries) - len(pairs))
+    return write_arrays(work, np.split(chosen, bounds[1:-1]))
 
 
 def read_sides(pieces: list[File], rows: int) -> Array:

@@ -35,7 +35,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     sources = {role: list_sources(paths) for role, paths in job.inputs.items()}
     inputs = parse_inputs(runner, sources, job.input, narrow=takes_narrow_rows(job.model))
     runner.keep(inputs.test)  # it may share files with the training rows
-    fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options))
+    fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options), to_go_on=False)
     tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.facts["classes"])
     out = absolute(job.out)
     with folder.reserved(out) as lock:  # until the record is written, so that it measures this run's model
@@ -57,15 +57,19 @@ def fit(
     settings: Settings,
     gate: float = 0,
     facts: dict[str, Any] | None = None,
+    *,
+    to_go_on: bool = True,
 ) -> Fitted:
     """Learn a whole model, and leave its parts in the work folder. A share `gate` of the rows is left out.
 
-    `facts` are those that the caller will save with the model, which count towards `max_size`.
+    `facts` are those that the caller will save with the model, which count towards `max_size`. Without `to_go_on`,
+    what only a warm start would need is removed as soon as it has served.
     """
     census = take_census(runner, rows, gate)
     recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe)
-    data = replace(prepare(runner, recipe, census, validation), fact_bytes=json_bytes({"facts": facts}))
+    data = prepare(runner, recipe, census, validation)
+    data = replace(data, fact_bytes=json_bytes({"facts": facts}), to_go_on=to_go_on)
     fitted = recipe.fit(runner, data)
     note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
     return _whole_model(fitted, data, settings)
@@ -80,8 +84,8 @@ def warm_fit(
     features = old.checkpoint.data.features
     recipe = choose(settings, features.width if features.dense else 0)
     note_unused(runner, recipe)
-    data = extend(runner, old.checkpoint.data, added, validation, settings, gate)
-    if not data.shards:  # every added row is held back, so there is nothing to learn
+    data = extend(runner, recipe, old.checkpoint.data, added, validation, gate)
+    if not data.shards + data.held_out:  # every added row is held back, so there is nothing to learn
         return old
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
 

@@ -49,6 +49,11 @@ class Recipe(ABC):
         return False
 
     @property
+    def judges_by_added_rows(self) -> bool:
+        """Whether a warm start holds out some added rows, to see how the model so far does on them."""
+        return False
+
+    @property
     def remembers_repeats(self) -> bool:
         """Whether its model answers a repeated training row by the labels that the row had."""
         return False

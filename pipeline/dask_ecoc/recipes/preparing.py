@@ -16,7 +16,7 @@ from dask_ecoc.dataset.census import (
 from dask_ecoc.dataset.copies import Listed, list_all_rows
 from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, count_rows, featurising_need
 from dask_ecoc.dataset.draws import DRAWS
-from dask_ecoc.dataset.hold_out import Held, HoldOut, hold_out, validation_share
+from dask_ecoc.dataset.hold_out import Held, HoldOut, hold_out, hold_out_added, validation_share
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.number_notes import describe_survey
 from dask_ecoc.dataset.numbers import survey_numbers, survey_with
@@ -26,7 +26,6 @@ from dask_ecoc.recipes.shared.fitted import ColdStart
 from dask_ecoc.runtime.room import require_room
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
-from dask_ecoc.settings.learning import Settings
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
 _NOTED_REPEATS = 0.2  # of the rows
@@ -70,9 +69,10 @@ def prepare(
 
 
 def extend(
-    runner: Runner, old: Data, added: Parsed, validation: Parsed | None, settings: Settings, gate_share: float
+    runner: Runner, recipe: Recipe, old: Data, added: Parsed, validation: Parsed | None, gate_share: float
 ) -> Data:
     """Shard added rows for a warm start. New classes and sparse features are numbered after the old ones."""
+    settings = recipe.settings
     gate = int(gate_share * DRAWS)
     counts = count_rows(runner, added)
     table = runner.submit(list_classes, counts, added.integer_labels, gate, old.classes).output
@@ -87,7 +87,14 @@ def extend(
     listed = old.listed + list_all_rows(runner, added.parts, False, len(old.listed[0])) if old.listed else []
     classes, features, listed = runner.result((table, features, listed))
     repeats = remember(runner, listed, classes, gate, settings.max_size) if listed else None
-    data = Sharding(runner, classes, features, settings).data(added, gate, [], validation)
+    held = []
+    if recipe.judges_by_added_rows and not validation:
+        earlier = len(old.listed)
+        held = [
+            runner.submit(hold_out_added, pieces[earlier:], pieces[:earlier], classes, old.classes, gate, settings.seed)
+            for pieces in map(list, zip(*listed))
+        ]
+    data = Sharding(runner, classes, features, settings).data(added, gate, runner.result(held), validation)
     return replace(data, fact_bytes=old.fact_bytes, repeats=runner.result(repeats), listed=listed)
 
 

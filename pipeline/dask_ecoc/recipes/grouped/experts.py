@@ -75,14 +75,17 @@ def _train(examples: Examples, offsets: Array, order: Array, bounds: Array, star
                 _improve(entries, offsets[example], offsets[example + 1], state[i], expert)
 
 
-def train_experts(profiles: Profiles, examples: Examples, afresh: Array | None = None) -> Array:
+def train_experts(profiles: Profiles, examples: Examples, afresh: Array) -> Array:
     """Learn a weight for each entry of `profiles`, going on from the one it has unless `afresh` marks its class."""
     weights = profiles.entry_values(EXPERT)
-    if afresh is not None:
-        weights[np.repeat(afresh, np.diff(profiles.starts))] = 0
+    weights[np.repeat(afresh, np.diff(profiles.starts))] = 0
     offsets = offsets_of(examples.lengths).view(np.uint64)
     _train(examples, offsets, *places_by_key(examples.owners, len(profiles.classes)), profiles.starts, weights)
     return weights
+
+
+def _has_own_rows(examples: Examples, profiles: Profiles) -> Array:
+    return np.bincount(examples.owners[examples.signs > 0], minlength=len(profiles.classes)) > 0
 
 
 def _read(pieces: list[File]) -> Iterator[Examples]:
@@ -91,9 +94,13 @@ def _read(pieces: list[File]) -> Iterator[Examples]:
 
 @stage("experts")
 def expert_block(work: Work, block: ProfileBlock, pieces: list[File]) -> ProfileBlock:
-    """Train the experts of a block of classes on its examples from each shard, and give its profiles with them."""
+    """Train the experts of a block of classes on its examples from each shard, and give its profiles with them.
+
+    A class with rows of its own among the examples starts afresh. Any other only learns to refuse more rows.
+    """
     profiles, masses = block.read_with_masses()
-    profiles.set_column(EXPERT, train_experts(profiles, Examples.joined(_read(pieces))))
+    examples = Examples.joined(_read(pieces))
+    profiles.set_column(EXPERT, train_experts(profiles, examples, afresh=_has_own_rows(examples, profiles)))
     return write_block(work, profiles, masses)
 
 
@@ -107,7 +114,7 @@ def retrain_experts(
     """
     profiles, masses = grown.read_with_masses()
     added = Examples.joined(_read(pieces))
-    gained = np.bincount(added.owners[added.signs > 0], minlength=len(profiles.classes)) > 0
+    gained = _has_own_rows(added, profiles)
     examples = Examples.joined(
         [*recut(_read(old_pieces), old.read(), profiles, gained), *recut([added], profiles, profiles, gained)]
     )

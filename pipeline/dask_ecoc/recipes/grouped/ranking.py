@@ -1,10 +1,14 @@
 """Ranking: make the parts that give signals, and fit the ranker and the calibrator to those of validation rows."""
 
+from itertools import groupby
+from operator import attrgetter
+
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
@@ -12,7 +16,8 @@ from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
 from dask_ecoc.parts import SHORTLIST, Batch, Signals
 from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals
-from dask_ecoc.recipes.shared.calibration import Calibrated, seen_rows, top_accuracy
+from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
+from dask_ecoc.recipes.shared.fitted import Judged
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
@@ -33,42 +38,45 @@ def join_profiles(work: Work, blocks: list[ProfileBlock]) -> File:
 
 
 @stage("calibrate")
-def list_signals(work: Work, shard: Shard, part_files: list[File], class_count: int, names_only: bool = False) -> File:
+def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassTable, names_only: bool) -> Judged:
     """List each row's candidate classes, with the signals that the parts give for them.
 
     With `names_only` no row is kept, which still tells a ranker that has no validation rows what its signals are.
     """
     rows = shard.read().take(slice(1)) if names_only else shard.read()
-    batch = Batch(features=rows.features, shortlist=min(SHORTLIST, class_count))
+    batch = Batch(features=rows.features, shortlist=min(SHORTLIST, table.count))
     for file in part_files:  # they are large, so only one is held at a time
         load_part(file).apply(batch)
     names, start, values = joined_signals(batch.signals)
     by_row = {"values": values, "listed": batch.classes, "classes": rows.classes, "weights": rows.weights}
-    kept = slice(0 if names_only else None)
-    return work.write_fields(
-        names=names, start=start, seen=shard.seen, **{name: array[kept] for name, array in by_row.items()}
-    )
+    file = work.write_fields(names=names, start=start, **by_row)
+    return Judged(file, 0 if names_only else shard.rows, shard.seen, table)
 
 
 @stage("calibrate")
-def fit_ranker(
-    work: Work, listed: list[File], table: ClassTable, held_out: bool, balance: float, seed: int
-) -> Calibrated:
+def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int) -> Calibrated:
     """Fit the ranker, and the calibrator after it. `held_out` says that the rows were taken out of training."""
-    saved = [read_fields(file) for file in listed]
-    values, candidates, classes, weights = (
-        np.concatenate([each[name] for each in saved]) for name in ("values", "listed", "classes", "weights")
-    )
-    signals = Signals(saved[0]["names"], saved[0]["start"], values)
-    hits = candidates == classes[:, None]
-    sizes = load_as(Classes, table.part).counts
-    offsets = held_out_offsets(candidates, classes, sizes) if held_out else np.zeros(hits.shape, np.float32)
-    ranker = Ranker.fit(signals, offsets, hits, weights * sizes[classes] ** -float(balance), seed)
+    first = read_fields(judged[0].file)
+    batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
+    values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
+    signals = Signals(first["names"], first["start"], values)
+    ranker = Ranker.fit(signals, offsets, hits, importance, seed)
 
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
     hits = np.take_along_axis(hits, order, axis=1)
-    calibrator = Calibrator.fit(scores, hits, complete=hits.shape[1] == table.count, scale=1.0)
-    return Calibrated(
-        {"ranker": ranker.save(work), "calibrator": calibrator.save(work)},
-        top_accuracy(hits, seen_rows(saved, "classes")),
+    calibrator = Calibrator.fit(scores, hits, complete=hits.shape[1] == judged[0].classes.count, scale=1.0)
+    seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
+    return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, top_accuracy(hits, seen))
+
+
+def _examples(judged: list[Judged], held_out: bool, balance: float) -> tuple[Array, Array, Array, Array]:
+    """Give the signals, offsets, hits and importance of rows that have one table of classes."""
+    saved = [(read_fields(each.file), each.rows) for each in judged]
+    values, candidates, classes, weights = (
+        np.concatenate([fields[name][:rows] for fields, rows in saved])
+        for name in ("values", "listed", "classes", "weights")
     )
+    hits = candidates == classes[:, None]
+    sizes = load_as(Classes, judged[0].classes.part).counts
+    offsets = held_out_offsets(candidates, classes, sizes) if held_out else np.zeros(hits.shape, np.float32)
+    return values, offsets, hits, weights * sizes[classes] ** -float(balance)

@@ -1,28 +1,25 @@
 """The order of the grouped recipe's tasks, for a full run and for a warm start."""
 
 from dataclasses import asdict, replace
-from itertools import accumulate
 from math import ceil
 from typing import Any
 
 from dask_ecoc.dataset.data import Data, Shape
-from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.grouped import shrinking
-from dask_ecoc.recipes.grouped.groups import join_groups, join_segments
-from dask_ecoc.recipes.grouped.rivals import pair_old_rows
+from dask_ecoc.recipes.grouped.groups import join_segments
+from dask_ecoc.recipes.grouped.growing import grow, judged_again
 from dask_ecoc.recipes.grouped.sizing import grouped_needs
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
-from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles, Rivalled, Trial
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles, Trial
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
 
 _RANKING = ("ranker", "calibrator")
-_REHEARSED_ROWS = 3  # for each added one
 
 
 class GroupedRecipe(Recipe):
@@ -34,6 +31,10 @@ class GroupedRecipe(Recipe):
     @property
     def title(self) -> str:
         return "the grouped recipe with max_size" if self._overrides_quantise else "the grouped recipe"
+
+    @property
+    def judges_by_added_rows(self) -> bool:
+        return not self.settings.max_size
 
     def takes(self) -> set[str]:
         names = {"passes", "rate", "assignment", "max_size", "segments", "partitions", "class_balance"}
@@ -57,7 +58,14 @@ class GroupedRecipe(Recipe):
         draft = final = Learned(weights, code.decoder, steps.experts(profiles, examples))
         runner.discard(profiles, after=[draft.profiles, codes, index])
         draft_parts = steps.plain_parts(draft, index)
-        ranking = steps.ranking(draft_parts, data.validation)
+        judged = steps.judged(draft_parts, data.validation)
+        ranking = steps.ranking_from(judged)
+        goes_on_judging = data.to_go_on and data.held_out and self.judges_by_added_rows
+        if not goes_on_judging:
+            runner.discard([each.file for each in judged], after=ranking)
+        if not data.to_go_on:
+            for shard, its_examples in list(zip(data.shards, examples))[1:]:  # the first may yet name the signals
+                runner.discard(shard, after=[profiles, weights, its_examples])
 
         if data.held_out:
             grown = steps.profiles(data.held_out, blocks, draft.profiles)
@@ -77,6 +85,7 @@ class GroupedRecipe(Recipe):
             weights=runner.result(final.weights),
             profiles=runner.result(final.profiles),
             rivals=runner.result([each.shard for each in paired]),
+            judged=runner.result(judged) if goes_on_judging else [],
             largest_group=3 * ceil(data.classes.count / 2**steps.code.bits) // 2,
         )
         facts = {
@@ -91,52 +100,38 @@ class GroupedRecipe(Recipe):
         return fitted
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
-        """Learn added rows. Experts rehearse some earlier ones, and new classes learn to refuse all of those."""
-        data = replace(added, shards=added.shards + checkpoint.data.shards)
+        """Learn added rows. Some of them first judge the model so far, and the ranker is fitted again to that."""
+        shards = added.shards + added.held_out
+        data = replace(added, shards=shards + checkpoint.data.shards)
         steps = Steps(runner, data, self._honoured)
         room = self._room(steps)
-        old_blocks = [each.classes for each in checkpoint.profiles]
-        new_blocks = class_blocks(runner, data, steps.partitions, first=checkpoint.data.classes.count)
-        grown = steps.profiles(added.shards, old_blocks + new_blocks, checkpoint.profiles)
-        index = steps.index(grown)
-        rehearsed, others = _rehearsal(checkpoint.rivals, added.rows)
-        paired = steps.paired(added.shards + rehearsed, index, grown)
-        examples = [each.examples for each in paired]
-
-        decoder = old.parts["decoder"]
-        if newcomers := grown[len(old_blocks) :]:
-            their_index = steps.index(newcomers)
-            late = [runner.submit(pair_old_rows, each, their_index, newcomers, data.classes).output for each in others]
-            experts = steps.experts(grown, examples, late, first_late=len(old_blocks))
-            scorer = steps.scorer(checkpoint.weights)
-            joined = runner.result(runner.submit(join_groups, decoder, scorer, newcomers, checkpoint.largest_group))
-            if joined is None:
-                raise ColdStart("the groups of classes have grown too large")
-            decoder = joined
-            runner.discard([their_index, scorer], after=late)
-            runner.discard(late, after=experts)
-        else:
-            experts = steps.experts(grown, examples)
-        learned = Learned(steps.continued(added.shards, decoder, checkpoint.weights), decoder, experts)
-        runner.discard([grown, examples], after=experts)
+        growth = grow(steps, old, checkpoint, shards)
+        judged = judged_again(steps, old, checkpoint)
+        learned = growth.learned
 
         parts = steps.stored_parts(learned)
-        plain = steps.plain_parts(learned, index) if data.validation else {}
-        ranking = runner.result(steps.ranking(plain, data.validation)) if plain else None
-        parts = runner.result(parts) | (ranking.parts if ranking else {name: old.parts[name] for name in _RANKING})
+        plain = steps.plain_parts(learned, growth.index) if data.validation and not data.held_out else {}
+        if plain:
+            ranking = runner.result(steps.ranking(plain, data.validation))
+        elif judged and data.held_out:
+            ranking = runner.result(steps.ranking_from(judged))
+        else:
+            ranking = Calibrated({name: old.parts[name] for name in _RANKING}, validation={})
+        parts = runner.result(parts) | ranking.parts
         checkpoint = Checkpoint(
-            data=replace(data, validation=[]),
+            data=replace(data, validation=[], held_out=[]),
             weights=runner.result(learned.weights),
             profiles=runner.result(learned.profiles),
-            rivals=others + runner.result([each.shard for each in paired]),
+            rivals=runner.result(growth.rivals),
+            judged=judged,
             largest_group=checkpoint.largest_group,
         )
         fitted = whole = Fitted(parts, old.facts, checkpoint)
         if "size_shares" in old.facts:
-            fitted = _shrunk_again(steps, whole, learned, room, ranking.validation if ranking else {})
+            fitted = _shrunk_again(steps, whole, learned, room, ranking.validation)
         elif not self._fits(data, parts):
             raise ColdStart("the model has outgrown max_size")
-        runner.discard_except([whole, plain, index, steps.scorer(learned.weights)], needed=fitted)
+        runner.discard_except([whole, plain, growth.index, steps.scorer(learned.weights)], needed=fitted)
         return fitted
 
     @property
@@ -154,16 +149,6 @@ class GroupedRecipe(Recipe):
 
     def _fits(self, data: Data, parts: PartFiles) -> bool:
         return self.settings.max_size is None or folder_bytes(data, parts.values()) <= self.settings.max_size
-
-
-def _rehearsal(learned: list[Rivalled], added_rows: int) -> tuple[list[Shard], list[Rivalled]]:
-    """Take the first few learned shards to learn again, and give them with the rest.
-
-    Experts that went on from the added rows alone would follow them even against many earlier rows, wrong labels too.
-    """
-    ends = accumulate(each.shard.rows for each in learned)
-    count = 1 + sum(end < _REHEARSED_ROWS * added_rows for end in ends)
-    return [each.shard for each in learned[:count]], learned[count:]
 
 
 def _shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned, room: int) -> Fitted:

@@ -8,7 +8,9 @@ import numpy as np
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
+from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.recipes.grouped.examples import Pairs, cut_rows
 from dask_ecoc.recipes.shared.class_blocks import own_rows
@@ -20,7 +22,9 @@ from dask_ecoc.storage.packing import pack_fields, read_fields
 from dask_ecoc.storage.work import Work, stage
 
 RIVALS = 12
-_LATE_RIVALS = 2
+_LATE_RIVALS = 2  # that a learned row can gain in one warm start
+_MOST_RIVALS = 20
+_LATE_BUDGET = 100
 _BUDGET = 1000  # postings read for a row
 _MOST_RIVAL_ROWS = 4000  # of all shards, that one class learns from
 _SPARE_RIVAL_ROWS = 8  # in each shard, so that chance alone does not cost a small class any
@@ -44,18 +48,55 @@ def pair_rows(work: Work, shard: Shard, index: File, blocks: list[ProfileBlock],
     rows = shard.read()
     rivals, scores = load_as(Index, index).search(rows.features, RIVALS + 1, _BUDGET)
     rivals[rivals == rows.classes[:, None]] = NO_CLASS
-    own = np.where(own_rows(shard, rows, table)[0], rows.classes, NO_CLASS)
-    floors = work.write_fields(floors=scores.min(axis=1))
-    return Paired(_write_examples(work, rows, own, rivals, blocks, table), Rivalled(shard, floors))
+    examples = _write_examples(work, rows, _own_classes(shard, rows, table), rivals, blocks, table)
+    return Paired(examples, Rivalled(shard, work.write_fields(rivals=rivals, floors=scores.min(axis=1))))
 
 
 @stage("rivals")
-def pair_old_rows(work: Work, old: Rivalled, index: File, blocks: list[ProfileBlock], table: ClassTable) -> list[File]:
-    """Make learned rows examples for those new classes that match them better than their weakest rival did."""
+def mark_gainers(work: Work, table: ClassTable, old: ClassTable) -> File:
+    """Mark the classes that have more rows than they had. A last, unmarked place stands for NO_CLASS."""
+    counts = load_as(Classes, table.part).counts
+    before = np.pad(load_as(Classes, old.part).counts, (0, table.count - old.count))
+    return work.write_fields(gained=np.append(counts > before, False))
+
+
+@stage("rivals")
+def pair_old_rows(
+    work: Work, old: Rivalled, added_index: File, gainers: File, blocks: list[ProfileBlock], table: ClassTable
+) -> Paired:
+    """Make learned rows examples again, but only for the classes that have gained rows.
+
+    Such a class becomes a row's rival if its added rows, which `added_index` has, match better than the weakest did.
+    """
     rows = old.shard.read()
-    floors = read_fields(old.floors)["floors"]
-    rivals, _ = load_as(Index, index).search(rows.features, _LATE_RIVALS, _BUDGET // 10, floors)
-    return _write_examples(work, rows, np.full(len(rivals), NO_CLASS, np.int32), rivals, blocks, table)
+    saved = read_fields(old.file)
+    late, _ = load_as(Index, added_index).search(rows.features, _LATE_RIVALS, _LATE_BUDGET, saved["floors"])
+    rivals = _with_late(saved["rivals"], late, rows.classes)
+    gained = read_fields(gainers)["gained"]
+    own, theirs = (np.where(gained[each], each, NO_CLASS) for each in (_own_classes(old.shard, rows, table), rivals))
+    examples = _write_examples(work, rows, own, theirs, blocks, table)
+    return Paired(examples, Rivalled(old.shard, work.write_fields(rivals=rivals, floors=saved["floors"])))
+
+
+@kernel
+def _with_late(rivals: Array, late: Array, classes: Array) -> Array:
+    """List each row's late rivals and then its earlier ones, each once, as far as there is room."""
+    merged = np.full((len(rivals), min(rivals.shape[1] + late.shape[1], _MOST_RIVALS)), NO_CLASS, np.int32)
+    for row in range(len(rivals)):
+        count = 0
+        for each in late[row]:
+            if each != NO_CLASS and each != classes[row] and each not in rivals[row]:
+                merged[row, count] = each
+                count += 1
+        for each in rivals[row]:
+            if each != NO_CLASS and count < merged.shape[1]:
+                merged[row, count] = each
+                count += 1
+    return merged
+
+
+def _own_classes(shard: Shard, rows: Rows, table: ClassTable) -> Array:
+    return np.where(own_rows(shard, rows, table)[0], rows.classes, NO_CLASS)
 
 
 def _write_examples(

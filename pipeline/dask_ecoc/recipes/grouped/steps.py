@@ -19,7 +19,7 @@ from dask_ecoc.recipes.grouped.sizing import CodeShape
 from dask_ecoc.recipes.shared.assignment import Code
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock
-from dask_ecoc.recipes.shared.fitted import PartFiles
+from dask_ecoc.recipes.shared.fitted import Judged, PartFiles
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, make_profiles
 from dask_ecoc.recipes.shared.weights import Schedule
 from dask_ecoc.runtime.runner import Runner
@@ -130,19 +130,13 @@ class Steps:
         return [self.runner.submit(pair_rows, shard, index, profiles, self.data.classes).output for shard in shards]
 
     def experts(
-        self,
-        profiles: list[Pending[ProfileBlock]],
-        examples: list[Pending[list[File]]],
-        late: Sequence[Pending[list[File]]] = (),
-        first_late: int = 0,
+        self, profiles: list[Pending[ProfileBlock]], examples: list[Pending[list[File]]]
     ) -> list[Pending[ProfileBlock]]:
-        """Train the experts on each shard's examples. `late` shards have some for the blocks from `first_late` on."""
-        trained = []
-        for number, block in enumerate(profiles):
-            pieces = [each[number - first_late] for each in late if number >= first_late]
-            pieces += [each[number] for each in examples]
-            trained.append(self.runner.submit(expert_block, block, pieces).output)
-        return trained
+        """Train the experts on each shard's examples."""
+        return [
+            self.runner.submit(expert_block, block, [each[n] for each in examples]).output
+            for n, block in enumerate(profiles)
+        ]
 
     def retrained(
         self,
@@ -197,15 +191,22 @@ class Steps:
         self.runner.discard(blocks, after=parts["profiles"])
         return parts
 
-    def ranking(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> Pending[Calibrated]:
-        """Fit the ranker and the calibrator that follow `parts`."""
-        submit = self.runner.submit
-        data = self.data
-        settings = self.settings
-        listed = [
-            submit(list_signals, shard, list(parts.values()), data.classes.count, names_only=not validation).output
-            for shard in validation or data.shards[:1]
+    def judged(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> list[Pending[Judged]]:
+        """Take validation rows through the parts that come before the ranker."""
+        files = list(parts.values())
+        return [
+            self.runner.submit(list_signals, shard, files, self.data.classes, names_only=not validation).output
+            for shard in validation or self.data.shards[:1]
         ]
-        fitting = submit(fit_ranker, listed, data.classes, bool(data.held_out), settings.class_balance, settings.seed)
-        self.runner.discard(listed, after=fitting)
-        return fitting.output
+
+    def ranking_from(self, judged: list[Pending[Judged]]) -> Pending[Calibrated]:
+        """Fit the ranker and the calibrator."""
+        held_out = bool(self.data.held_out)
+        return self.runner.submit(fit_ranker, judged, held_out, self.settings.class_balance, self.settings.seed).output
+
+    def ranking(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> Pending[Calibrated]:
+        """Fit the ranker and the calibrator that follow `parts`, and keep nothing else."""
+        judged = self.judged(parts, validation)
+        ranking = self.ranking_from(judged)
+        self.runner.discard([each.file for each in judged], after=ranking)
+        return ranking

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.shared.profiles import ProfileBlock
@@ -13,10 +14,20 @@ PartFiles = dict[str, File]  # by the names that their recipe gives them, in the
 
 @dataclass(frozen=True)
 class Rivalled:
-    """A learned shard, and for each of its rows the score that a new class must beat to become its rival."""
+    """A learned shard. The file has its rows' `rivals`, and the `floors`: scores that a further rival must beat."""
 
     shard: Shard
-    floors: File
+    file: File
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Validation rows that a model has listed, with the signals of their candidates."""
+
+    file: File
+    rows: int  # the first so many count
+    seen: bool  # training has a copy of each
+    classes: ClassTable  # as they were then
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Checkpoint:
     weights: list[File]  # by segment or block of columns
     profiles: list[ProfileBlock] = field(default_factory=list)
     rivals: list[Rivalled] = field(default_factory=list)
+    judged: list[Judged] = field(default_factory=list)  # what the ranker was fitted to, newest first
     largest_group: int = 0  # the size that no group may outgrow
 
     def widened(self, width: int) -> "Checkpoint":
