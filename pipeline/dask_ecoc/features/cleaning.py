@@ -188,7 +188,7 @@ class ColumnSums(NamedTuple):
     @classmethod
     def merge(cls, all_: list[Self]) -> Self:
         rows, *counts, moments, extremes = zip(*all_)
-        gaps, coded, clipped = np.sum(counts, axis=1, dtype=np.int64)
+        gaps, coded, clipped = (np.stack(each).sum(axis=0) for each in counts)
         widest = np.stack([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
         return cls(sum(rows), gaps, coded, clipped, np.sum(moments, axis=0), widest)
 

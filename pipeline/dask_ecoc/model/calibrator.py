@@ -50,7 +50,8 @@ def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
     def loss(sharpness: Array) -> tuple[float, Array]:
         exponents, shares = _softmax(gaps, cues, sharpness)
         true = exponents[hits].astype(float)
-        return -(true + np.log(shares[:, 0])).sum(), (np.einsum("ij,ij->i", shares, exponents) - true) @ cues
+        total = -float((true + np.log(shares[:, 0])).sum())
+        return total, np.asarray((np.einsum("ij,ij->i", shares, exponents) - true) @ cues)
 
     return _minimum(loss, _CUES)
 
@@ -74,7 +75,7 @@ def _fit_familiarity(scores: Array, hits: Array) -> Array:
     if not rows:
         return np.zeros(2, np.float32)
     right = hits[:, 0]
-    errors = max(np.count_nonzero(~right), 1)
+    errors = max(int(np.count_nonzero(~right)), 1)
     wrong_weight = min(_STRANGERS * rows / errors, 1)
     stranger_weights = np.where(right, _STRANGERS - wrong_weight * np.mean(~right), wrong_weight)
     centre = scores[:, 0].mean()
@@ -92,7 +93,7 @@ def _minimum(loss: Callable[[Array], tuple[float, Array]], count: int) -> Array:
 
     def with_prior(values: Array) -> tuple[float, Array]:
         total, gradient = loss(values)
-        return total + _PRIOR * values @ values / 2, gradient + _PRIOR * values
+        return total + _PRIOR * float(values @ values) / 2, gradient + _PRIOR * values
 
     found = minimize(with_prior, np.zeros(count), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
     return np.asarray(found.x, np.float32)
@@ -120,7 +121,7 @@ class Calibrator(Part):
             spread = float(np.mean(scores[:, 0] - scores[:, -1])) if len(scores) else 0.0
             scale = 6 / spread if spread > 0 else 1.0
         scores = scores.astype(np.float32)
-        listed = hits.any(axis=1)
+        listed = np.asarray(hits.any(axis=1))
         gaps, cues = _cues(scores, scale)
         sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
         presence = _fit_logistic(cues, listed, np.ones(len(listed)))

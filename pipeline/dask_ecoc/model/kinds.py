@@ -37,6 +37,7 @@ _PARTS = {
     "blend": "model.ranker:Ranker",
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",
+    "prototypes": "recipes.dense.prototypes:Prototypes",
     "calibrator": "model.calibrator:Calibrator",
     "repeats": "model.repeats:Repeats",
 }

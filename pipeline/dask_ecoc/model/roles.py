@@ -22,7 +22,7 @@ class ModelParts:
     classes: Classes
     featuriser: Featuriser
     scorers: tuple[Part, ...]  # from features to a shortlist of classes, with its scores and signals
-    ranker: Part | None  # puts the shortlist in a better order
+    rankers: tuple[Part, ...]  # put the shortlist in a better order
     calibrator: Calibrator
     memory: Part | None = None  # answers the rows that training had several times
 
@@ -34,10 +34,9 @@ class ModelParts:
             by_role[part.role].append(part)
         (classes,) = by_role["classes"]
         (featuriser,) = by_role["featuriser"]
-        (ranker,) = by_role["ranker"] or [None]
         (calibrator,) = by_role["calibrator"]
         (memory,) = by_role["memory"] or [None]
-        return cls(classes, featuriser, tuple(by_role["scorer"]), ranker, calibrator, memory)
+        return cls(classes, featuriser, tuple(by_role["scorer"]), tuple(by_role["ranker"]), calibrator, memory)
 
     def __iter__(self) -> Iterator[Part]:
         return iter([self.classes, self.featuriser, *self.after_featuriser])
@@ -45,7 +44,7 @@ class ModelParts:
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
-        return [part for part in (*self.scorers, self.ranker, self.calibrator, self.memory) if part is not None]
+        return [part for part in (*self.scorers, *self.rankers, self.calibrator, self.memory) if part is not None]
 
     def find(self, kind: type[_Part]) -> _Part | None:
         """The first part of a class, if there is one."""

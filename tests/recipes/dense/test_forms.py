@@ -74,7 +74,7 @@ def test_experts_are_kept_in_fewer_bits_where_they_are_worth_their_room(trained)
     _, probe = trained(max_size="56kB")
     _, cut = trained(max_size=probe._facts["size_cost"]["unlimited_bytes"] - 1)
     assert cut._facts["expert_axes"] > 0
-    assert cut._parts.ranker.axes.nbytes < 0.6 * whole._parts.ranker.axes.nbytes
+    assert cut._parts.rankers[0].axes.nbytes < 0.6 * whole._parts.rankers[0].axes.nbytes
     assert np.mean(cut.predict(rows).labels[:, 0] == whole.predict(rows).labels[:, 0]) > 0.97
 
 

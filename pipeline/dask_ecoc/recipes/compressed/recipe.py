@@ -73,4 +73,5 @@ class CompressedRecipe(Recipe):
         shards, validation, held_out = runner.result(list(map(project, (data.shards, data.validation, data.held_out))))
         values = data.classes.rows * self.dimension
         features = replace(data.features, width=self.dimension, dense=self.dense, values=values)
-        return Data(data.classes, features, shards, validation, held_out, runner.result(compressor), data.fact_bytes)
+        part = runner.result(compressor)
+        return Data(data.classes, features, shards, validation, held_out, part, data.fact_bytes, to_go_on=False)

@@ -16,13 +16,13 @@ from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.recipes.dense.rounding import packed, rounded, unpacked
-from dask_ecoc.recipes.dense.selection import sure_gain
 
 MOST_ROWS = 128  # of a class, on average, that its expert learns from
 
 _MOST_AXES = 16
 _MOST_ENTRIES = 1 << 28  # of all experts together
 _CLASSES_AT_ONCE = 64
+_GAIN = 0.1  # a row from a new source is often a fainter version of its class, so the word itself counts as an axis
 
 
 def axes_count(classes: int, rank: int, rows: int) -> int:
@@ -56,6 +56,7 @@ class Shapes(NamedTuple):
                 members = order[starts[some, None] + np.arange(count)]
                 shares = (weights[members] + 1e-30) / (weights[members] + 1e-30).sum(axis=1, keepdims=True)
                 residuals = (outputs[members] - words[some, None]) * np.sqrt(shares)[..., None]
+                residuals = np.hstack([residuals, np.float32(_GAIN) * words[some, None]])
                 variances, found = _principal_axes(residuals, most)
                 found /= np.sqrt(variances + noise)[..., None]
                 axes[some, : variances.shape[1]] = found
@@ -89,41 +90,6 @@ def opinions_of(outputs: Array, listed: Array, axes: Array, scales: Array, centr
                 forgiven += ((along - centres[each, axis]) * scales[each, axis]) ** 2
             opinions[row, place] = forgiven / 2 - volumes[each]
     return opinions
-
-
-def fit_blend(scores: Array, opinions: Array, priors: Array, hits: Array, weights: Array) -> tuple[float, float]:
-    """Fit the factors of scores and of opinions, by a softmax over validation rows' shortlists.
-
-    The second is 0 unless the experts clearly help. `priors` are added as they are.
-    """
-    from scipy.optimize import minimize  # not at the top: prediction starts half a second sooner
-
-    listed = hits.any(axis=1)
-    signals = np.stack([scores[listed], opinions[listed]], axis=2).astype(float)
-    signals -= signals[hits[listed]][:, None]
-    priors = priors[listed] - priors[hits][:, None]
-    weights = weights[listed]
-
-    def losses(sharpness: float, trust: float) -> tuple[Array, Array]:
-        logits = signals @ [sharpness, sharpness * trust] + priors
-        each = np.logaddexp.reduce(logits, axis=1)
-        return each, np.einsum("i,ij,ijk->k", weights, np.exp(logits - each[:, None]), signals)
-
-    def objective(values: Array) -> tuple[float, Array]:
-        sharpness = np.exp(values[0])
-        trust = values[1]
-        each, (by_score, by_opinion) = losses(sharpness, trust)
-        gradient = sharpness * np.array([by_score + trust * by_opinion, by_opinion])
-        return weights @ each + values @ values / 2, gradient + values  # a pull to the Gaussian's own odds, (1, 0)
-
-    def fit(most_trust: float) -> tuple[float, float]:
-        values = minimize(objective, [0, 0], jac=True, bounds=[(-20, 5), (0, most_trust)], tol=1e-6).x
-        return float(np.exp(values[0])), float(values[1])
-
-    without, with_experts = fit(0), fit(1)
-    gains = losses(*without)[0] - losses(*with_experts)[0]
-    sharpness, trust = with_experts if sure_gain(gains, weights, 2) > 0 else without
-    return sharpness, sharpness * trust
 
 
 @dataclass(eq=False)

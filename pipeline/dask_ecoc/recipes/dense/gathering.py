@@ -4,6 +4,7 @@ Every task writes sums that are far larger than a row. So the tasks are as many 
 """
 
 from math import ceil
+from typing import NamedTuple
 
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.merging import merged
@@ -27,29 +28,40 @@ _LEAST_ROWS_A_CLASS = 16  # in a task that sums each class's rows
 _FAN_IN = 4
 
 
-def sum_by_class(
-    runner: Runner, shards: list[Shard], classes: int, earlier: list[Pending[File]] | None = None
-) -> list[Pending[File]]:
-    """Sum each class's rows, by block of classes, and add any `earlier` sums.
+class Sums(NamedTuple):
+    """What `sum_by_class` gave, for so many classes."""
+
+    blocks: list[Pending[File]]
+    classes: int
+
+
+def sum_by_class(runner: Runner, shards: list[Shard], classes: int, earlier: Sums | None = None) -> list[Pending[File]]:
+    """Sum each class's rows, by block of classes, and add any `earlier` sums, which may be of fewer classes.
 
     If the sums of all classes do not fit in a worker, further tasks take the other classes' rows from the same shards.
     Each sum is still added up in the same order, so the workers' memory has no effect on the model.
     """
-    blocks = spans(classes, ceil(4 * classes * shards[0].width / sizing.BLOCK_BYTES))
+    width = shards[0].width
+    blocks = _class_spans(classes, width)
+    before = list(zip(_class_spans(earlier.classes, width), earlier.blocks)) if earlier else []
     at_once = sizing.blocks_at_once(task_room(runner))
     pieces: list[list[Pending[File]]] = []
     for some in shard_groups(shards, task_count(shards, _LEAST_ROWS_A_CLASS * classes)):
-        onto = [] if pieces else earlier or []
-        summed = [
-            runner.submit(sum_classes, some, blocks[first : first + at_once], onto[first : first + at_once]).output
-            for first in range(0, len(blocks), at_once)
-        ]
+        summed = []
+        for first in range(0, len(blocks), at_once):
+            own = blocks[first : first + at_once]
+            onto = [file for span, file in before if span.start < own[-1].stop and own[0].start < span.stop]
+            summed.append(runner.submit(sum_classes, some, own, [] if pieces else onto).output)
         pieces.append([summed[i // at_once][i % at_once] for i in range(len(blocks))])
     if len(pieces) == 1:
         return pieces[0]
     totals = [runner.submit(merge_sums, list(each)).output for each in zip(*pieces)]
     runner.discard(pieces, after=totals)
     return totals
+
+
+def _class_spans(classes: int, width: int) -> list[range]:
+    return spans(classes, ceil(4 * classes * width / sizing.BLOCK_BYTES))
 
 
 def row_moments(runner: Runner, shards: list[Shard], partitions: int | None = None) -> list[Pending[File]]:

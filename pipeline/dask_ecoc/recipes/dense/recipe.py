@@ -3,22 +3,31 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from dask_ecoc.dataset.data import Data, Shape
+from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.bch.code import code_settings, make_code, most_columns
 from dask_ecoc.recipes.dense.forms import Form, forms_within
 from dask_ecoc.recipes.dense.gathering import dense_edges
+from dask_ecoc.recipes.dense.prototypes import prototype_count
 from dask_ecoc.recipes.dense.sizing import MOST_FEATURES, dense_needs
-from dask_ecoc.recipes.dense.steps import Draft, Solved, Steps
+from dask_ecoc.recipes.dense.solving import Solver
+from dask_ecoc.recipes.dense.stages.decoding import Choice
+from dask_ecoc.recipes.dense.steps import Design, Steps
 from dask_ecoc.recipes.interface import Recipe
+from dask_ecoc.recipes.shared.assignment import Code
 from dask_ecoc.recipes.shared.calibration import calibrated
-from dask_ecoc.recipes.shared.fitted import Fitted
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes, require_size
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 
+_MOST_GROWTH = 2
+
 
 class DenseRecipe(Recipe):
-    """Least squares for all columns at once. It starts from a random code, refits it, and adds an expert a class."""
+    """Least squares for all columns at once. It refits a random code, and adds experts and prototypes."""
 
     title = "dense rows, whose columns come from one solve"
     dense = True
@@ -33,7 +42,30 @@ class DenseRecipe(Recipe):
 
     def fit(self, runner: Runner, data: Data) -> Fitted:
         self._require_size(data)
-        return _fit(Steps(runner, data, self.settings, code=None))
+        return _fit(Solver(runner, data, self.settings, code=None))
+
+    def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
+        """Add rows to the statistics, and make the model that the last full run chose. Nothing is approximated."""
+        data = replace(added, shards=checkpoint.data.shards + added.shards)
+        choices = _CHOICES.validate_python(checkpoint.choices)
+        if reason := _outgrown(choices, checkpoint.data, data):
+            raise ColdStart(reason)
+        design = choices.design
+        if self.settings.max_size:
+            if _size(data, design.form) > self.settings.max_size:
+                raise ColdStart("the model has outgrown max_size")
+        elif design.prototypes:
+            count = prototype_count(data.classes.count, data.features.width, data.classes.rows)
+            design = replace(design, form=replace(design.form, prototypes=count or design.form.prototypes))
+        solver = Solver(runner, data, self.settings, code=None)
+        steps = Steps(runner, data, self.settings, solver.solve_again(checkpoint, added.shards, choices.choice))
+        parts = steps.final(design)
+        if data.validation:
+            parts = calibrated(runner, data, parts, facts={}).parts
+        else:
+            parts["calibrator"] = old.parts["calibrator"]
+        facts = old.facts | {"columns": solver.columns, "prototypes": design.form.prototypes}
+        return Fitted(parts, facts, _checkpoint(steps, choices))
 
     def _require_size(self, data: Data) -> None:
         if self.settings.max_size:
@@ -57,15 +89,26 @@ class DenseCodeRecipe(DenseRecipe):
                 f"the code's {code.columns:,} columns span all {data.features.width:,} dense features, "
                 f"so these settings have no effect: {', '.join(sorted(given))}"
             )
-        return _fit(Steps(runner, data, self.settings, code))
+        return _fit(Solver(runner, data, self.settings, code))
+
+
+@dataclass(frozen=True)
+class _Choices:
+    """What a full run chose, for warm starts to keep to."""
+
+    choice: Choice
+    design: Design
+    rows: int
+
+
+_CHOICES = TypeAdapter(_Choices)
 
 
 @dataclass(frozen=True)
 class _Judged:
     """A draft that validation rows have been through."""
 
-    form: Form  # without axes if they did not help
-    draft: Draft
+    design: Design
     fitted: Fitted
 
     @property
@@ -74,34 +117,57 @@ class _Judged:
         return top1
 
 
-def _fit(steps: Steps) -> Fitted:
+def _fit(solver: Solver) -> Fitted:
     """Judge a draft, or several if the first is too large. Then make the best again, from all the rows."""
-    data = steps.data
-    limit = steps.settings.max_size
-    solved = steps.solve()
-    may_gain = data.validation and not solved.choice.flawless
-    axes = solved.plan.axes if solved.plan and may_gain else 0
-    (whole,) = _judge(steps, solved, [Form.usual(solved.choice.rank, axes, steps.settings.quantise)])
+    runner, data, settings = solver.runner, solver.data, solver.settings
+    classes, width = data.classes.count, data.features.width
+    solved = solver.solve()
+    steps = Steps(runner, data, settings, solved)
+    axes = prototypes = 0
+    if data.validation and not solved.choice.flawless and not solver.code:
+        axes = steps.expert_plan.axes
+        prototypes = prototype_count(classes, width, data.classes.rows)
+    (whole,) = _judge(steps, [Form.usual(solved.choice.rank, axes, prototypes, settings.quantise)], solver.code)
     best = whole
     facts: dict[str, Any] = {}
-    if limit and _size(data, whole.form) > limit:
-        forms = forms_within(limit - _fixed_bytes(data), whole.form, data.classes.count, data.features.width)
-        best = max(_judge(steps, solved, forms), key=lambda each: (each.top1 or 0, each.form.axes))
-        facts = SizeCost(_size(data, best.form), _size(data, whole.form), best.top1, whole.top1).report(steps.runner)
-    facts |= {"columns": steps.columns, "shrinkage": solved.choice.shrinkage, "rank": best.form.rank}
-    facts |= {"assignment": steps.code.score} if steps.code else {"expert_axes": best.form.axes}
-    parts = best.fitted.parts | steps.final(solved, best.form, best.draft)
-    return replace(best.fitted, parts=parts, facts=facts | best.fitted.facts)
+    if settings.max_size and (size := _size(data, whole.design.form)) > settings.max_size:
+        forms = forms_within(settings.max_size - _fixed_bytes(data), whole.design.form, classes, width)
+        best = max(_judge(steps, forms, solver.code), key=lambda each: (each.top1 or 0, each.design.form.axes))
+        facts = SizeCost(_size(data, best.design.form), size, best.top1, whole.top1).report(runner)
+    form = best.design.form
+    facts |= {"columns": solver.columns, "shrinkage": solved.choice.shrinkage, "rank": form.rank}
+    facts |= (
+        {"assignment": solver.code.score} if solver.code else {"expert_axes": form.axes, "prototypes": form.prototypes}
+    )
+    parts = best.fitted.parts | steps.final(best.design)
+    checkpoint = None if solver.code else _checkpoint(steps, _Choices(solved.choice, best.design, data.classes.rows))
+    return replace(best.fitted, parts=parts, facts=facts | best.fitted.facts, checkpoint=checkpoint)
 
 
-def _judge(steps: Steps, solved: Solved, forms: list[Form]) -> list[_Judged]:
-    drafts = [steps.draft(solved, form) for form in forms]
-    judged = []
-    for form, draft in zip(forms, drafts):
-        fitted = calibrated(steps.runner, steps.data, draft.parts, facts={})
-        is_trusted = draft.factors is not None and steps.runner.result(draft.factors).trust
-        judged.append(_Judged(form if is_trusted else replace(form, axes=0), draft, fitted))
-    return judged
+def _judge(steps: Steps, forms: list[Form], code: Code | None) -> list[_Judged]:
+    """Settle the design of each form, and calibrate its draft. A given code has only a decoder."""
+    designs = map(Design, forms) if code else map(steps.settled, [steps.trying(form) for form in forms])
+    return [
+        _Judged(design, calibrated(steps.runner, steps.data, steps.parts(steps.solved.draft, design), facts={}))
+        for design in designs
+    ]
+
+
+def _checkpoint(steps: Steps, choices: _Choices) -> Checkpoint:
+    data, solved = steps.data, steps.solved
+    blocks, moments = steps.runner.result((solved.final.blocks, solved.moments))
+    learned = replace(data, shards=data.shards + data.held_out, validation=[], held_out=solved.unsummed)
+    return Checkpoint(learned, blocks, moments=moments, choices=_CHOICES.dump_python(choices, mode="json"))
+
+
+def _outgrown(choices: _Choices, before: Data, data: Data) -> str | None:
+    """Say why a full run's choices no longer suit the data, if they do not."""
+    classes = before.classes.count
+    if data.classes.rows > _MOST_GROWTH * choices.rows:
+        return f"there are over {_MOST_GROWTH} times as many rows as at the last full run"
+    if data.classes.count > classes and (classes <= SHORTLIST or choices.choice.rank == classes - 1):
+        return "new classes change the shape of a dense model that has so few"
+    return None
 
 
 def _fixed_bytes(data: Data) -> int:

@@ -3,6 +3,7 @@
 from dask_ecoc.dataset.data import Shape
 from dask_ecoc.recipes.dense.discriminant import COLUMNS_A_TASK, default_columns, most_rank
 from dask_ecoc.recipes.dense.experts import axes_count
+from dask_ecoc.recipes.dense.prototypes import prototype_count
 from dask_ecoc.recipes.shared.sizing import SHARD_COPIES
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.settings.learning import Settings
@@ -40,5 +41,8 @@ def dense_needs(shape: Shape, settings: Settings, code_columns: int | None) -> d
     if not code_columns:
         experts = (1 if settings.quantise else 4) * classes * rank * axes_count(classes, rank, shape.rows // classes)
         needs["experts"] = Need(max(words, shard + 3 * min(4 * shape.rows * rank, BLOCK_BYTES)), remedy)
-        needs["blend"] = Need(words + experts + shard // 2, remedy)
+        points = width * prototype_count(classes, width, shape.rows)
+        search = 5 * points + min(3 * BLOCK_BYTES, 4000 * points)
+        needs["prototypes"] = Need(max(9 * points, shard + 3 * min(4 * shape.values, BLOCK_BYTES)), remedy)
+        needs["blend"] = Need(words + experts + search + shard // 2, remedy)
     return needs

@@ -1,7 +1,6 @@
 """The steps that only a warm start takes."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from dask_ecoc.dataset.hold_out import validation_rows
 from dask_ecoc.dataset.shards import Shard
@@ -18,7 +17,8 @@ from dask_ecoc.storage.files import File
 _NOT_SCORERS = ("classes", "featuriser", "ranker", "calibrator", "repeats")
 
 
-class Growth(NamedTuple):
+@dataclass(frozen=True)
+class Growth:
     learned: Learned
     index: Pending[File]
     rivals: list[Pending[Rivalled]]

@@ -35,11 +35,13 @@ class Checkpoint:
     """Work files from which training can go on, besides the model's own parts."""
 
     data: Data  # `shards` are all that were learned from
-    weights: list[File]  # by segment or block of columns
+    weights: list[File]  # by segment or block of columns; of dense rows, the sums by block of classes
     profiles: list[ProfileBlock] = field(default_factory=list)
     rivals: list[Rivalled] = field(default_factory=list)
     judged: list[Judged] = field(default_factory=list)  # what the ranker was fitted to, newest first
     largest_group: int = 0  # the size that no group may outgrow
+    moments: list[File] = field(default_factory=list)  # X'X of the dense rows, but for those in `data.held_out`
+    choices: dict[str, Any] = field(default_factory=dict)  # that the last full run made on validation rows
 
     def widened(self, width: int) -> "Checkpoint":
         """The same rows, read as having `width` features."""

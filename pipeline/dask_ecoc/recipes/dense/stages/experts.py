@@ -1,29 +1,27 @@
 """Refine: deal a sample of each class's outputs to its block, fit the block's experts, and blend them in."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.shards import Rows, Shard, write_shards
+from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense.blending import Factors, fit_blend
 from dask_ecoc.recipes.dense.decoder import FittedDecoder
-from dask_ecoc.recipes.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, fit_blend, opinions_of
+from dask_ecoc.recipes.dense.experts import MOST_ROWS, DenseExperts, Shapes, axes_count, opinions_of
 from dask_ecoc.recipes.dense.rounding import unpacked
+from dask_ecoc.recipes.dense.stages.dealing import block_bounds, deal_sample
 from dask_ecoc.recipes.dense.stages.decoding import Decoder, first_rows, read_solution
 from dask_ecoc.recipes.dense.stages.statistics import read_sums
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
-BLOCK_VALUES = 8 << 20  # outputs that one task deals or learns from, at most
-WIDTH = 32  # tasks that deal, and that learn, if there are outputs enough
-
-_LEAST_BLOCK_VALUES = 1 << 19
 _BLEND_ROWS = 4000
+_NOISE = 0.5  # of the variance within a class: an axis that has so much is half forgiven
 
 
 @dataclass(frozen=True)
@@ -33,20 +31,12 @@ class ExpertPlan:
     bounds: list[int]  # block i has the classes from bounds[i] to bounds[i + 1]
 
 
-@dataclass(frozen=True)
-class Factors:
-    sharpness: float
-    trust: float  # 0 if the experts do not help
-
-
 @stage("experts")
 def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
     """Choose the axes of an expert, and cut the classes into blocks."""
     counts = np.minimum(load_as(Classes, table.part).counts, MOST_ROWS)
     axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
-    values = np.cumsum(counts + axes) * rank
-    blocks = values // np.clip(values[-1] // WIDTH + 1, _LEAST_BLOCK_VALUES, BLOCK_VALUES)
-    return ExpertPlan(axes, int(counts.sum()), [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), table.count])
+    return ExpertPlan(axes, int(counts.sum()), block_bounds((counts + axes) * rank))
 
 
 @stage("experts")
@@ -55,17 +45,7 @@ def deal_outputs(
 ) -> list[Shard]:
     """Work out the unfaded outputs of a sample of each class's rows, and deal them to the blocks of classes."""
     directions = np.ascontiguousarray(read_solution(solution).directions[:, :rank])
-    counts = load_as(Classes, table.part).counts
-    rng = np.random.default_rng([seed, int(shards[0].file.checksum, 16)])
-    pieces = []
-    for shard in shards:
-        rows = shard.read(lambda classes: rng.random(len(classes)) * counts[classes] < MOST_ROWS)
-        pieces.append(rows._replace(features=rows.features @ directions))
-        del rows
-    rows = Rows.join(pieces)
-    del pieces
-    blocks = [rows.take((rows.classes >= first) & (rows.classes < stop)) for first, stop in pairwise(plan.bounds)]
-    return write_shards(work, blocks)
+    return deal_sample(work, shards, MOST_ROWS / load_as(Classes, table.part).counts, plan.bounds, seed, directions)
 
 
 @stage("experts")
@@ -75,7 +55,7 @@ def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range
     faded = outputs[:, : len(decoder.fades)] * np.array(decoder.fades, np.float32)
     del outputs
     words = load_as(FittedDecoder, decoder.part).float_words(slice(classes.start, classes.stop))
-    shapes = Shapes.fit(faded, numbers - classes.start, weights, words, axes, decoder.variance, bits)
+    shapes = Shapes.fit(faded, numbers - classes.start, weights, words, axes, _NOISE * decoder.variance, bits)
     return work.write_fields(**shapes._asdict())
 
 
@@ -89,10 +69,13 @@ def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File
     joined = joined._replace(axes=unpacked(joined.axes))
     for rows in first_rows(validation, _BLEND_ROWS):
         batch = apply_parts(parts, Batch(features=rows.features))
-        opinions = opinions_of(batch.outputs, batch.classes, *joined) if shapes else np.zeros_like(batch.scores)
+        forgiven = volumes = np.zeros_like(batch.scores)
+        if shapes:
+            volumes = joined.volumes[batch.classes]
+            forgiven = opinions_of(batch.outputs, batch.classes, *joined) + volumes
         hits = batch.classes == rows.classes[:, None]
-        columns.append((batch.scores, opinions, odds[batch.classes], hits, rows.weights))
-    return Factors(*fit_blend(*map(np.concatenate, zip(*columns)))) if columns else Factors(1.0, 0.0)
+        columns.append((batch.scores, forgiven, volumes, odds[batch.classes], hits, rows.weights))
+    return fit_blend(*map(np.concatenate, zip(*columns))) if columns else Factors()
 
 
 @stage("blend")
@@ -107,6 +90,7 @@ def gather_experts(work: Work, shapes: list[File], priors: File, factors: Factor
     """Join the blocks of experts into the model's part."""
     odds = read_fields(priors)["priors"]
     joined = _joined(shapes if factors.trust else [], len(odds))
+    joined = joined._replace(volumes=joined.volumes * np.float32(factors.thrift))
     return DenseExperts(*joined, odds, factors.sharpness, factors.trust).save(work)
 
 

@@ -23,12 +23,13 @@ def read_scatter(file: File) -> Scatter:
 
 @stage("statistics")
 def sum_classes(work: Work, shards: list[Shard], blocks: list[range], earlier: list[File]) -> list[File]:
-    """Sum the rows of some consecutive blocks of classes, starting from any earlier sums of the same blocks."""
+    """Sum the rows of some consecutive blocks of classes, starting from any earlier sums that overlap them."""
     own = range(blocks[0].start, blocks[-1].stop)
     sums = ClassSums.zeros(own, shards[0].width)
-    for block, before in zip(blocks, read_sums(earlier)):
-        sums.part(block).sums[:] = before.sums
-        sums.part(block).totals[:] = before.totals
+    for before in read_sums(earlier):
+        shared = range(max(own.start, before.classes.start), min(own.stop, before.classes.stop))
+        sums.part(shared).sums[:] = before.part(shared).sums
+        sums.part(shared).totals[:] = before.part(shared).totals
     for shard in shards:
         sums.add(*shard.read(lambda classes: (classes >= own.start) & (classes < own.stop)))
     return work.write_pieces([pack_fields(sums.part(block)._asdict()) for block in blocks])

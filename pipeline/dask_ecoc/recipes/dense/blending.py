@@ -1,0 +1,108 @@
+"""Weigh the experts and the prototypes, by a softmax over validation rows' shortlists.
+
+Each has only a few weights, none negative. Validation rows are often far easier than the rows that a model will meet,
+and a freer ranker learns from them what holds only there.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.recipes.dense.prototypes import START, Found
+from dask_ecoc.recipes.dense.selection import sure_gain
+
+_FLOOR = 0.02  # of the usual squared distance to the nearest class
+_PULL = 0.1  # towards the prototypes' starting weights, in rows
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A class's score is its prior, plus sharpness * its decoder's score, plus trust * (forgiven - thrift * volume)."""
+
+    sharpness: float = 1.0
+    trust: float = 0.0  # 0 if the experts do not help
+    thrift: float = 1.0
+
+
+@dataclass(frozen=True)
+class PrototypeWeights:
+    floor: float
+    weights: list[float]
+    gain: float  # in merit, over the model without prototypes, less a standard error
+
+
+def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hits: Array, weights: Array) -> Factors:
+    """Fit the experts' factors. If they clearly help they are trusted in full, unless less is clearly better."""
+    listed = hits.any(axis=1)
+    signals = _less_the_true(np.stack([scores, forgiven, -volumes], axis=2), hits)
+    offsets = _less_the_true(priors, hits)
+    weights = weights[listed]
+
+    def factors(values: Array) -> Array:
+        return np.asarray(np.exp(values[0]) * np.array([1, values[1], values[1] * values[2]]))
+
+    def objective(values: Array) -> tuple[float, Array]:
+        sharpness, (_, trust, thrift) = np.exp(values[0]), values
+        each, by = _losses(signals, offsets, weights, factors(values))
+        gradient = np.array([by @ factors(values), sharpness * (by[1] + thrift * by[2]), sharpness * trust * by[2]])
+        pull = values - [0, 0, 1]  # to the Gaussian's own odds, without experts
+        return float(weights @ each + pull @ pull / 2), gradient + pull
+
+    def fit(least_trust: float, most_trust: float) -> Array:
+        bounds = [(-20, 5), (least_trust, most_trust), (0, 1)]
+        return np.asarray(minimize(objective, [0, least_trust, 1], jac=True, bounds=bounds, tol=1e-6).x)
+
+    def losses(values: Array) -> Array:
+        return _losses(signals, offsets, weights, factors(values))[0]
+
+    def merits(values: Array) -> Array:
+        return _merits(signals @ factors(values) + offsets, hits[listed])
+
+    without, partial, full = fit(0, 0), fit(0, 1), fit(1, 1)
+    helpful = [each for each in (full, partial) if sure_gain(losses(without) - losses(each), weights, 2) > 0]
+    best = helpful[0] if helpful else without
+    if helpful and sure_gain(merits(partial) - merits(best), weights, 2) > 0:
+        best = partial
+    sharpness, trust, _ = factors(best).tolist()
+    return Factors(sharpness, trust, thrift=float(best[2]))
+
+
+def fit_prototype_weights(found: Found, classes: Array, weights: Array, merits_before: Array) -> PrototypeWeights:
+    """Fit the weights of the prototypes' signals to rows of known `classes`, and find what they gain."""
+    nearest = found.distances[..., 0].min(axis=1)
+    floor = _FLOOR * float(np.median(nearest) or nearest.mean() or 1)
+    hits = found.classes == classes[:, None]
+    signals = found.signals(floor)
+    relative = _less_the_true(signals, hits)
+
+    def objective(values: Array) -> tuple[float, Array]:
+        counted = weights[hits.any(axis=1)]
+        each, gradient = _losses(relative, 0, counted, values)
+        pull = values - START
+        return float(counted @ each + _PULL * pull @ pull / 2), gradient + _PULL * pull
+
+    best = minimize(objective, START, jac=True, bounds=[(0, None)] * len(START), tol=1e-6).x
+    return PrototypeWeights(floor, best.tolist(), sure_gain(_merits(signals @ best, hits) - merits_before, weights, 1))
+
+
+def _less_the_true(values: Array, hits: Array) -> Array:
+    """Keep the rows whose true class is listed, and subtract that class's values."""
+    return np.asarray(values[hits.any(axis=1)].astype(float) - values[hits][:, None])
+
+
+def _losses(
+    signals: Array, offsets: Array | int, weights: Array, factors: Sequence[float] | Array
+) -> tuple[Array, Array]:
+    """Give each row's loss, and the gradient of their weighted sum."""
+    logits = signals @ factors + offsets
+    each = np.logaddexp.reduce(logits, axis=1)
+    return each, np.einsum("ij,ijk->k", weights[:, None] * np.exp(logits - each[:, None]), signals)
+
+
+def _merits(scores: Array, hits: Array) -> Array:
+    """Give the reciprocal of the true class's place, or 0 where it is not listed."""
+    true = np.where(hits, scores, -np.inf).max(axis=1, keepdims=True)
+    return np.asarray(hits.any(axis=1) / np.count_nonzero(scores >= true, axis=1))

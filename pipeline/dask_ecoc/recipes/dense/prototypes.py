@@ -1,0 +1,173 @@
+"""Prototypes: kept rows, for classes that have several modes and so no single mean and shape.
+
+The distance to a class is to the flat through its few prototypes nearest the row. That fills the gaps between rows,
+as between two views of one object, and is more accurate than the nearest prototype alone. All prototypes are searched,
+since the decoder's shortlist often lacks such a class.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.heaps import NO_SCORE, best_first, empty_heaps, replace_worst
+from dask_ecoc.parts import SHORTLIST, Batch, Part
+
+START = (0.0, 0.0, 10.0)  # weights of the signals that suit most data: the earlier score, nearest prototype, flat
+LEAST_A_CLASS = 8  # where not every row can be kept; fewer do no better than the experts
+
+_NEIGHBOURS = 8  # prototypes that span a flat
+_RIDGE = 0.1  # keeps the flat from reaching far beyond them
+_VALUES = (1 << 24, 1 << 25)  # of all prototypes; each costs a multiplication for every row predicted
+_WANTED_A_CLASS = 16
+_MOST_PROTOTYPES = 1 << 18
+_MOST_CENTRES = 256  # a class with more prototypes than this has rows chosen at random
+_ROWS_A_CENTRE = 4
+_ROUNDS = 3
+_CHUNK_VALUES = 1 << 23
+
+
+def prototype_count(classes: int, width: int, rows: int) -> int:
+    """Choose how many prototypes a model may have. It is 0 if they would be too few to help."""
+    affordable = min(int(np.clip(classes * width * _WANTED_A_CLASS, *_VALUES)) // width, _MOST_PROTOTYPES)
+    return min(rows, affordable) if affordable >= min(rows, LEAST_A_CLASS * classes) else 0
+
+
+def quotas(counts: Array, total: int) -> Array:
+    """Share `total` prototypes evenly among classes of `counts` rows. A small class leaves its spare ones to others."""
+    rising = np.sort(counts)
+    levels = (total - np.cumsum(rising) + rising) // np.arange(len(counts), 0, -1)
+    return np.asarray(np.minimum(counts, max(levels.max(), 1)))
+
+
+def sample_sizes(quotas: Array) -> Array:
+    """Count the rows from which each class's prototypes are made."""
+    return np.where(quotas <= _MOST_CENTRES, _ROWS_A_CENTRE * quotas, quotas)
+
+
+def centres(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """Stand for a class's rows by at most `count` points, with a few rounds of k-means."""
+    if len(rows) <= count:
+        return rows
+    points = rows[rng.choice(len(rows), count, replace=False)]
+    for _ in range(_ROUNDS if count <= _MOST_CENTRES else 0):
+        nearest = (rows @ points.T - _half_squares(points)).argmax(axis=1)
+        members = sp.csr_array((np.ones(len(rows), np.float32), (nearest, np.arange(len(rows)))), (count, len(rows)))
+        sizes = members.sum(axis=1)[:, None]
+        np.divide(members @ rows, sizes, out=points, where=sizes > 0)
+    return np.asarray(points)
+
+
+def _half_squares(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows) / np.float32(2))
+
+
+@leaf_kernel
+def _closest(products: Array, halves: Array) -> np.float32:
+    best = NO_SCORE
+    for i in range(len(products)):
+        best = max(best, products[i] - halves[i])
+    return best
+
+
+@kernel
+def _search(products: Array, halves: Array, starts: Array, sure: Array, listed: Array, neighbours: Array) -> None:
+    """List each row's `sure` classes and then the nearest others, and find each listed class's nearest prototypes.
+
+    A prototype is the nearer, the more its product with the row exceeds half its square.
+    """
+    closeness = np.empty(len(starts) - 1, np.float32)
+    class_heap = np.empty(listed.shape[1], np.float32)
+    heap = np.empty(neighbours.shape[2], np.float32)
+    for row in range(len(listed)):
+        own = products[row]
+        for c in range(len(closeness)):
+            closeness[c] = _closest(own[starts[c] : starts[c + 1]], halves[starts[c] : starts[c + 1]])
+        closeness[sure[row]] = -NO_SCORE
+        class_heap[:] = NO_SCORE
+        for c in range(len(closeness)):
+            if closeness[c] > class_heap[0]:
+                replace_worst(listed[row], class_heap, c, closeness[c])
+        for place, c in enumerate(listed[row]):
+            nearest = neighbours[row, place]
+            nearest[:] = starts[c]  # a class with too few has its first one several times
+            heap[:] = NO_SCORE
+            for p in range(starts[c], starts[c + 1]):
+                if own[p] - halves[p] > heap[0]:
+                    replace_worst(nearest, heap, p, own[p] - halves[p])
+
+
+def _distances(offsets: Array) -> Array:
+    """From sets of points less their row, give the squared distances to the nearest point and to the flat."""
+    products = (offsets @ offsets.mT).astype(float)
+    squares = np.diagonal(products, axis1=-2, axis2=-1)
+    ridges = _RIDGE * squares.mean(axis=-1) + 1e-12
+    shares = np.linalg.solve(products + ridges[..., None, None] * np.eye(_NEIGHBOURS), np.ones(_NEIGHBOURS))
+    return np.stack([squares.min(axis=-1), 1 / shares.sum(axis=-1)], axis=-1)
+
+
+class Found(NamedTuple):
+    classes: Array  # rows by shortlist
+    gaps: Array  # like classes: how far the earlier parts' score is below their best
+    distances: Array  # rows by shortlist by 2, as `_distances` gives them
+
+    def signals(self, floor: float) -> Array:
+        """Give what `START` weighs. Distances well under `floor` are all alike."""
+        return -np.log(np.concatenate([1 + self.gaps[..., None], 1 + self.distances / floor], axis=2), dtype=np.float32)
+
+
+@dataclass(eq=False)
+class Prototypes(Part):
+    """Lists classes anew: the better half of the shortlist so far, and those with the nearest prototypes."""
+
+    kind = "prototypes"
+    role = "ranker"
+    metric: Array  # by feature: its factor in a distance
+    points: Array  # prototypes by features, in that metric, class after class; int8 or float32
+    steps: Array  # by feature: what 1 stands for in `points`
+    starts: Array  # by class: its first prototype
+    floor: float
+    weights: list[float]  # of the signals
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.fields()  # without the floats that were worked out from them
+
+    @cached_property
+    def _floats(self) -> tuple[Array, Array]:
+        points = self.points * self.steps
+        return points, _half_squares(points)
+
+    def find(self, batch: Batch) -> Found:
+        points, halves = self._floats
+        rows, size = batch.classes.shape
+        listed, _ = empty_heaps(rows, size)
+        distances = np.empty((rows, size, 2), np.float32)
+        step = max(_CHUNK_VALUES // max(len(points), size * _NEIGHBOURS * points.shape[1]), 1)
+        for first in range(0, rows, step):
+            some = slice(first, first + step)
+            features = batch.features[some] * self.metric
+            sure = np.ascontiguousarray(batch.classes[some, : size // 2])
+            neighbours = np.empty((len(features), size, _NEIGHBOURS), np.int32)
+            _search(features @ points.T, halves, self.starts, sure, listed[some], neighbours)
+            offsets = points[neighbours]
+            offsets -= features[:, None, None]
+            distances[some] = _distances(offsets)
+        return Found(listed, _gaps(listed, batch.classes[:, :SHORTLIST], batch.scores[:, :SHORTLIST]), distances)
+
+    def apply(self, batch: Batch) -> None:
+        found = self.find(batch)
+        scores = found.signals(self.floor) @ np.array(self.weights, np.float32)
+        batch.classes, batch.scores = best_first(found.classes, scores)
+
+
+def _gaps(listed: Array, earlier: Array, scores: Array) -> Array:
+    """Look classes up in an earlier shortlist, best first. Those that it lacks count as its last."""
+    gaps = scores[:, :1] - scores
+    found = np.repeat(gaps[:, -1:], listed.shape[1], axis=1)
+    for place in range(earlier.shape[1]):
+        np.copyto(found, gaps[:, place, None], where=listed == earlier[:, place, None])
+    return found

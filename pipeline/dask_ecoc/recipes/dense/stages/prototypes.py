@@ -1,0 +1,101 @@
+"""Prototypes: deal a sample of each class's rows to its block, make the block's prototypes, and weigh them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_ecoc.dataset.census import ClassTable
+from dask_ecoc.dataset.shards import Rows, Shard
+from dask_ecoc.features.dense import DenseFeaturiser
+from dask_ecoc.kernels.arrays import Array, offsets_of, places_by_key
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.dense.blending import PrototypeWeights, fit_prototype_weights
+from dask_ecoc.recipes.dense.prototypes import START, Found, Prototypes, centres, quotas, sample_sizes
+from dask_ecoc.recipes.dense.rounding import rounded
+from dask_ecoc.recipes.dense.selection import merits
+from dask_ecoc.recipes.dense.stages.dealing import block_bounds, deal_sample
+from dask_ecoc.recipes.dense.stages.decoding import first_rows
+from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_fields
+from dask_ecoc.storage.work import Work, stage
+
+_TRIAL_ROWS = (1000, 4000)
+_TRIAL_PRODUCTS = 1 << 35  # rows by the prototypes' values, which sets the time of a trial
+
+
+@dataclass(frozen=True)
+class PrototypePlan:
+    quotas: File
+    rows: int  # that all prototypes are made from, about
+    bounds: list[int]  # block i has the classes from bounds[i] to bounds[i + 1]
+
+
+@stage("prototypes")
+def plan_prototypes(work: Work, table: ClassTable, width: int, count: int) -> PrototypePlan:
+    """Share the prototypes among the classes, and cut those into blocks."""
+    counts = load_as(Classes, table.part).counts
+    shares = quotas(counts, count)
+    rows = np.minimum(counts, sample_sizes(shares))
+    return PrototypePlan(work.write_fields(quotas=shares), int(rows.sum()), block_bounds(rows * width))
+
+
+@stage("prototypes")
+def find_metric(work: Work, featuriser: File | None, width: int) -> File:
+    """Give the factors that put standardised features back in their own units, or without a featuriser none."""
+    metric = np.ones(width)
+    if featuriser and (scale := load_as(DenseFeaturiser, featuriser).scale).any():
+        metric = np.divide(scale[scale > 0].min(), scale, out=np.zeros(width), where=scale > 0)
+    return work.write_fields(metric=metric.astype(np.float32))
+
+
+@stage("prototypes")
+def deal_features(work: Work, shards: list[Shard], table: ClassTable, plan: PrototypePlan, seed: int) -> list[Shard]:
+    """Deal a sample of each class's rows to the blocks of classes."""
+    chances = sample_sizes(read_fields(plan.quotas)["quotas"]) / load_as(Classes, table.part).counts
+    return deal_sample(work, shards, chances, plan.bounds, seed)
+
+
+@stage("prototypes")
+def fit_prototypes(work: Work, pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> File:
+    """Make the prototypes of one block of classes. A class that the sample missed gets the mean of all rows."""
+    features, numbers, _ = Rows.join([piece.read() for piece in pieces])
+    factors = read_fields(metric)["metric"]
+    order, starts = places_by_key(numbers - classes.start, len(classes))
+    rng = np.random.default_rng(classes.start)
+    points = [
+        centres(features[members] * factors, quota, rng) if len(members) else np.zeros_like(factors)[None]
+        for members, quota in zip(np.split(order, starts[1:-1]), read_fields(plan.quotas)["quotas"][classes.start :])
+    ]
+    return work.write_fields(points=np.concatenate(points), counts=np.array([len(each) for each in points]))
+
+
+@stage("prototypes")
+def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> File:
+    """Join blocks of prototypes into a part that has not been weighed yet."""
+    saved = [read_fields(file) for file in blocks]
+    starts = offsets_of(np.concatenate([each["counts"] for each in saved]))
+    points = np.concatenate([each["points"] for each in saved])
+    del saved
+    return Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START)).save(
+        work
+    )
+
+
+@stage("blend")
+def weigh_prototypes(work: Work, earlier: list[File], part: File, validation: list[Shard]) -> PrototypeWeights:
+    """Find on validation rows what the prototypes add to the `earlier` parts."""
+    parts = [load_part(file) for file in earlier]
+    prototypes = load_as(Prototypes, part)
+    columns: list[tuple[Array, ...]] = []
+    for rows in first_rows(validation, int(np.clip(_TRIAL_PRODUCTS // prototypes.points.size, *_TRIAL_ROWS))):
+        batch = apply_parts(parts, Batch(features=rows.features))
+        columns.append((*prototypes.find(batch), rows.classes, rows.weights, merits(batch.classes, rows.classes)))
+    *found, classes, weights, before = map(np.concatenate, zip(*columns))
+    return fit_prototype_weights(Found(*found), classes, weights, before)
+
+
+@stage("blend")
+def weighted_prototypes(work: Work, part: File, weights: PrototypeWeights) -> File:
+    return replace(load_as(Prototypes, part), floor=weights.floor, weights=weights.weights).save(work)
