@@ -28,3 +28,11 @@ def statistics_of(rows, labels, weights=None, pieces=3):
 
 def whole(lower):
     return lower + np.tril(lower, -1).T
+
+
+def modes(classes, modes_a_class, rows, width=16):
+    """Classes that each have several small clusters, scattered among those of the others."""
+    rng = np.random.default_rng(0)
+    places = rng.permutation(np.arange(rows) % (classes * modes_a_class))
+    centres = rng.normal(size=(classes * modes_a_class, width))
+    return (centres[places] + 0.35 * rng.normal(size=(rows, width))).astype(np.float32), places % classes

@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import pytest
+
+import dask_ecoc
+from tests.answers.fitting import best, fit, requests
+from tests.catalogue import write_tsv
+
+
+@pytest.mark.parametrize("suffix", ["", " case {}"], ids=["copies", "near copies"])
+def test_the_reported_figures_hold_for_new_rows_when_rows_repeat(ecoc, tmp_path, suffix):
+    texts, labels = requests(60, 30)
+    numbers = iter(np.random.default_rng(0).integers(10**5, 10**6, 20_000))
+    rows = [(label, text + suffix.format(next(numbers))) for label, text in zip(labels, texts) for _ in range(5)]
+    done = ecoc("train", write_tsv(tmp_path / "rows.tsv", rows), "--out", tmp_path / "model", "--workers", 1, "--json")
+    reported = json.loads(done.stdout)["validation"]
+
+    asked, truth = requests(60, 30, seed=1)
+    found = dask_ecoc.load(tmp_path / "model").predict([text + suffix.format(next(numbers)) for text in asked], top=1)
+    right = np.mean(found.labels[:, 0].astype(int) == truth)
+    assert right < 0.9 and reported["seen"]["top1"] > 0.95
+    assert reported["top1"] == pytest.approx(right, abs=0.08)
+    assert found.probabilities.mean() == pytest.approx(right, abs=0.08)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_commonest_label_of_a_repeated_text_wins(seed):
+    texts = ["steel pan", "glass lid", "cake tin"]
+    labels = (np.arange(3)[:, None] + np.repeat([0, 1, 2], [16, 2, 2])) % 3
+    answers, probabilities = best(fit(np.repeat(texts, 20).tolist(), labels.ravel(), seed=seed), texts)
+    assert answers.tolist() == [0, 1, 2]
+    np.testing.assert_allclose(probabilities, 0.8, atol=0.05)
+
+
+@pytest.mark.parametrize(("copies", "weight"), [(20, 1), (1, 20)])
+def test_the_heavier_label_wins_with_about_its_share(copies, weight):
+    texts, labels = requests(30, 30)
+    disputed, heavier = texts[::30], (labels[::30] + 7) % 30
+    weights = [1] * len(texts) + [weight] * 30 * copies
+    answers, probabilities = best(fit(texts + disputed * copies, [*labels, *[*heavier] * copies], weights), disputed)
+    assert answers.tolist() == heavier.tolist()
+    assert probabilities.min() > 0.75 and probabilities.max() <= 20 / 21 + 1e-6
