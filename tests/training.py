@@ -1,9 +1,16 @@
 """Shortcuts through the training job, for tests that start from rows in memory."""
 
+import numpy as np
+
 from dask_ecoc import Model
 from dask_ecoc.dataset.data import take_census
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import store_rows
+from dask_ecoc.features.census import Layout
+from dask_ecoc.features.cleaning import Cleaning, ColumnSums
+from dask_ecoc.features.dense import DenseFeaturiser, dense_indices
+from dask_ecoc.features.dense_rows import DenseRows
+from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.rows import rows_table
@@ -33,3 +40,18 @@ def parts_of(fitted):
 
 def model_of(fitted):
     return Model(parts_of(fitted), fitted.facts)
+
+
+def featuriser_of(kind, census, rows):
+    """A sparse or dense featuriser of a table of rows, made without tasks."""
+    layout = Layout.of(rows)
+    if kind is DenseFeaturiser:
+        indices = dense_indices(census)
+        numbers = DenseRows.of(rows).aligned(indices)
+    else:
+        numbers = numeric_rows(rows) if layout.numbers else np.empty((0, 0), np.float32)
+    cleaning = Cleaning.of(numbers)
+    sums = ColumnSums.of([numbers] if len(numbers) else [], cleaning)
+    return (
+        kind.of(layout, indices, cleaning, sums) if kind is DenseFeaturiser else kind.of(census, layout, cleaning, sums)
+    )

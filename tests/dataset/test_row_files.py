@@ -9,11 +9,13 @@ from dask_ecoc.dataset.data import take_census
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import write_part
 from dask_ecoc.dataset.shards import Origin
-from dask_ecoc.features.census import Census, Layout
-from dask_ecoc.features.dense import DenseFeaturiser
+from dask_ecoc.features.census import Census
+from dask_ecoc.model.kinds import load_part
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.work import Work
+from tests.training import prepared
 
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.integers(-3, 9, size=(1000, 120)).astype(np.float32)  # whole, so that narrowing loses nothing
@@ -33,6 +35,10 @@ def both_forms(runner, table):
     return [write_part(Work(f"{runner.work}/{narrow}"), table, narrow) for narrow in (False, True)]
 
 
+def surveyed(runner, part):
+    return load_part(prepared(runner, Parsed([part], True), Settings()).features.part)
+
+
 @pytest.mark.parametrize("kind", FEATURES)
 def test_a_narrow_part_gives_the_rows_census_and_features_of_an_exact_one(runner, kind):
     exact, narrow = both_forms(runner, rows_table(LABELS, weights=WEIGHTS, **FEATURES[kind]))
@@ -44,8 +50,8 @@ def test_a_narrow_part_gives_the_rows_census_and_features_of_an_exact_one(runner
     found = narrow.read_census()[1]
     assert (found.rows, found.values, found.whole) == (expected.rows, expected.values, expected.whole)
     assert dict(zip(found.keys, found.frequencies)) == dict(zip(expected.keys, expected.frequencies))
-    featuriser = DenseFeaturiser.of(expected, exact.layout)
-    np.testing.assert_equal(DenseFeaturiser.of(found, exact.layout).fields(), featuriser.fields())
+    featuriser = surveyed(runner, exact)
+    np.testing.assert_equal(surveyed(runner, narrow).fields(), featuriser.fields())
 
     features = apply_parts([featuriser], Batch(exact.read())).features
     places = np.arange(0, 1000, 3)
@@ -60,10 +66,10 @@ def test_hashed_indices_find_their_columns_in_either_form(runner):
     hashed = RNG.integers(-(2**63), 2**63 - 1, size=120)[indices.values.to_numpy()]
     place = table.column_names.index("indices")
     table = table.set_column(place, "indices", pa.ListArray.from_arrays(indices.offsets, hashed))
-    featuriser = DenseFeaturiser.of(Census.of(table), Layout.of(table))
+    featuriser = surveyed(runner, both_forms(runner, table)[0])
     features = apply_parts([featuriser], Batch(table)).features
     for part in both_forms(runner, table):
-        np.testing.assert_equal(DenseFeaturiser.of(part.read_census()[1], part.layout).fields(), featuriser.fields())
+        np.testing.assert_equal(surveyed(runner, part).fields(), featuriser.fields())
         np.testing.assert_array_equal(apply_parts([featuriser], Batch(part.read())).features, features)
         origin = Origin(part, featuriser.save(Work(runner.work)))
         np.testing.assert_array_equal(origin.features(np.arange(1000)), features)

@@ -32,5 +32,11 @@ def test_sharding_sparse_rows_leaves_the_shards_alone_in_the_work_folder(runner,
         f"{runner.work}/{name}" for name in files.files_below(runner.work) if not name.endswith((".json", "discarded"))
     }
     shards = data.shards + data.validation + data.held_out
-    assert stored == {data.classes.part.url, data.features.part.url} | {shard.file.url for shard in shards}
+    needed = [
+        data.classes.part,
+        data.features.part,
+        *(shard.file for shard in shards),
+        *(each[0] for each in data.listed),
+    ]
+    assert stored == {file.url for file in needed}
     assert sum(len(shard.read().classes) for shard in data.shards + data.held_out) == 3000

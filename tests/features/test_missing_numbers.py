@@ -7,11 +7,12 @@ import pytest
 import scipy.sparse as sp
 
 import dask_ecoc
-from dask_ecoc.features.census import Census, Layout
+from dask_ecoc.features.census import Census
 from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.parts import Batch
 from dask_ecoc.readers.rows import rows_table
+from tests.training import featuriser_of
 
 TRAINING = np.array([[np.nan, -4, np.nan], [1, np.nan, np.nan], [2, 0, np.nan], [9, 1, np.nan]])
 MEANS = [4, -1, 0]
@@ -23,7 +24,7 @@ FORMS = {
 
 
 def fitted(kind, rows):
-    return kind.of(Census.merge([Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]), Layout.of(rows))
+    return featuriser_of(kind, Census.merge([Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]), rows)
 
 
 def features(featuriser, rows):

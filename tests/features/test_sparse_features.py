@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 from dask_ecoc import InputError
-from dask_ecoc.features.census import Census, Layout
+from dask_ecoc.features.census import Census
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, numbered
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sorting import sort_rows
@@ -15,10 +15,11 @@ from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import sparse
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
+from tests.training import featuriser_of
 
 
-def entries(*texts):
-    starts, keys, values = text_entries(pa.chunked_array([list(texts)], pa.string()))
+def entries(*texts, marks=True):
+    starts, keys, values = text_entries(pa.chunked_array([list(texts)], pa.string()), marks)
     return [dict(zip(keys[a:b].tolist(), values[a:b].tolist())) for a, b in pairwise(starts)]
 
 
@@ -46,12 +47,18 @@ def test_ngrams_match_their_slow_twin():
     "spelling",
     ["MOSKVA O'NEIL", " Москва,  oneil!", "Mo\u0301skvá\u00a0o’neil", "ｍｏｓｋｖａ\toneil", "moskva\x00-oneil"],
 )
-def test_spelling_case_and_punctuation_do_not_matter(spelling):
-    assert entries(spelling) == entries("moskva oneil")
+def test_any_spelling_has_all_the_features_of_the_plain_one(spelling):
+    assert entries(spelling, marks=False) == entries("moskva oneil", marks=False)
+    assert entries(spelling)[0].keys() >= entries("moskva oneil")[0].keys()
+
+
+@pytest.mark.parametrize("spelling", ["BÒ  O'NEIL", "bo\u0300\u00a0o’neil", "b\u200bò\to'neil"])
+def test_case_spacing_and_the_shapes_of_marks_do_not_matter(spelling):
+    assert entries(spelling) == entries("bò o'neil")
 
 
 def test_ideographs_count_as_themselves_and_as_their_sound():
-    latin, capital, background = entries("beijing", "北京", "背景")
+    latin, capital, background = entries("beijing", "北京", "背景", marks=False)
     assert capital.keys() & background.keys() == latin.keys()
     assert len(capital) == len(latin) + 3
 
@@ -69,13 +76,12 @@ def test_keys_are_numbered_as_they_first_appear(count):
     np.testing.assert_array_equal(distinct[places], keys)
 
 
-def test_a_merged_census_has_the_sums_of_the_whole_matrix():
+def test_a_merged_census_has_the_counts_of_the_whole_matrix():
     whole = sp.random_array((200, 30), density=0.3, format="csr", dtype=np.float32, random_state=0)
     census = Census.merge([Census.of(rows_table(sparse=whole[first : first + 70])) for first in (0, 70, 140)])
     columns = whole.toarray().astype(float)[:, census.keys >> KIND_BITS]
     assert columns.shape == whole.shape
     np.testing.assert_array_equal(census.frequencies, np.count_nonzero(columns, axis=0))
-    np.testing.assert_allclose(census.key_moments, [columns.sum(axis=0), (columns**2).sum(axis=0)])
 
 
 @pytest.mark.parametrize("width", [1, 8, 513, 2**23 + 5])
@@ -93,7 +99,7 @@ def test_rows_are_sorted_as_scipy_sorts_them(width):
 
 def fitted(rows):
     halves = [Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]
-    return SparseFeaturiser.of(Census.merge(halves), Layout.of(rows))
+    return featuriser_of(SparseFeaturiser, Census.merge(halves), rows)
 
 
 def matrix(featuriser, rows):
@@ -111,11 +117,13 @@ def test_other_values_are_only_scaled_and_their_signs_split():
     np.testing.assert_allclose(matrix(fitted(rows), rows)[[0, 4]], [[0.6, 0.8, 0], [0, 0, 1]], rtol=1e-5)
 
 
-def test_unseen_features_are_ignored_and_counted():
+def test_unseen_features_are_counted_and_shorten_the_row():
     featuriser = fitted(rows_table(sparse=sp.csr_array([[1.0, 2], [1, 0]])))
     batch = apply_parts([featuriser], Batch(rows_table(sparse=sp.csr_array([[1.0, 2, 0], [1, 2, 7]]))))
     assert batch.unseen_features == 1
-    np.testing.assert_array_equal(*batch.features.toarray())
+    whole, short = batch.features.toarray()
+    assert np.linalg.norm(short) < 0.5
+    np.testing.assert_allclose(short / np.linalg.norm(short), whole, rtol=1e-5)
 
 
 def test_text_and_numbers_mix_whatever_the_numbers_unit():
@@ -123,7 +131,7 @@ def test_text_and_numbers_mix_whatever_the_numbers_unit():
     tables = [rows_table(text=["a b", "b", ""], dense=prices * unit + 50) for unit in (1, 1000)]
     small, large = (matrix(fitted(rows), rows) for rows in tables)
     np.testing.assert_allclose(small, large, atol=1e-5)
-    np.testing.assert_allclose(np.linalg.norm(small, axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(small[:2], axis=1), 1, rtol=1e-5)
     with pytest.raises(InputError, match=r"trained on rows with text and 2 numbers, but these rows have text$"):
         matrix(fitted(tables[0]), rows_table(text=["a"]))
 

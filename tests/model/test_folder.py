@@ -65,4 +65,5 @@ def test_a_model_is_replaced_whole_or_not_at_all(model):
     entries = [folder.write_part(url, part) for part in other._parts]
     np.testing.assert_array_equal(load(model).predict(EXPECTED["rows"]).probabilities, before.probabilities)
     folder.write_description(url, entries, other._facts)
-    assert {path.name for path in model.iterdir()} == {path.name for path in (SAMPLES / "v1-bch").iterdir()}
+    folder.write_model(files.absolute(alone := model.with_name("alone")), other._parts, other._facts)
+    assert {path.name for path in model.iterdir()} == {path.name for path in alone.iterdir()}

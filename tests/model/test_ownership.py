@@ -1,6 +1,7 @@
 """Saving a model removes and replaces only a model's files."""
 
 import shutil
+import tempfile
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,12 @@ def names(path):
     return {each.name for each in path.iterdir()}
 
 
+def saved_names(sample):
+    with tempfile.TemporaryDirectory() as empty:
+        save(sample, empty)
+        return names(Path(empty))
+
+
 def test_a_users_files_in_a_model_folder_stay(tmp_path):
     save("v1-grouped", tmp_path)
     array = next(tmp_path.glob("profiles.values.*"))
@@ -35,10 +42,10 @@ def test_a_users_files_in_a_model_folder_stay(tmp_path):
     shutil.copy(array, tmp_path / array.name.replace("profiles", "backup"))
     np.save(tmp_path / "classes.text.0123456789abcdef.npy", [1])
     (tmp_path / "notes").mkdir()
-    own = names(tmp_path) - names(SAMPLES / "v1-grouped")
+    own = names(tmp_path) - saved_names("v1-grouped")
     save("v1-bch", tmp_path)
     assert len(own) == 4
-    assert names(tmp_path) == own | names(SAMPLES / "v1-bch")
+    assert names(tmp_path) == own | saved_names("v1-bch")
 
 
 @pytest.mark.parametrize("name", ["classes.text.0123456789abcdef.npy", "model.json", "run.json"])
@@ -59,15 +66,15 @@ def test_what_is_left_of_a_model_is_replaced(tmp_path, damage):
     if damage == "no description":
         path.unlink()
     save("v1-bch", tmp_path)
-    assert names(tmp_path) == names(SAMPLES / "v1-bch")
+    assert names(tmp_path) == saved_names("v1-bch")
 
 
 def test_brackets_in_a_remote_path_are_not_a_pattern():
     root = f"memory://{uuid.uuid4().hex}"
     for sample, name in [("v1-grouped", "v1"), ("v1-grouped", "v[1]"), ("v1-bch", "v[1]")]:
         save(sample, f"{root}/{name}")
-    assert set(files.names_in(f"{root}/v1")) == names(SAMPLES / "v1-grouped")
-    assert set(files.names_in(f"{root}/v[1]")) == names(SAMPLES / "v1-bch")
+    assert set(files.names_in(f"{root}/v1")) == saved_names("v1-grouped")
+    assert set(files.names_in(f"{root}/v[1]")) == saved_names("v1-bch")
 
 
 def test_a_second_writer_waits_for_the_first_to_complete_its_model(tmp_path, caplog):
@@ -82,7 +89,7 @@ def test_a_second_writer_waits_for_the_first_to_complete_its_model(tmp_path, cap
             folder.write_description(url, entries, first._facts, lock)
             assert len(load(tmp_path).classes) == len(first.classes)
         second.result()
-    assert names(tmp_path) == names(SAMPLES / "v1-bch")
+    assert names(tmp_path) == saved_names("v1-bch")
 
 
 def test_a_folder_with_a_users_store_json_is_no_store(tmp_path):

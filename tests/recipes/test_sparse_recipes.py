@@ -121,7 +121,7 @@ def test_given_validation_rows_are_used_and_never_learned(runner):
 
 
 @pytest.mark.parametrize(
-    ("rows", "message"), [([("a", "x"), ("a", "y")], "only one class, 'a'"), ([("a", "!"), ("b", "")], "any features")]
+    ("rows", "message"), [([("a", "x"), ("a", "y")], "only one class, 'a'"), ([("a", " "), ("b", "")], "any features")]
 )
 def test_rows_with_nothing_to_learn_are_refused(runner, rows, message):
     with pytest.raises(InputError, match=message):
@@ -154,7 +154,7 @@ def test_a_warm_start_does_not_follow_wrong_labels_against_twice_as_many_right_o
     assert accuracy(fitted, catalogue(20, 20, seed=2)) > 0.85
 
 
-def test_warm_starts_that_rehearse_some_rows_keep_track_of_all(runner):
+def test_warm_starts_keep_track_of_all_rows(runner):
     settings = Settings(partitions=6)
     fitted = fit(runner, parsed_texts(runner, catalogue(40, 20)), None, settings)
     for count in (41, 42):

@@ -167,7 +167,7 @@ def test_a_manifest_without_a_store_trains_a_model_folder(project, ecoc, schedul
     assert "not a model store" in ecoc("versions", project.folder / "plain", exit_code=2).stderr
 
 
-def test_dense_rows_are_trained_afresh_and_other_widths_are_not_promoted(tmp_path, ecoc, scheduler):
+def test_dense_rows_start_warm_and_other_widths_are_not_promoted(tmp_path, ecoc, scheduler):
     project, rng = Project(tmp_path, ecoc, scheduler), np.random.default_rng(0)
 
     def write(name, width):
@@ -180,7 +180,7 @@ def test_dense_rows_are_trained_afresh_and_other_widths_are_not_promoted(tmp_pat
     project.run()
     write("b.csv", 6)
     summary = project.run()
-    assert (summary["current"], summary["start"]) == (2, "full") and "afresh" in summary["reason"]
+    assert (summary["current"], summary["start"]) == (2, "warm")
     write("b.csv", 7)
     assert "b.csv" in project.run(exit_code=2)["message"]
     (project.data / "a.csv").unlink()

@@ -58,7 +58,7 @@ def test_a_downloaded_set_trains_from_its_manifest(runner, tmp_path, name, line)
 
 
 def test_sun397_trains_from_a_feature_file(runner, tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_ecoc.recipes.choose.PROJECTED_FEATURES", 192)
+    monkeypatch.setattr("dask_ecoc.recipes.dense.sizing.PROJECTED_FEATURES", 192)
     rng, labels, folder = np.random.default_rng(0), np.arange(6).repeat(8), tmp_path / "data/sun397"
     means = rng.standard_normal((6, 90_000), np.float32)
     folder.mkdir(parents=True)

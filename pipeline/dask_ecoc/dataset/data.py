@@ -75,6 +75,7 @@ class Data:
     fact_bytes: int = 0  # that the input's column names will take in the model's description
     repeats: File | None = None  # the part that remembers repeated rows, if the recipe takes one and there are any
     listed: Listed = field(default_factory=list)  # all the rows, from which a warm start makes that part again
+    copies: float = 0  # the share of the rows that are near copies of another of their class, if any are held out
     to_go_on: bool = True  # a warm start may follow, so the checkpoint's files must stay
 
     @property

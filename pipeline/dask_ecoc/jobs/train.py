@@ -37,6 +37,8 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     runner.keep(inputs.test)  # it may share files with the training rows
     fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options), to_go_on=False)
     tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.facts["classes"])
+    if tallies and (caveat := fitted.trial.caveat()):
+        runner.note(caveat)
     out = absolute(job.out)
     with folder.reserved(out) as lock:  # until the record is written, so that it measures this run's model
         model = save(runner, fitted, out, inputs.options, lock)
@@ -135,4 +137,4 @@ def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
     parts = {"classes": data.classes.part, "featuriser": data.features.part} | fitted.parts
     if data.repeats:
         parts["repeats"] = data.repeats
-    return replace(fitted, parts=parts, facts=fitted.facts | facts)
+    return replace(fitted, parts=parts, facts=fitted.facts | facts, trial=replace(fitted.trial, copies=data.copies))

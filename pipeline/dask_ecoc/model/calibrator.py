@@ -50,8 +50,8 @@ def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
     def loss(sharpness: Array) -> tuple[float, Array]:
         exponents, shares = _softmax(gaps, cues, sharpness)
         true = exponents[hits].astype(float)
-        total = -float((true + np.log(shares[:, 0])).sum())
-        return total, np.asarray((np.einsum("ij,ij->i", shares, exponents) - true) @ cues)
+        gradient = (np.einsum("ij,ij->i", shares, exponents) - true) @ cues
+        return -float((true + np.log(shares[:, 0])).sum()), gradient
 
     return _minimum(loss, _CUES)
 

@@ -28,7 +28,6 @@ from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
-_NOTED_REPEATS = 0.2  # of the rows
 
 
 def prepare(
@@ -59,13 +58,14 @@ def prepare(
     require_room(runner, {"featurise": featurising_need(shape)} | recipe.memory(shape), str(shape))
     if census.dense_width and not dense:
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
-    for warning in [*classes.warnings, *number_notes, *_repeat_notes(held, classes.rows * (1 - left_out))]:
+    for warning in [*classes.warnings, *number_notes]:
         runner.note(warning)
 
     if not sampled:  # or else training on all the rows may follow
         runner.discard([census.counts, [] if remembers else listed])
     data = Sharding(runner, classes, features, settings, last_use=not sampled).data(census.rows, gate, held, validation)
-    return replace(data, repeats=runner.result(repeats), listed=listed if remembers else [])
+    copies = min(sum(each.repeats for each in held) / (classes.rows * (1 - left_out)), 1)
+    return replace(data, repeats=runner.result(repeats), listed=listed if remembers else [], copies=copies)
 
 
 def extend(
@@ -120,15 +120,3 @@ def _featuriser(
 def _held(runner: Runner, listed: Listed, classes: ClassTable, how: HoldOut, seed: int) -> list[Pending[Held]]:
     buckets = list(zip(*listed))
     return [runner.submit(hold_out, list(pieces), classes, how, len(buckets), seed).output for pieces in buckets]
-
-
-def _repeat_notes(held: list[Held], rows: float) -> list[str]:
-    share = min(sum(each.repeats for each in held) / rows, 1)
-    if share < _NOTED_REPEATS:
-        return []
-    repeats = f"{share:.0%} of the rows are copies or near copies of another of their class"
-    if any(each.new for each in held):
-        return [f"{repeats}; the validation figures are for new rows, and those for seen rows are given apart"]
-    return [
-        f"{repeats}, and no row could be held out with all its copies; the validation figures will flatter new rows"
-    ]

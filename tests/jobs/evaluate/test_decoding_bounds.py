@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.sparse.linalg import norm
 from scipy.spatial.distance import pdist
 from scipy.stats import binomtest
 
@@ -29,13 +30,14 @@ def trained(runner, rows, **options):
 @pytest.mark.parametrize("code", ["bch", "random", "one-vs-all"])
 def test_margins_and_distances_match_a_plain_product(runner, code, decoding):
     parts, rows = trained(runner, text_rows(32, 0), code=code, decoding=decoding), text_rows(33, 1)
-    decoded, outputs = DecodedColumns.of(parts), apply_parts(parts, Batch(rows)).outputs
+    decoded, batch = DecodedColumns.of(parts), apply_parts(parts, Batch(rows))
+    outputs = batch.outputs
     words, truth = decoded.decoder.targets(range(decoded.decoder.columns)), np.arange(32).repeat(6)
     scores = (outputs if decoding == "soft" else np.sign(outputs))[:192] @ words.T
     own, rival = scores[np.arange(192), truth], np.where(np.eye(32)[truth], -np.inf, scores).max(axis=1)
     values, longest = decoded.measure(rows)
     assert values[:192] == approx(own - rival if decoding == "soft" else own, abs=1e-3)
-    assert (values[192:] < 0).all() and longest == approx(1)
+    assert (values[192:] < 0).all() and longest == approx(norm(batch.features, axis=1).max())
     distances = pdist(words, "hamming") * words.shape[1]
     assert decoded.distances() == approx((distances.min(), distances.max()))
     bound = decoded.bound(values, longest)

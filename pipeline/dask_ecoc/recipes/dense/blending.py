@@ -62,7 +62,12 @@ def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hit
         return _merits(signals @ factors(values) + offsets, hits[listed])
 
     without, partial, full = fit(0, 0), fit(0, 1), fit(1, 1)
-    helpful = [each for each in (full, partial) if sure_gain(losses(without) - losses(each), weights, 2) > 0]
+    helpful = [
+        each
+        for each in (full, partial)
+        if sure_gain(losses(without) - losses(each), weights, 2) > 0
+        and sure_gain(merits(each) - merits(without), weights, 1) > 0
+    ]
     best = helpful[0] if helpful else without
     if helpful and sure_gain(merits(partial) - merits(best), weights, 2) > 0:
         best = partial

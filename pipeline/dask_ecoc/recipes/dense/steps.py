@@ -61,7 +61,9 @@ class Steps:
             earlier = [decoder.part, self._experts(basis, form, factors)]
             for own_units in (False,) if self.data.compressor else (True, False):
                 part = self._prototypes(basis, form, own_units)
-                trials[own_units] = submit(prototypes.weigh_prototypes, earlier, part, validation).output
+                trials[own_units] = submit(
+                    prototypes.weigh_prototypes, earlier, part, self._priors(), validation
+                ).output
         return Trying(form, factors, trials)
 
     def settled(self, trying: Trying) -> Design:
@@ -131,7 +133,8 @@ class Steps:
             for i, span in enumerate(starmap(range, pairwise(plan.bounds)))
         ]
         part = submit(prototypes.join_prototypes, blocks, metric, form.prototype_bits).output
-        self._spent += [*dealt, *blocks, part]
+        self.runner.discard(blocks, after=part)
+        self._spent += [*dealt, part]
         return part
 
     def _dealers(self, basis: Basis, values: int) -> list[list[Shard]]:

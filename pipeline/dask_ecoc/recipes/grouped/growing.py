@@ -6,15 +6,17 @@ from dask_ecoc.dataset.hold_out import validation_rows
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.grouped.groups import join_groups
+from dask_ecoc.recipes.grouped.ranking import measure_ranker
 from dask_ecoc.recipes.grouped.rivals import mark_gainers, pair_old_rows
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
 from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, Judged, Rivalled
-from dask_ecoc.recipes.shared.profiles import ProfileBlock
+from dask_ecoc.recipes.shared.profiles import ProfileBlock, deal_to_blocks, profiles_from
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
 _NOT_SCORERS = ("classes", "featuriser", "ranker", "calibrator", "repeats")
+_LEAST_AGREEMENT = 0.5  # of the top-1 on the full run's validation rows
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) 
     runner, data = steps.runner, steps.data
     old_blocks = [each.classes for each in checkpoint.profiles]
     blocks = old_blocks + class_blocks(runner, data, steps.partitions, first=checkpoint.data.classes.count)
-    grown = steps.profiles(added, blocks, checkpoint.profiles)
+    dealt = deal_to_blocks(runner, data, added, blocks)
+    grown = profiles_from(runner, data, dealt, blocks, steps.settings.quantise, checkpoint.profiles)
     index = steps.index(grown)
-    of_added = steps.profiles(added, blocks)
+    of_added = profiles_from(runner, data, dealt, blocks, steps.settings.quantise)
     added_index = steps.index(of_added)
     gainers = runner.submit(mark_gainers, data.classes, checkpoint.data.classes).output
     earlier = [
@@ -45,7 +48,7 @@ def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) 
 
     decoder = _with_newcomers(steps, old.parts["decoder"], checkpoint, grown[len(old_blocks) :])
     learned = Learned(steps.continued(added, decoder, checkpoint.weights), decoder, experts)
-    runner.discard([of_added, added_index, gainers, grown, examples], after=experts)
+    runner.discard([dealt, of_added, added_index, gainers, grown, examples], after=experts)
     return Growth(learned, index, [each.shard for each in paired])
 
 
@@ -67,14 +70,21 @@ def judged_again(steps: Steps, old: Fitted, checkpoint: Checkpoint) -> list[Judg
     It gives none if new classes have lengthened the shortlist, since lists of two lengths cannot be fitted together.
     """
     data, before = steps.data, checkpoint.data
-    if before.classes.count < min(SHORTLIST, data.classes.count):
+    if before.classes.count < min(2 * SHORTLIST, data.classes.count):
         return []
     if not (checkpoint.judged and data.held_out):
         return checkpoint.judged
     parts = {name: part for name, part in old.parts.items() if name not in _NOT_SCORERS}
     shards = [replace(shard, width=old.facts["features"]) for shard in data.validation]
     fresh = steps.runner.result(steps.judged(parts, shards))
-    return _newest(fresh + checkpoint.judged, validation_rows(data.classes.rows))
+    top1 = steps.runner.result(steps.runner.submit(measure_ranker, fresh, old.parts["ranker"]))
+    if top1 < _LEAST_AGREEMENT * old.facts["validation"]["top1"]:  # the ranker would learn to distrust every signal
+        steps.runner.note(f"the model so far gets only {top1:.0%} of the added rows right; are their labels sound?")
+        steps.runner.discard([each.file for each in fresh])
+        return checkpoint.judged
+    judged = _newest(fresh + checkpoint.judged, validation_rows(data.classes.rows))
+    steps.runner.discard_except([each.file for each in fresh], needed=judged)
+    return judged
 
 
 def _newest(judged: list[Judged], rows: int) -> list[Judged]:

@@ -69,6 +69,15 @@ def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float,
     return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, top_accuracy(hits, seen))
 
 
+@stage("calibrate")
+def measure_ranker(work: Work, judged: list[Judged], ranker: File) -> float:
+    """Give a ranker's top-1 on some rows and one more that is right, so that a very few cannot condemn it."""
+    first = read_fields(judged[0].file)
+    values, _, hits, _ = _examples(judged, held_out=False, balance=0)
+    best = load_as(Ranker, ranker).scores([Signals(first["names"], first["start"], values)]).argmax(axis=1)
+    return float((hits[np.arange(len(hits)), best].sum() + 1) / (len(hits) + 1))
+
+
 def _examples(judged: list[Judged], held_out: bool, balance: float) -> tuple[Array, Array, Array, Array]:
     """Give the signals, offsets, hits and importance of rows that have one table of classes."""
     saved = [(read_fields(each.file), each.rows) for each in judged]

@@ -113,7 +113,7 @@ class GroupedRecipe(Recipe):
         plain = steps.plain_parts(learned, growth.index) if data.validation and not data.held_out else {}
         if plain:
             ranking = runner.result(steps.ranking(plain, data.validation))
-        elif judged and data.held_out:
+        elif judged and judged != checkpoint.judged:
             ranking = runner.result(steps.ranking_from(judged))
         else:
             ranking = Calibrated({name: old.parts[name] for name in _RANKING}, validation={})

@@ -11,6 +11,8 @@ from dask_ecoc.storage.files import File
 
 PartFiles = dict[str, File]  # by the names that their recipe gives them, in the order in which a model applies them
 
+_NOTED_COPIES = 0.2
+
 
 @dataclass(frozen=True)
 class Rivalled:
@@ -56,6 +58,16 @@ class Trial:
 
     parts: PartFiles = field(default_factory=dict)
     shards: list[Shard] = field(default_factory=list)
+    copies: float = 0  # as in `Data`
+
+    def caveat(self) -> str | None:
+        """Say what repeated rows mean for the figures that the shards give."""
+        if self.copies < _NOTED_COPIES:
+            return None
+        copies = f"{self.copies:.0%} of the rows are copies or near copies of another of their class"
+        if all(each.seen for each in self.shards):
+            return f"{copies}, and none could be held out with all its copies; the validation figures flatter new rows"
+        return f"{copies}; the validation figures are for new rows, and those for seen rows are given apart"
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,28 @@ def make_profiles(
     old: Sequence[Pending[ProfileBlock]] = (),
 ) -> list[Pending[ProfileBlock]]:
     """Make each block's profiles from the rows of `shards`, and from the `old` profiles that the first blocks have."""
-    dealt = [runner.submit(deal_rows, shard, data.classes, blocks).output for shard in shards]
-    made = [
+    dealt = deal_to_blocks(runner, data, shards, blocks)
+    made = profiles_from(runner, data, dealt, blocks, quantise, old)
+    runner.discard(dealt, after=made)
+    return made
+
+
+def deal_to_blocks(
+    runner: Runner, data: Data, shards: list[Shard], blocks: list[ClassBlock]
+) -> list[Pending[list[File]]]:
+    return [runner.submit(deal_rows, shard, data.classes, blocks).output for shard in shards]
+
+
+def profiles_from(
+    runner: Runner,
+    data: Data,
+    dealt: list[Pending[list[File]]],
+    blocks: list[ClassBlock],
+    quantise: bool,
+    old: Sequence[Pending[ProfileBlock]] = (),
+) -> list[Pending[ProfileBlock]]:
+    """Do as `make_profiles` does, with rows that have been dealt."""
+    return [
         runner.submit(
             grow_profiles,
             block,
@@ -75,8 +95,6 @@ def make_profiles(
         ).output
         for number, block in enumerate(blocks)
     ]
-    runner.discard(dealt, after=made)
-    return made
 
 
 @stage("profiles")

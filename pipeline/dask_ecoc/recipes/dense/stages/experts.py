@@ -1,6 +1,7 @@
 """Refine: deal a sample of each class's outputs to its block, fit the block's experts, and blend them in."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range
 def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File, validation: list[Shard]) -> Factors:
     """Find on validation rows how far the experts can be trusted."""
     parts = [load_part(decoder.part)]
-    odds = read_fields(priors)["priors"]
+    odds, importance = itemgetter("priors", "importance")(read_fields(priors))
     columns = []
     joined = _joined(shapes, len(odds))
     joined = joined._replace(axes=unpacked(joined.axes))
@@ -74,15 +75,22 @@ def weigh_experts(work: Work, decoder: Decoder, shapes: list[File], priors: File
             volumes = joined.volumes[batch.classes]
             forgiven = opinions_of(batch.outputs, batch.classes, *joined) + volumes
         hits = batch.classes == rows.classes[:, None]
-        columns.append((batch.scores, forgiven, volumes, odds[batch.classes], hits, rows.weights))
+        columns.append(
+            (batch.scores, forgiven, volumes, odds[batch.classes], hits, rows.weights * importance[rows.classes])
+        )
     return fit_blend(*map(np.concatenate, zip(*columns))) if columns else Factors()
 
 
 @stage("blend")
 def find_priors(work: Work, blocks: list[File], balance: float) -> File:
-    """Log odds by the weight of each class's rows, less the share that `balance` evens out."""
+    """Find log odds by the weight of each class's rows, less the share that `balance` evens out.
+
+    Validation rows must be evened out likewise, by their classes' `importance`.
+    """
     totals = np.concatenate([block.totals.copy() for block in read_sums(blocks)])
-    return work.write_fields(priors=((1 - balance) * np.log(np.maximum(totals, 1e-30))).astype(np.float32))
+    totals = np.maximum(totals, 1e-30)
+    importance = totals**-balance * totals.sum() / np.sum(totals ** (1 - balance))
+    return work.write_fields(priors=((1 - balance) * np.log(totals)).astype(np.float32), importance=importance)
 
 
 @stage("blend")

@@ -84,7 +84,9 @@ def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> 
 
 
 @stage("blend")
-def weigh_prototypes(work: Work, earlier: list[File], part: File, validation: list[Shard]) -> PrototypeWeights:
+def weigh_prototypes(
+    work: Work, earlier: list[File], part: File, priors: File, validation: list[Shard]
+) -> PrototypeWeights:
     """Find on validation rows what the prototypes add to the `earlier` parts."""
     parts = [load_part(file) for file in earlier]
     prototypes = load_as(Prototypes, part)
@@ -93,7 +95,7 @@ def weigh_prototypes(work: Work, earlier: list[File], part: File, validation: li
         batch = apply_parts(parts, Batch(features=rows.features))
         columns.append((*prototypes.find(batch), rows.classes, rows.weights, merits(batch.classes, rows.classes)))
     *found, classes, weights, before = map(np.concatenate, zip(*columns))
-    return fit_prototype_weights(Found(*found), classes, weights, before)
+    return fit_prototype_weights(Found(*found), classes, weights * read_fields(priors)["importance"][classes], before)
 
 
 @stage("blend")
