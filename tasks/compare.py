@@ -18,6 +18,7 @@ from pathlib import Path
 import click
 import numpy as np
 import scipy.sparse as sp
+from sklearn.preprocessing import normalize
 
 from dask_ecoc import load
 from dask_ecoc.kernels.arrays import Sparse, spans
@@ -76,11 +77,11 @@ def print_text_times(model: Path, texts: list[str]) -> None:
 
 
 def write_matrices(model: Path, inputs: dict[str, Path], folder: Path) -> None:
-    """Save, for the peers, the feature matrices that a model makes."""
+    """Save, for the peers, the feature matrices that a model makes. They expect every row to have unit length."""
     parts = model_parts(model)
     for side, path in inputs.items():
         features, classes = zip(*(featurised(parts, rows) for rows in read_batches(path)))
-        sp.save_npz(folder / f"{side}.npz", sp.csr_matrix(sp.vstack(features)), compressed=False)
+        sp.save_npz(folder / f"{side}.npz", normalize(sp.csr_matrix(sp.vstack(features)), copy=False), compressed=False)
         np.save(folder / f"{side}_labels.npy", np.concatenate(classes))
 
 

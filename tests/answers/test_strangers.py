@@ -13,7 +13,7 @@ def test_nonsense_and_empty_text(classes):
     nonsense = [" ".join(some) for some in words(1000, seed=9).reshape(-1, 2)]
     assert np.mean(best(model, nonsense)[1] > 0.9) < 0.02
     assert best(model, ["", "  "])[1].max() < 0.5
-    assert np.mean(best(model, requests(classes, 5, seed=1)[0])[1] > 0.9) > 0.3
+    assert np.median(best(model, requests(classes, 20, seed=1)[0])[1]) > 0.65
 
 
 def test_a_model_of_six_rows():

@@ -99,7 +99,7 @@ def test_order_holds_across_files_workers_and_pieces(ecoc, model, products, sche
 def test_uncertain_rows_are_left_unanswered(ecoc, model, tmp_path):
     path = write_csv(tmp_path / "a.csv", ["title", "brand", "price"], [("qq", "", 1), (TEST[0][1], "Acme", 1)])
     for out in ("out.jsonl", "out.csv"):
-        said = ecoc("predict", model, path, "--out", tmp_path / out, "--top", 1, "--min-probability", 0.9).stdout
+        said = ecoc("predict", model, path, "--out", tmp_path / out, "--top", 1, "--min-probability", 0.7).stdout
         assert "1 left unanswered" in said
     assert [row["labels"] for row in read_jsonl(tmp_path / "out.jsonl")] == [[], ["=1+1"]]
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == ","

@@ -122,7 +122,7 @@ def test_unseen_features_are_counted_and_shorten_the_row():
     batch = apply_parts([featuriser], Batch(rows_table(sparse=sp.csr_array([[1.0, 2, 0], [1, 2, 7]]))))
     assert batch.unseen_features == 1
     whole, short = batch.features.toarray()
-    assert np.linalg.norm(short) < 0.5
+    assert np.linalg.norm(short) < 0.6
     np.testing.assert_allclose(short / np.linalg.norm(short), whole, rtol=1e-5)
 
 

@@ -53,4 +53,4 @@ def test_the_imagenet_benchmark_reports_both_ratios(tmp_path, capsys):
     found = dict(zip(header.strip("| ").split(" | "), row.strip("| ").split(" | ")))
     assert (found["Rows"], found["Features"], found["Classes"]) == ("12800", "123", "437")
     assert float(found["Top-1"]) > 50 and float(found["Ratio"]) > 1
-    assert float(found["Against the rows in 32 bits"]) < 2
+    assert float(found["Against the rows in 32 bits"]) < 3  # at this size, prototypes are tried too

@@ -123,13 +123,20 @@ def make_dense_featuriser(work: Work, layout: Layout, indices: File, survey: Fil
 
 
 @stage("census")
-def make_sparse_featuriser(work: Work, counts: list[Counts], layout: Layout, survey: File | None) -> Features:
-    """Make the part that turns rows into sparse features. `survey` is of their numeric columns, if they have any."""
+def make_sparse_featuriser(
+    work: Work, counts: list[Counts], layout: Layout, survey: File | None, unit_rows: bool
+) -> Features:
+    """Make the part that turns rows into sparse features. `survey` is of their numeric columns, if they have any.
+
+    With `unit_rows`, unknown features do not shorten a row.
+    """
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
     numbers = read_survey(survey) if survey else (Cleaning.none(0), ColumnSums.of([], Cleaning.none(0)))
     featuriser = SparseFeaturiser.of(census, layout, *numbers)
+    if unit_rows:
+        featuriser.unseen_idf = 0
     if not featuriser.width:
         raise InputError("no training row has any features")
     by_frequency = np.bincount(np.minimum(census.frequencies, _RARE_ROWS + 1), minlength=_RARE_ROWS + 1)

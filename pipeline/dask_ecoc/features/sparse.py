@@ -95,7 +95,7 @@ def _gap_keys(columns: Array, width: int) -> Array:
 def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
     """Give the inverse document frequencies, or 1 for sparse values that are not counts and so are weighted already."""
     idf = 1 + np.log((1 + rows) / (1 + frequencies), dtype=np.float32)
-    return np.where(counts | (keys & KIND_MASK >= WORD), idf, 1).astype(np.float32)
+    return np.where(counts | (keys & KIND_MASK >= WORD), idf, 1).astype(np.float16)
 
 
 @dataclass(eq=False)
@@ -105,7 +105,7 @@ class SparseFeaturiser(Featuriser):
     given: bool
     counts: bool  # the given values are counts
     keys: Array  # by column
-    idf: Array  # by column
+    idf: Array  # by column; float16, or in version 1 float32
     shared: int  # columns from this one on were seen in a single row, or were appended by a warm start
     mean: Array  # by numeric column
     scale: Array
@@ -113,7 +113,7 @@ class SparseFeaturiser(Featuriser):
     tails: Array
     fences: Array
     marks: bool  # text has the features of `marks.py` too
-    unseen_idf: float  # of a feature that training never saw; 0 in version 1, whose rows all have unit length
+    unseen_idf: float  # of a feature that training never saw; at 0, as in version 1, every row has unit length
 
     @classmethod
     def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums) -> Self:
@@ -129,7 +129,7 @@ class SparseFeaturiser(Featuriser):
             given=layout.given,
             counts=census.whole,
             keys=np.r_[numeric, keys],
-            idf=np.r_[np.ones(len(numeric), np.float32), _idf(keys, frequencies, census.rows, census.whole)],
+            idf=np.r_[np.ones(len(numeric), np.float16), _idf(keys, frequencies, census.rows, census.whole)],
             shared=len(numeric) + int(np.count_nonzero(frequencies > 1)),
             mean=mean,
             scale=scale,
@@ -161,6 +161,10 @@ class SparseFeaturiser(Featuriser):
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.keys)
 
+    @cached_property
+    def _idf(self) -> Array:
+        return self.idf.astype(np.float32)
+
     def apply(self, batch: Batch) -> None:
         self.layout.require(batch.rows)
         blocks = []
@@ -183,7 +187,7 @@ class SparseFeaturiser(Featuriser):
         rows = np.arange(features.shape[0]).repeat(np.diff(features.indptr))
         kept = features.indices < np.broadcast_to(known, features.shape[0])[rows]
         lost = features.indices[~kept]
-        growth = np.where(self.counts | (self.keys[lost] & KIND_MASK >= WORD), self.unseen_idf / self.idf[lost], 1)
+        growth = np.where(self.counts | (self.keys[lost] & KIND_MASK >= WORD), self.unseen_idf / self._idf[lost], 1)
         added = np.bincount(rows[~kept], features.data[~kept] ** 2 * (growth**2 - 1), features.shape[0])
         cut = sparse(offsets_of(kept)[features.indptr], features.indices[kept], features.data[kept], self.width)
         return _divided(cut, 1 + added)
@@ -210,7 +214,7 @@ class SparseFeaturiser(Featuriser):
         values = entries.values
         squares = np.empty(len(starts) - 1)
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
-        _weigh(starts, columns, values, self.idf, float(unseen_idf), squares)
+        _weigh(starts, columns, values, self._idf, float(unseen_idf), squares)
         return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width), squares
 
     def _gap_features(self, numbers: Array) -> tuple[Sparse, Array]:

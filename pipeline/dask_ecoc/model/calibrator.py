@@ -51,7 +51,7 @@ def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
         exponents, shares = _softmax(gaps, cues, sharpness)
         true = exponents[hits].astype(float)
         gradient = (np.einsum("ij,ij->i", shares, exponents) - true) @ cues
-        return -float((true + np.log(shares[:, 0])).sum()), gradient
+        return float(np.sum(-true - np.log(shares[:, 0]))), gradient
 
     return _minimum(loss, _CUES)
 

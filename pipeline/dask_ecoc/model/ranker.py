@@ -22,6 +22,7 @@ from dask_ecoc.parts import Batch, Part, Signals
 _UNITS = 4 * LANES  # their sums fit in registers. Unit 0 is the linear term: it has no floor, and its output is 1
 _FLOORS = np.array([-1e30, *[0] * (_UNITS - 1)], np.float32)
 _LEAST_ROWS_FOR_UNITS = 1000
+_LEAST_ROWS_FOR_NEGATIVES = 300  # from fewer, "a good match is a bad sign" is only a trace of the hold-out
 _TINY_CLASS = 4  # rows
 _STEPS = (200, 1000)
 _STEP_ROWS = 128
@@ -176,6 +177,10 @@ class Ranker(Part):
         if len(hits) >= _LEAST_ROWS_FOR_UNITS:
             change[:, 1:] = rng.normal(0, 0.2, (len(change), _UNITS - 1))
 
+        least = np.full(len(names), -np.inf)  # changes of the linear term
+        if len(hits) < _LEAST_ROWS_FOR_NEGATIVES:
+            least = -start[: len(names), 0] / np.maximum(raw.diagonal()[:-1], 1e-6)
+
         def current() -> tuple[Array, Array]:
             return start[:-1] + raw @ change[:-1], start[-1] + change[-1]
 
@@ -189,6 +194,7 @@ class Ranker(Part):
             square += 0.01 * (gradient**2 - square)
             rate = _RATE * min(1, 2 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
             change -= rate * mean / (np.sqrt(square) + 1e-8)
+            change[: len(names), 0] = np.maximum(change[: len(names), 0], least)
         return cls(names, *current())
 
     def scores(self, blocks: Sequence[Signals]) -> Array:

@@ -54,6 +54,11 @@ class Recipe(ABC):
         return False
 
     @property
+    def takes_short_rows(self) -> bool:
+        """Whether a sparse row may be the shorter, the more of it is unknown. Columns with biases need unit rows."""
+        return False
+
+    @property
     def remembers_repeats(self) -> bool:
         """Whether its model answers a repeated training row by the labels that the row had."""
         return False

@@ -37,7 +37,7 @@ def prepare(
     settings = recipe.settings
     dense = recipe.dense and census.dense_width > 0
     remembers = recipe.remembers_repeats and not sampled
-    featuriser, number_notes = _featuriser(runner, census, dense, scaled=settings.estimator is None)
+    featuriser, number_notes = _featuriser(runner, recipe, census, dense)
     listed = []
     if remembers or not validation:
         listed = list_all_rows(runner, census.rows.parts, dense, bucket_count(census.rows.rows))
@@ -99,11 +99,13 @@ def extend(
 
 
 def _featuriser(
-    runner: Runner, census: Counted, dense: bool, scaled: bool
+    runner: Runner, recipe: Recipe, census: Counted, dense: bool
 ) -> tuple[Pending[Features], Pending[list[str]]]:
     """Make the featuriser, and the notes on its numbers. A user's own estimator may need dense rows as they are."""
     submit = runner.submit
     rows = census.rows
+    scaled = recipe.settings.estimator is None
+    unit_rows = not recipe.takes_short_rows
     names = rows.columns.get("numeric_columns", [])
     if dense:
         indices = submit(list_indices, census.counts).output
@@ -111,9 +113,9 @@ def _featuriser(
         features = submit(make_dense_featuriser, rows.layout, indices, survey, scaled).output
         return features, submit(describe_survey, survey, indices, names).output
     if not rows.layout.numbers:
-        return submit(make_sparse_featuriser, census.counts, rows.layout, None).output, []
+        return submit(make_sparse_featuriser, census.counts, rows.layout, None, unit_rows).output, []
     survey = survey_numbers(runner, rows, None, rows.layout.numbers)
-    features = submit(make_sparse_featuriser, census.counts, rows.layout, survey).output
+    features = submit(make_sparse_featuriser, census.counts, rows.layout, survey, unit_rows).output
     return features, submit(describe_survey, survey, None, names).output
 
 

@@ -36,3 +36,11 @@ def modes(classes, modes_a_class, rows, width=16):
     places = rng.permutation(np.arange(rows) % (classes * modes_a_class))
     centres = rng.normal(size=(classes * modes_a_class, width))
     return (centres[places] + 0.35 * rng.normal(size=(rows, width))).astype(np.float32), places % classes
+
+
+def streaks(classes, rows, width=24):
+    """Classes that are each stretched along three directions of their own."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(rows) % classes
+    own = np.einsum("ij,ijk->ik", rng.normal(size=(rows, 3)), rng.normal(size=(classes, 3, width))[labels])
+    return 0.7 * rng.normal(size=(classes, width))[labels] + own + 0.5 * rng.normal(size=(rows, width)), labels

@@ -25,14 +25,14 @@ def test_an_opinion_is_the_log_ratio_of_two_gaussians(quantise):
         np.testing.assert_allclose(found[:, c], shaped - shared, atol=0.1 if quantise else 1e-3)
 
 
-@pytest.mark.parametrize("trust", [0, 0.1])
+@pytest.mark.parametrize("trust", [0, 0.15, 0.3])
 def test_the_blend_recovers_the_factors_that_made_the_labels(trust):
     rng = np.random.default_rng(0)
-    scores, opinions, priors = rng.normal(scale=[[[5]], [[5]], [[1]]], size=(3, 3000, 8))
+    scores, opinions, priors = rng.normal(scale=[[[5]], [[5]], [[1]]], size=(3, 10_000, 8))
     logits = 0.3 * scores + trust * opinions + priors + rng.gumbel(size=scores.shape)
     hits = logits == logits.max(axis=1, keepdims=True)
     hits[:100] = False
-    found = fit_blend(scores, opinions, 0 * opinions, priors, hits, np.ones(3000))
+    found = fit_blend(scores, opinions, 0 * opinions, priors, hits, np.ones(10_000))
     np.testing.assert_allclose((found.sharpness, found.trust), (0.3, trust), rtol=0.1)
 
 

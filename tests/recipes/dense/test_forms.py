@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
 
 import dask_ecoc
 from dask_ecoc.errors import LimitError
 from dask_ecoc.jobs.train import train
 from dask_ecoc.recipes.dense.rounding import packed, rounded, unpacked
 from dask_ecoc.settings.job import Job
-from tests.recipes.dense.clouds import clouds
+from tests.recipes.dense.clouds import clouds, streaks
 from tests.recipes.dense.test_recipe import learn, write_npy
 
 ROWS, LABELS = clouds(300, 40, 6000, separation=0.5)
@@ -67,8 +66,9 @@ def test_a_limit_is_met_and_costs_what_is_reported_and_a_loose_one_changes_nothi
     assert "max_size cut the model" in runner.notes[-1]
 
 
-def test_experts_are_kept_in_fewer_bits_where_they_are_worth_their_room(trained):
-    rows, labels = load_digits(return_X_y=True)
+def test_experts_are_kept_in_fewer_bits_where_they_are_worth_their_room(trained, monkeypatch):
+    monkeypatch.setattr("dask_ecoc.recipes.dense.prototypes._MOST_PROTOTYPES", 0)
+    rows, labels = streaks(25, 4000)
     _, whole = trained(rows[::2], labels[::2])
     assert whole._facts["expert_axes"] > 0
     _, probe = trained(max_size="56kB")

@@ -23,7 +23,7 @@ from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.packing import read_fields
-from tests.recipes.dense.clouds import clouds
+from tests.recipes.dense.clouds import clouds, streaks
 from tests.training import model_of, parsed_table, prepared
 
 ROWS, LABELS = clouds(50, 24, 4000)
@@ -88,11 +88,11 @@ def test_probabilities_are_calibrated(runner):
 
 def test_experts_are_kept_only_where_classes_have_shapes_of_their_own(runner):
     assert learn(runner, ROWS[TRAIN], LABELS[TRAIN])[1].facts["expert_axes"] == 0
-    rows, labels = load_digits(return_X_y=True)
+    rows, labels = streaks(25, 4000)
     model, fitted = learn(runner, rows[::2], labels[::2])
     plain = LinearDiscriminantAnalysis().fit(rows[::2], labels[::2]).score(rows[1::2], labels[1::2])
     assert fitted.facts["expert_axes"] > 0
-    assert accuracy(model, rows[1::2], labels[1::2]) > plain
+    assert accuracy(model, rows[1::2], labels[1::2]) > plain + 0.1
 
 
 def test_weights_count_as_repeats(runner):

@@ -22,7 +22,7 @@ def test_five_warm_starts_end_near_a_full_run(runner):
     rows = aliases(400, 8)
     fitted = fit(runner, parsed_texts(runner, rows), None, Settings())
     for step in range(5):
-        added = aliases(400, 1, seed=step + 1) + aliases(range(400 + 10 * step, 410 + 10 * step), 10)
+        added = aliases(400 + 10 * step, 1, seed=step + 1) + aliases(range(400 + 10 * step, 410 + 10 * step), 10)
         fitted = warm_fit(runner, fitted, parsed_texts(runner, added), None, Settings())
         rows += added
     asked = aliases(450, 10, seed=9)

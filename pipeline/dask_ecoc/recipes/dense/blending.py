@@ -66,7 +66,7 @@ def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hit
         each
         for each in (full, partial)
         if sure_gain(losses(without) - losses(each), weights, 2) > 0
-        and sure_gain(merits(each) - merits(without), weights, 1) > 0
+        and sure_gain(merits(each) - merits(without), weights, 1.5) > 0
     ]
     best = helpful[0] if helpful else without
     if helpful and sure_gain(merits(partial) - merits(best), weights, 2) > 0:

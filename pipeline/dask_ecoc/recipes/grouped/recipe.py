@@ -27,6 +27,7 @@ class GroupedRecipe(Recipe):
 
     learns_held_out = True
     remembers_repeats = True
+    takes_short_rows = True
 
     @property
     def title(self) -> str:

@@ -15,7 +15,7 @@ from dask_ecoc.recipes.shared.fitted import PartFiles, Trial
 from dask_ecoc.recipes.shared.size_limit import folder_bytes, require_size
 from dask_ecoc.runtime.tasks import Pending
 
-_FEATURE_BYTES = 12  # of the featuriser: a key and a weight
+_FEATURE_BYTES = 10  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
 _SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
 _REPEATS_HEADER_BYTES = 1000
