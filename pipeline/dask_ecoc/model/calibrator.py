@@ -59,7 +59,7 @@ def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
 def _fit_logistic(cues: Array, outcomes: Array, weights: Array) -> Array:
     def loss(values: Array) -> tuple[float, Array]:
         odds = cues @ values
-        total = weights @ np.logaddexp(0, np.where(outcomes, -odds, odds))
+        total = float(weights @ np.logaddexp(0, np.where(outcomes, -odds, odds)))
         return total, weights * (_logistic(odds) - outcomes) @ cues
 
     return _minimum(loss, cues.shape[1])
