@@ -55,3 +55,7 @@ def train_job(job: Job, as_json: bool = False) -> None:
     click.echo(f"wrote {job.out} in {run['seconds']:.1f} s")
     if "test" in run:
         show_metrics(run["test"])
+    elif "seen" in (validation := run.get("validation", {})):
+        seen = validation["seen"]
+        if seen["rows"] != validation["rows"] or seen["top1"] != validation["top1"]:
+            click.echo(f"validation top-1: {validation['top1']:.1%} on new rows, {seen['top1']:.1%} on seen ones")

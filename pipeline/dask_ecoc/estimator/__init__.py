@@ -164,7 +164,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n_rows, n_classes). With many classes `predict_top_k` takes far less memory.
 
-        Classes outside a row's shortlist share evenly what probability the shortlist leaves.
+        Classes outside a row's shortlist share what probability it leaves, up to that of its last. All share the rest.
         """
         return collections.answers(Predictor.probabilities, self._predictor(), self._checked_rows(X))[0]
 

@@ -36,8 +36,9 @@ class Predictor:
         table = np.zeros((len(places), len(self.labels)))
         if others := len(self.places) - places.shape[1]:
             table[:, self.places] = np.clip((1 - listed.sum(axis=1)) / others, 0, listed[:, -1])[:, None]
-        listed[:, 0] *= 1 + 1e-9  # so that a tie goes the way that `best` takes it
         np.put_along_axis(table, places, listed, axis=1)
+        table[:, self.places] += np.maximum(1 - table.sum(axis=1, keepdims=True), 0) / len(self.places)
+        table[np.arange(len(table)), places[:, 0]] *= 1 + 1e-9  # so that a tie goes the way that `best` takes it
         table /= table.sum(axis=1, keepdims=True)
         return (table,)
 

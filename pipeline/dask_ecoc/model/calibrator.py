@@ -17,10 +17,11 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.parts import SHORTLIST, Batch, Part
 
 _STRANGERS = 0.025  # the share of rows that are taken to be of no class
+_WEAKEST = 0.005  # of the right answers
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _CUES = 4
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
-_ALWAYS_FAMILIAR = np.array([100, 0], np.float32)
+_ALWAYS_FAMILIAR = np.array([100, 0, 0, 0], np.float32)
 
 
 def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
@@ -70,10 +71,13 @@ def _fit_familiarity(scores: Array, hits: Array) -> Array:
 
     Validation rows all have a class. A row without one is won by a wrong class, so the scores of wrong answers stand
     for such rows. Where those are too few, the runners-up of right answers make up the rest.
+
+    Wrong answers may score as well as right ones, where classes overlap. So two more numbers say where right answers
+    end, and how fast familiarity falls below that.
     """
     rows = len(scores)
     if not rows:
-        return np.zeros(2, np.float32)
+        return np.zeros(4, np.float32)
     right = hits[:, 0]
     errors = max(int(np.count_nonzero(~right)), 1)
     wrong_weight = min(_STRANGERS * rows / errors, 1)
@@ -84,7 +88,8 @@ def _fit_familiarity(scores: Array, hits: Array) -> Array:
     cues = np.stack([np.ones_like(best), best], axis=1)
     intercept, slope = _fit_logistic(cues, np.arange(2 * rows) < rows, np.append(np.ones(rows), stranger_weights))
     slope = max(slope, 0) / unit
-    return np.array([intercept - slope * centre, slope], np.float32)
+    weakest = np.quantile(scores[right | ~right.any(), 0], _WEAKEST)
+    return np.array([intercept - slope * centre, slope, weakest, 1 / unit], np.float32)
 
 
 def _minimum(loss: Callable[[Array], tuple[float, Array]], count: int) -> Array:
@@ -130,8 +135,9 @@ class Calibrator(Part):
     def apply(self, batch: Batch) -> None:
         gaps, cues = _cues(batch.scores, self.scale)
         shares = _softmax(gaps, cues, self.sharpness)[1]
-        intercept, slope = self.familiarity
-        familiarity = _logistic(intercept + slope * self.scale * batch.scores[:, :1])
+        intercept, slope, weakest, fall = self.familiarity
+        best = self.scale * batch.scores[:, :1].astype(float)
+        familiarity = _logistic(intercept + slope * best) / (1 + (fall * np.maximum(weakest - best, 0)) ** 2)
         if self.complete:
             probabilities = shares * familiarity + (1 - familiarity) / shares.shape[1]
         else:

@@ -72,7 +72,7 @@ def test_experts_are_kept_in_fewer_bits_where_they_are_worth_their_room(trained,
     _, whole = trained(rows[::2], labels[::2])
     assert whole._facts["expert_axes"] > 0
     _, probe = trained(max_size="56kB")
-    _, cut = trained(max_size=probe._facts["size_cost"]["unlimited_bytes"] - 1)
+    _, cut = trained(max_size=probe._facts["size_cost"]["unlimited_bytes"] - 4000)
     assert cut._facts["expert_axes"] > 0
     assert cut._parts.rankers[0].axes.nbytes < 0.6 * whole._parts.rankers[0].axes.nbytes
     assert np.mean(cut.predict(rows).labels[:, 0] == whole.predict(rows).labels[:, 0]) > 0.97

@@ -65,7 +65,7 @@ def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hit
     helpful = [
         each
         for each in (full, partial)
-        if sure_gain(losses(without) - losses(each), weights, 2) > 0
+        if sure_gain(losses(without) - losses(each), weights, 2.5) > 0
         and sure_gain(merits(each) - merits(without), weights, 1.5) > 0
     ]
     best = helpful[0] if helpful else without
