@@ -38,6 +38,8 @@ class Batch:
     features: Matrix = None
     shortlist: int = SHORTLIST
     unseen_features: int = 0
+    wild_numbers: int = 0  # that lie far outside the range of the training rows
+    blank: Array | None = None  # by row: every one of its numbers is missing
     outputs: Array = field(default_factory=_nothing)  # rows by columns
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes

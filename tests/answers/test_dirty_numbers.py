@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dask_ecoc import ECOCClassifier
 from tests.answers.fitting import fit
 
 CENTRES = np.random.default_rng(0).normal(size=(100, 20))
@@ -43,3 +44,31 @@ def test_training_says_what_it_clipped(ecoc, tmp_path):
     np.savetxt(tmp_path / "rows.csv", np.c_[labels, features], "%.6g", ",", header=header, comments="")
     output = ecoc("train", tmp_path / "rows.csv", "--out", tmp_path / "model", "--workers", 1).output
     assert "size3" in output and "size5" in output and "-9999" in output and "size4" not in output
+
+
+@pytest.mark.parametrize("code", [-9999, -999.25, 99999])
+def test_a_code_that_training_never_had_is_a_gap_and_is_counted(ecoc, tmp_path, code):
+    model = fit(*rows(30, seed=1))
+    asked, truth = rows(10, seed=2)
+    coded = np.random.default_rng(3).random(asked.shape) < 0.05
+    np.testing.assert_array_equal(*(model.predict(np.where(coded, each, asked)) for each in (code, np.nan)))
+    model.save(tmp_path / "model")
+    np.save(tmp_path / "rows.npy", np.where(coded, code, asked))
+    np.save(tmp_path / "rows.labels.npy", truth)
+    for command in (["evaluate"], ["predict", "--out", tmp_path / "answers.csv"]):
+        assert (
+            f"{coded.sum():,} numbers far outside" in ecoc(*command, tmp_path / "model", tmp_path / "rows.npy").output
+        )
+
+
+def test_cleaning_can_be_turned_off_where_nines_are_real():
+    labels = np.arange(6).repeat(50)
+    noise = np.random.default_rng(0).normal(size=(len(labels), 2))
+    features = np.c_[np.array([10, 20, 30, 40, 999, 9999])[labels] + noise[:, 0] * (labels < 4), noise[:, 1]]
+    assert ECOCClassifier(n_jobs=1, clean=False).fit(features, labels).score(features, labels) > 0.99
+
+
+def test_a_row_with_no_numbers_is_unsure():
+    features, labels = rows(60, seed=1)
+    model = fit(features[labels < 3], labels[labels < 3])
+    assert model.predict_proba(np.full((1, 20), np.nan)).max() < 0.35

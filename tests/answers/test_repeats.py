@@ -8,16 +8,20 @@ from tests.answers.fitting import best, fit, requests
 from tests.catalogue import write_tsv
 
 
-@pytest.mark.parametrize("suffix", ["", " case {}"], ids=["copies", "near copies"])
+@pytest.mark.parametrize("suffix", ["", " case {}", " {1} {0}"], ids=["copies", "near copies", "dated"])
 def test_the_reported_figures_hold_for_new_rows_when_rows_repeat(ecoc, tmp_path, suffix):
     texts, labels = requests(60, 30)
-    numbers = iter(np.random.default_rng(0).integers(10**5, 10**6, 20_000))
-    rows = [(label, text + suffix.format(next(numbers))) for label, text in zip(labels, texts) for _ in range(5)]
+    rng = np.random.default_rng(0)
+
+    def stamped(text):
+        return text + suffix.format(rng.integers(10**5, 10**6), rng.choice(["Mon, Jan", "Tue, Feb", "Friday May"]))
+
+    rows = [(label, stamped(text)) for label, text in zip(labels, texts) for _ in range(5)]
     done = ecoc("train", write_tsv(tmp_path / "rows.tsv", rows), "--out", tmp_path / "model", "--workers", 1, "--json")
     reported = json.loads(done.stdout)["validation"]
 
     asked, truth = requests(60, 30, seed=1)
-    found = dask_ecoc.load(tmp_path / "model").predict([text + suffix.format(next(numbers)) for text in asked], top=1)
+    found = dask_ecoc.load(tmp_path / "model").predict(list(map(stamped, asked)), top=1)
     right = np.mean(found.labels[:, 0].astype(int) == truth)
     assert right < 0.9 and reported["seen"]["top1"] > 0.95
     assert reported["top1"] == pytest.approx(right, abs=0.08)
@@ -41,3 +45,13 @@ def test_the_heavier_label_wins_with_about_its_share(copies, weight):
     answers, probabilities = best(fit(texts + disputed * copies, [*labels, *[*heavier] * copies], weights), disputed)
     assert answers.tolist() == heavier.tolist()
     assert probabilities.min() > 0.75 and probabilities.max() <= 20 / 21 + 1e-6
+
+
+def test_stray_labels_among_near_copies_lower_the_probabilities():
+    rng = np.random.default_rng(0)
+    texts, labels = requests(30, 1)
+    given = np.where(rng.random(3000) < 0.8, labels.repeat(100), rng.integers(30, size=3000))
+    model = fit([f"case {rng.integers(10**6)} {text}" for text in np.repeat(texts, 100)], given)
+    answers, probabilities = best(model, [f"case 7654321 {text}" for text in texts])
+    assert answers.tolist() == labels.tolist()
+    assert probabilities.mean() == pytest.approx(0.8, abs=0.07)

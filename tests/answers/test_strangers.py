@@ -40,3 +40,9 @@ def test_dense_rows_far_from_every_class(classes, modes):
     model = fit(rows[:2400], places[:2400] % classes)
     assert np.mean(best(model, rows[2400:])[1] > 0.9) > 0.8
     assert np.mean(best(model, 3 * rng.normal(size=(500, 20)))[1] > 0.9) < 0.02
+
+
+def test_a_word_that_most_rows_have_says_little():
+    texts, labels = requests(100, 20)
+    texts = [text + " the" * (3 if label == 0 else n % 4 > 0) for n, (text, label) in enumerate(zip(texts, labels))]
+    assert best(fit(texts, labels), ["the"])[1][0] < 0.5

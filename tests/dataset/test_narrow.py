@@ -65,3 +65,9 @@ def test_numbers_that_fit_the_grid_are_kept_exactly(values, bits):
 
 def test_a_matrix_of_outliers_is_not_narrowed():
     assert NarrowMatrix.of(np.exp(15 * NORMAL).astype(np.float32)) is None
+
+
+@pytest.mark.parametrize("share", [0.45, 0.6, 0.9])
+def test_a_code_that_fills_much_of_a_column_stays_exact_and_leaves_the_grid_fine(share):
+    matrix = np.c_[with_cells(-9999, share)[:, :1], NORMAL].astype(np.float32)
+    np.testing.assert_allclose(NarrowMatrix.of(matrix).take(EVERY), matrix, rtol=0, atol=0.02)

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+WILD_NUMBERS = "numbers far outside the range of the training rows were clipped, or taken as missing"
+
 
 def show_json(result: Any) -> None:
     click.echo(json.dumps(result, indent=1))
@@ -18,6 +20,8 @@ def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
         click.echo(f"{metrics['unseen_label_rows']:,} rows have a label that training lacked; they count as misses")
     if metrics["unseen_features"]:
         click.echo(f"{metrics['unseen_features']:,} feature values were ignored, because training lacked the feature")
+    if metrics.get("wild_numbers"):  # an older record has no such count
+        click.echo(f"{metrics['wild_numbers']:,} {WILD_NUMBERS}")
     if tables:
         click.echo("\nmin probability  answered  accuracy")
         for row in metrics["coverage"][::2]:

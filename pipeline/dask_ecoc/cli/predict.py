@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dask_ecoc.cli.display import show_bounds, show_json, show_metrics
+from dask_ecoc.cli.display import WILD_NUMBERS, show_bounds, show_json, show_metrics
 from dask_ecoc.cli.flags import Command, as_json, flags, given
 from dask_ecoc.cli.progress import progress
 from dask_ecoc.errors import InputError
@@ -107,7 +107,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
         if not rows.parts:
             raise InputError(f"{', '.join(inputs)}: no rows")
         counts = job.predict(runner, saved, rows, draft, top, min_probability)
-    remarks = {"unanswered": "left unanswered"}
+    remarks = {"unanswered": "left unanswered", "wild_numbers": WILD_NUMBERS}
     if not rows.layout.text:  # in which new n-grams are the rule
         remarks["unseen_features"] = "values of unseen features ignored"
     details = [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]

@@ -73,13 +73,15 @@ def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, bu
     share = min(validation_share(max(len(sizes), 1) * buckets / present, how.generous) / present, _MOST_SHARE)
     largest = max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous)
     is_held = (rng.random(len(sizes)) < share) & (sizes <= largest)
-    is_held[unit_of[Vocabulary(classes.anchors).find(entries["draw"]) != ABSENT]] = False
+    is_anchor = Vocabulary(classes.anchors).find(entries["draw"]) != ABSENT
+    is_held[unit_of[is_anchor]] = False
     sides = np.where(is_held[unit_of], SPARE, TRAINING).astype(np.int32)
     new = _one_of_each(np.flatnonzero(sides == SPARE), unit_of, rng)
     sides[new] = sizes[unit_of[new]]
 
-    copies = np.flatnonzero((sides == TRAINING) & (np.bincount(pair_of)[pair_of] > 1))
-    copies = np.setdiff1d(copies, _one_of_each(copies, pair_of, rng), assume_unique=True)
+    copies = np.flatnonzero((sides == TRAINING) & (sizes[unit_of] > 1))  # stray labels too, which real rows will have
+    staying = _one_of_each(copies, unit_of, rng), _one_of_each(np.flatnonzero(is_anchor), pair_of, rng)
+    copies = np.setdiff1d(copies, np.concatenate(staying))
     natural = validation_share(table.rows, how.generous) * len(entries)
     wanted = max(_SEEN_A_NEW_ROW * len(new), natural * (1 - len(new) / max(share * len(sizes), len(new), 1)))
     sides[rng.permutation(copies)[: int(min(wanted, share * len(copies)))]] = SEEN

@@ -20,6 +20,8 @@ _MOST_STEPS = 1 << 26  # from 0 to any level
 _SAMPLE_ROWS = 64
 _CELLS_AN_OUTLIER = 4  # with more outliers than that, the matrix would hardly be smaller
 _OUTSIDE = 0xFFFF
+_CODE_SHARE = 0.25
+_CODES_FROM = (-99, 256)  # outwards; a pixel's 255 is none
 
 
 class NarrowMatrix(NamedTuple):
@@ -70,7 +72,7 @@ class NarrowMatrix(NamedTuple):
 def _grids(matrix: Array, least: Array, most: Array) -> tuple[Array, Array]:
     """Choose each column's origin and step, given its least and its greatest value."""
     places = np.random.default_rng(0).choice(len(matrix), min(len(matrix), _SAMPLE_ROWS), replace=False)
-    sample = np.ascontiguousarray(matrix[places].T)
+    sample = _without_codes(np.ascontiguousarray(matrix[places].T), least, most)
     centres = _medians(sample)
     with np.errstate(over="ignore", divide="ignore"):
         distances = np.abs(sample - centres[:, None])
@@ -81,6 +83,16 @@ def _grids(matrix: Array, least: Array, most: Array) -> tuple[Array, Array]:
     steps = np.exp2(np.clip(np.maximum(np.minimum(covering, fine), np.rint(finest)), *_STEP_EXPONENTS))
     origins = np.maximum(np.minimum(centres / steps - _LEVELS // 2, most / steps - (_LEVELS - 1)), least / steps)
     return np.rint(np.clip(origins, -_MOST_STEPS // 2, _MOST_STEPS // 2)).astype(np.int32), steps.astype(np.float32)
+
+
+def _without_codes(sample: Array, least: Array, most: Array) -> Array:
+    """Blank a large value that fills much of a column at either end, as -9999 may. The grid is for the other values."""
+    for ends in (least, most):
+        is_end = sample == ends[:, None]
+        shares = is_end.mean(axis=1)
+        is_code = (shares > _CODE_SHARE) & (shares < 1) & ((ends <= _CODES_FROM[0]) | (ends >= _CODES_FROM[1]))
+        sample = np.where(is_end & is_code[:, None], np.float32(np.nan), sample)
+    return sample
 
 
 def _medians(rows: Array) -> Array:

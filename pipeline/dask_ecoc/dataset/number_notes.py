@@ -39,7 +39,7 @@ def _notes(cleaning: Cleaning, sums: ColumnSums, names: list[str]) -> list[str]:
         codes = " and ".join(f"{np.nanmax(code):g}" for code in cleaning.codes)
         notes.append(
             f"{sums.coded.sum():,} values of {codes} lie far from all others and are taken as missing, "
-            f"in {some(sums.coded)}"
+            f"in {some(sums.coded)}; --no-clean keeps them"
         )
     is_heavy = cleaning.tails[1] > 0 if len(cleaning.tails) else np.zeros(len(names), bool)
     if is_heavy.any():

@@ -19,6 +19,7 @@ from dask_ecoc.storage.work import Work
 _FEATURE_COLUMNS = ("indices", "values", "dense")
 _LEAST_NARROW_FILL = 0.25  # emptier rows are smaller as they are
 _LEAST_NARROW_ROWS = 16
+_LEAST_NARROW_WIDTH = 32  # so few features may need all their digits, as coordinates do
 _LEAST_NARROW_BYTES = 1 << 16
 _PIECE_VALUES = 1 << 17  # that are worked on at a time, while they are in the cache
 
@@ -96,7 +97,7 @@ def _write_narrow(work: Work, rows: pa.Table) -> File | None:
     if len(rows) < _LEAST_NARROW_ROWS or size < _LEAST_NARROW_BYTES or not is_filled(rows, _LEAST_NARROW_FILL):
         return None
     exact, indices = DenseRows.of(rows)
-    matrix = NarrowMatrix.of(exact)
+    matrix = NarrowMatrix.of(exact) if exact.shape[1] >= _LEAST_NARROW_WIDTH else None
     return work.write_fields(indices=indices, **matrix._asdict()) if matrix else None
 
 

@@ -60,7 +60,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     work : path or URL, optional
         Where work files go during `fit`. A client's workers must all reach it. By default, the temporary folder.
     recipe, passes, rate, compress, segments, class_balance, code, learner, loss, decoding, assignment, quantise, \
-    projection, partitions, columns, similarity, members, voting, dimension, max_size : optional
+    projection, partitions, columns, similarity, members, voting, dimension, max_size, clean : optional
         As the options of `ecoc train` with these names. None leaves each at its default.
 
     Attributes
@@ -71,7 +71,9 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         The number of columns of `X`, unless it was text, and their names if it was a frame.
     """
 
-    max_size: int | str | None = None  # for pickles that were made before there was such a parameter
+    # for pickles that were made before there were such parameters
+    max_size: int | str | None = None
+    clean: bool | None = None
 
     def __init__(
         self,
@@ -101,6 +103,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         voting: bool | None = None,
         dimension: int | None = None,
         max_size: int | str | None = None,
+        clean: bool | None = None,
     ) -> None:
         self.estimator = estimator
         self.code_size = code_size
@@ -127,6 +130,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.voting = voting
         self.dimension = dimension
         self.max_size = max_size
+        self.clean = clean
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` with labels `y`. A row of weight 0 is left out."""

@@ -24,8 +24,9 @@ _LEAST_FOR_TAILS = 100
 _HEAVY_ENDS = 2.2  # the range from 1% to 99%, over that from 5% to 95%; a normal column has 1.4
 _HEAVY_SIDES = 30.0  # the latter, over the range of the middle half; a normal column has 2.4
 _ONE_SIDED = 4.0  # the longer tail, over the shorter
-_NINES = re.compile(r"-?9{2,}(\.9+)?")
+_NINES = re.compile(r"-?9{2,}(\.9+|\.25)?")
 _LEAST_NINES = 99
+_USUAL_CODES = np.array([-999.25, -999.9, *(sign * (10**n - 1) for n in range(2, 8) for sign in (-1, 1))], np.float32)
 _LEAST_OTHER_CODE = 1000  # smaller numbers that repeat are more often real, like a pixel's 255
 _OTHER_CODES = 4  # the commonest large numbers that are looked at
 _LEAST_REPEATS = 3
@@ -89,6 +90,24 @@ class Cleaning(NamedTuple):
             raw = raw.copy()
             raw[:, heavy] = np.arcsinh((raw[:, heavy] - centres) / units)
         return raw
+
+    def reshaped_later(self, raw: Array) -> tuple[Array, int]:
+        """Do the same to rows that training did not have, where a usual code beyond the fences is missing too.
+
+        Also count their wild values, which are those codes and any others far beyond the fences.
+        """
+        values = self.reshaped(raw)
+        low, high = self.fences.astype(float)
+        is_beyond = (values < self.fences[0]) | (values > self.fences[1])
+        if not is_beyond.any():
+            return values, 0
+        rows, columns = is_beyond.nonzero()
+        is_code = np.isin(raw[rows, columns], _USUAL_CODES)
+        is_far = np.abs(values[rows, columns] - (low + high)[columns] / 2) > (high - low)[columns]
+        if is_code.any():
+            values = values.copy()
+            values[rows[is_code], columns[is_code]] = np.nan
+        return values, int(np.count_nonzero(is_code | is_far))
 
 
 def _codes(sample: Array) -> Array:

@@ -96,19 +96,21 @@ class DenseFeaturiser(Featuriser):
         self.layout.require(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
         raw = self._filled(batch, self.layout.numbers) if self.given else numeric_rows(batch.rows)
-        self._write(raw, batch.features)
+        values, batch.wild_numbers = self.cleaning.reshaped_later(raw)
+        self._write(values, batch.features)
+        if has_gaps(values):
+            batch.blank = np.isnan(values).all(axis=1)
 
     def features_of(self, pieces: Iterable[DenseRows], count: int) -> Array:
         """Give what `apply` would, for `count` training rows that come in pieces."""
         features = np.empty((count, self.width), np.float32)
         first = 0
         for rows in pieces:
-            self._write(rows.aligned(self.indices), features[first : first + len(rows.matrix)])
+            self._write(self.cleaning.reshaped(rows.aligned(self.indices)), features[first : first + len(rows.matrix)])
             first += len(rows.matrix)
         return features
 
     def _write(self, raw: Array, features: Array) -> None:
-        raw = self.cleaning.reshaped(raw)
         if has_gaps(raw):
             _standardise(np.nan_to_num(raw), self.fences, self.mean, self.scale, self.limit, features)
             np.copyto(features, np.array(self.fill or 0, np.float32), where=np.isnan(raw))

@@ -1,9 +1,11 @@
 """Hashes by which rows are known again, whatever their labels. Saved models hold the exact ones.
 
 Rows with one exact hash are copies: their features are the same, apart from case and spacing. Rows with one near hash
-have the same words, once symbols and every word with a digit are left out. That joins one text under many case numbers.
+have the same words, once symbols, every word with a digit, and English names of days and months are left out. That
+joins one text under many case numbers and dates.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,11 @@ from dask_ecoc.storage.packing import list_parts
 
 _NAN_BITS = 0x7FC00000
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+_DATE_WORDS = (
+    "monday tuesday wednesday thursday friday saturday sunday "
+    "january february march april may june july august september october november december"
+)
+_DATE_SLOTS = 1 << 12
 
 
 class Identities(NamedTuple):
@@ -27,8 +34,8 @@ class Identities(NamedTuple):
 
 
 @kernel
-def _hash_texts(letters: Array, ends: Array, forms: Array, exact: Array, near: Array) -> None:
-    """A word is what lies between spaces. `near` stays 0 for a text that has no word without a digit."""
+def _hash_texts(letters: Array, ends: Array, forms: Array, dates: Array, exact: Array, near: Array) -> None:
+    """A word is what lies between spaces. `near` stays 0 for a text whose every word is left out."""
     for row in range(len(exact)):
         whole = lettered = 0
         has_digit = False
@@ -38,7 +45,7 @@ def _hash_texts(letters: Array, ends: Array, forms: Array, exact: Array, near: A
             if kind == SPACE:
                 if whole:
                     exact[row] = mixed(exact[row] ^ whole)
-                if lettered and not has_digit:
+                if lettered and not has_digit and dates[mixed(lettered) & (_DATE_SLOTS - 1)] != mixed(lettered):
                     near[row] = mixed(near[row] ^ lettered)
                 whole = lettered = 0
                 has_digit = False
@@ -60,13 +67,28 @@ def _add_entries(starts: Array, indices: Array, bits: Array, sums: Array) -> Non
         sums[row] = mixed(sums[row]) + total
 
 
+def _hash(texts: pa.Array, dates: Array, exact: Array, near: Array) -> None:
+    text = Characters.of(texts)
+    _hash_texts(text.letters, text.ends, forms_of(text.alphabet), dates, exact, near)
+
+
+@cache
+def _dates() -> Array:
+    """A table of the near hashes of the date words, whole and in three letters, each at the place of its low bits."""
+    words = pa.array([each for word in _DATE_WORDS.split() for each in (word, word[:3])])
+    table = np.zeros(_DATE_SLOTS, np.int64)
+    exact, near = np.zeros((2, len(words)), np.int64)
+    _hash(words, table, exact, near)
+    table[near & (_DATE_SLOTS - 1)] = near
+    return table
+
+
 def identities(rows: pa.Table) -> Identities:
     """Hash rows in the readers' schema."""
     layout = Layout.of(rows)
     exact, near = np.zeros((2, len(rows)), np.int64)
     if layout.text:
-        text = Characters.of(rows["text"])
-        _hash_texts(text.letters, text.ends, forms_of(text.alphabet), exact, near)
+        _hash(rows["text"], _dates(), exact, near)
     if layout.given:
         starts, indices = list_parts(rows["indices"])
         _add_entries(starts, indices, list_parts(rows["values"])[1].view(np.int32), exact)

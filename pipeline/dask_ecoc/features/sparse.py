@@ -38,6 +38,7 @@ from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import Batch
 
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
+_LEAST_TEXT = 1.5  # in unknown features: a text that weighs less, such as "the", stays short
 _MOST_DEVIATIONS = 5
 
 
@@ -171,7 +172,7 @@ class SparseFeaturiser(Featuriser):
         squares = np.zeros(len(batch.rows))  # of the rows, with what is unknown in them
         if self.text:
             text, own = self._columns(text_entries(batch.rows["text"], self.marks), batch, self.unseen_idf)
-            blocks.append(_divided(text, own))
+            blocks.append(_divided(text, np.maximum(own, (_LEAST_TEXT * self.unseen_idf) ** 2)))
             squares += 1 if self.unseen_idf else own > 0  # an empty text is wholly unknown
         weight = _BESIDE_TEXT if self.text else 1
         for block, own in self._other_blocks(batch):
@@ -202,7 +203,7 @@ class SparseFeaturiser(Featuriser):
             given, squares = self._columns(Entries(starts, keys, values), batch, unseen_idf)
             yield _divided(given, squares), squares > 0
         if len(self.mean):
-            numbers = self.cleaning.reshaped(numeric_rows(batch.rows))
+            numbers, batch.wild_numbers = self.cleaning.reshaped_later(numeric_rows(batch.rows))
             yield self._columns(self._numeric_entries(numbers), batch)
             if has_gaps(numbers):
                 yield self._gap_features(numbers)

@@ -19,6 +19,7 @@ from dask_ecoc.parts import SHORTLIST, Batch, Part
 _STRANGERS = 0.025  # the share of rows that are taken to be of no class
 _WEAKEST = 0.005  # of the right answers
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
+_BLANK_FAMILIARITY = 0.01
 _CUES = 4
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
 _ALWAYS_FAMILIAR = np.array([100, 0, 0, 0], np.float32)
@@ -138,6 +139,8 @@ class Calibrator(Part):
         intercept, slope, weakest, fall = self.familiarity
         best = self.scale * batch.scores[:, :1].astype(float)
         familiarity = _logistic(intercept + slope * best) / (1 + (fall * np.maximum(weakest - best, 0)) ** 2)
+        if batch.blank is not None:
+            familiarity[batch.blank] = _BLANK_FAMILIARITY
         if self.complete:
             probabilities = shares * familiarity + (1 - familiarity) / shares.shape[1]
         else:

@@ -40,7 +40,8 @@ class Ranking(NamedTuple):
 
     classes: Array
     probabilities: Array
-    unseen_features: int
+    unseen_features: int = 0
+    wild_numbers: int = 0
 
 
 def check_top(top: int) -> None:
@@ -60,19 +61,20 @@ def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int = 1) -> Ranki
     """Take rows in the readers' schema through a whole model, in batches."""
     top = min(top, len(parts.classes))
     if not len(rows):
-        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32), 0)
+        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32))
 
     def rank_batch(batch: Batch) -> Ranking:
         apply_parts(parts, batch)
-        return Ranking(batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy(), batch.unseen_features)
+        classes, probabilities = (each[:, :top].copy() for each in (batch.classes, batch.probabilities))
+        return Ranking(classes, probabilities, batch.unseen_features, batch.wild_numbers)
 
     with ThreadPoolExecutor(threads) as pool:
         done: list[Ranking] = []
         batches = _batches(parts, rows, top, threads)
         while some := [batch for _, batch in zip(range(threads), batches)]:  # a finished batch must be freed
             done += pool.map(rank_batch, some) if len(some) > 1 else [rank_batch(some[0])]
-    classes, probabilities, unseen = zip(*done)
-    return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen))
+    classes, probabilities, unseen, wild = zip(*done)
+    return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen), sum(wild))
 
 
 class Model:

@@ -80,7 +80,10 @@ def extend(
         survey = survey_with(runner, added, old.features.part, old.features.part)
         if unfit := runner.result(runner.submit(unfit_columns, counts, survey, old.features)):
             raise ColdStart(f"the added rows have {unfit:,} features that are new, or far outside their earlier range")
-        classes = runner.result(table)
+        names = added.columns.get("numeric_columns", [])
+        classes, notes = runner.result((table, runner.submit(describe_survey, survey, old.features.part, names).output))
+        for note in notes:
+            runner.note(note)
         features = replace(old.features, values=classes.rows * old.features.width)
     else:
         features = runner.submit(extend_featuriser, counts, old.features, old.classes.rows).output
@@ -109,12 +112,12 @@ def _featuriser(
     names = rows.columns.get("numeric_columns", [])
     if dense:
         indices = submit(list_indices, census.counts).output
-        survey = survey_numbers(runner, rows, indices, census.dense_width, clean=scaled)
+        survey = survey_numbers(runner, rows, indices, census.dense_width, clean=scaled and recipe.settings.clean)
         features = submit(make_dense_featuriser, rows.layout, indices, survey, scaled).output
         return features, submit(describe_survey, survey, indices, names).output
     if not rows.layout.numbers:
         return submit(make_sparse_featuriser, census.counts, rows.layout, None, unit_rows).output, []
-    survey = survey_numbers(runner, rows, None, rows.layout.numbers)
+    survey = survey_numbers(runner, rows, None, rows.layout.numbers, clean=recipe.settings.clean)
     features = submit(make_sparse_featuriser, census.counts, rows.layout, survey, unit_rows).output
     return features, submit(describe_survey, survey, None, names).output
 

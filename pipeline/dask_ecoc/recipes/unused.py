@@ -13,7 +13,7 @@ from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
 
-_ALWAYS_TAKEN = {"recipe", "seed", "compress"}  # `choose` and the hold-out use them
+_ALWAYS_TAKEN = {"recipe", "seed", "compress", "clean"}  # they count before a recipe has its shards
 _NEVER_REFUSED = {"projection", "quantise"}  # programs that give these with any recipe must keep working
 
 

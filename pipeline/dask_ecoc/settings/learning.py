@@ -22,6 +22,7 @@ class Settings(Frozen):
         default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
     )
     quantise: bool = Field(default=True, description="Store weights in 8 bits.")
+    clean: bool = Field(default=True, description="Take codes like -9999 as missing, and tame wild numbers.")
     max_size: Size | None = Field(
         default=None, description="Greatest size of the model's folder, such as 50MB. It costs some accuracy."
     )

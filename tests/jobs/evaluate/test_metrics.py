@@ -10,6 +10,7 @@ from dask_ecoc.codes.matrix_decoder import MatrixDecoder
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import Tally
 from dask_ecoc.model.classes import UNKNOWN
+from dask_ecoc.model.model import Ranking
 from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.whole_data.scorers import AffineScorer
 
@@ -22,7 +23,9 @@ PARTS = [slice(0, 1), slice(1, 200), slice(200, 500)]
 
 def test_metrics():
     counts = np.arange(1, 16)
-    metrics = Tally.merge([Tally.of(TRUTH[p], LISTED[p], PROBABILITIES[p], 15, 2) for p in PARTS]).metrics(counts)
+    metrics = Tally.merge([Tally.of(TRUTH[p], Ranking(LISTED[p], PROBABILITIES[p], 2), 15) for p in PARTS]).metrics(
+        counts
+    )
     right, sure = LISTED[:, 0] == TRUTH, PROBABILITIES[:, 0]
     top = [np.mean([true in listed[:k] for true, listed in zip(TRUTH, LISTED)]) for k in range(1, 11)]
     assert metrics["top_k"] == pytest.approx(top)

@@ -100,3 +100,30 @@ def test_a_longer_list_starts_like_a_short_one_and_survives_pickling():
     short, _ = model.predict_top_k(rows[7900:], k=1)
     long, _ = pickle.loads(pickle.dumps(model)).predict_top_k(rows[7900:], k=200)
     assert np.array_equal(long[:, :1], short) and np.array_equal(np.sort(long), np.tile(np.arange(200), (100, 1)))
+
+
+def test_coordinates_that_need_many_digits_get_them(ecoc, tmp_path):
+    rng = np.random.default_rng(0)
+    sites = rng.uniform(-90, 90, (10, 2))[rng.integers(10, size=(200, 3))] + 0.02 * rng.normal(size=(200, 3, 2))
+    labels = np.arange(200).repeat(60)
+    rows = sites[labels, rng.integers(3, size=len(labels))] + 0.0005 * rng.normal(size=(len(labels), 2))
+    asked = np.arange(len(labels)) % 6 == 0
+    np.save(tmp_path / "rows.npy", rows[~asked])
+    np.save(tmp_path / "rows.labels.npy", labels[~asked])
+    ecoc("train", tmp_path / "rows.npy", "--out", tmp_path / "model", "--workers", 1)
+    right = np.mean(load(tmp_path / "model").predict(rows[asked]).labels[:, 0] == labels[asked])
+    assert right > KNeighborsClassifier(1).fit(rows[~asked], labels[~asked]).score(rows[asked], labels[asked]) - 0.02
+
+
+@pytest.mark.parametrize(("classes", "rows_a_class"), [(500, 2), (20, 3)])
+def test_classes_too_thin_to_show_their_modes_on_validation_rows(classes, rows_a_class):
+    rng = np.random.default_rng(0)
+    labels = np.arange(classes).repeat(20)
+    rows = rng.normal(size=(classes, 2, 12))[labels, rng.integers(2, size=len(labels))]
+    rows += 0.15 * rng.normal(size=rows.shape)
+    asked = np.arange(len(labels)) % 20 >= rows_a_class
+    ours, nearest = (
+        each.fit(rows[~asked], labels[~asked]).score(rows[asked], labels[asked])
+        for each in (ECOCClassifier(n_jobs=1), KNeighborsClassifier(1))
+    )
+    assert ours > nearest - 0.02

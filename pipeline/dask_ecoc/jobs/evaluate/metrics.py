@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN
+from dask_ecoc.model.model import Ranking
 
 TOP = 10
 _STEPS = 300  # of probability; a multiple of both the bins and the thresholds
@@ -21,9 +22,11 @@ class Tally:
     by_class: Array  # 3 by (classes and one for unknown labels): rows, right first answers, right within the top
     by_probability: Array  # 3 by steps of the first answer's probability: rows, right ones, sum of probabilities
     unseen_features: int
+    wild_numbers: int
 
     @classmethod
-    def of(cls, truth: Array, classes: Array, probabilities: Array, class_count: int, unseen_features: int) -> Self:
+    def of(cls, truth: Array, ranking: Ranking, class_count: int) -> Self:
+        classes, probabilities, *oddities = ranking
         hits = classes[:, :TOP] == truth[:, None]
         ranks = np.where(hits.any(axis=1), hits.argmax(axis=1), TOP)
         owners = np.where(truth == UNKNOWN, class_count, truth)
@@ -34,7 +37,7 @@ class Tally:
         by_probability = np.array(
             [np.bincount(steps, each, _STEPS) for each in (None, ranks == 0, probabilities[:, 0])]
         )
-        return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, unseen_features)
+        return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, *oddities)
 
     @classmethod
     def merge(cls, tallies: Sequence[Self]) -> Self:
@@ -55,6 +58,7 @@ class Tally:
             "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / rows),
             "unseen_label_rows": int(self.by_class[0, -1]),
             "unseen_features": self.unseen_features,
+            "wild_numbers": self.wild_numbers,
             "top_k": top.tolist(),
             "calibration": [
                 {"rows": int(n), "probability": p / n, "accuracy": hit / n} for n, hit, p in bins.T.tolist() if n

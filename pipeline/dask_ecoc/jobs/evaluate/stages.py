@@ -53,7 +53,7 @@ def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, c
     sample = rows.take(_sample(parts, len(classes)))
     columns = diagnosis.column_tally(parts, Batch(features=sample.features), sample.classes)
     no_examples = pa.nulls(len(classes), pa.string())
-    return _write(work, rows.classes, Ranking(classes, probabilities, 0), class_count, columns, no_examples)
+    return _write(work, rows.classes, Ranking(classes, probabilities), class_count, columns, no_examples)
 
 
 @stage("evaluate")
@@ -83,7 +83,7 @@ def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
 
 
 def _write(work: Work, truth: Array, ranking: Ranking, class_count: int, columns: Array, examples: pa.Array) -> Tallied:
-    tally = Tally.of(truth, ranking.classes, ranking.probabilities, class_count, ranking.unseen_features)
+    tally = Tally.of(truth, ranking, class_count)
     return _store(work, tally, columns, diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples))
 
 

@@ -8,6 +8,8 @@ from dask_ecoc.jobs.predict.stages import predict_part, save_predictions
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.runtime.runner import Runner
 
+_COUNTS = ("rows", "unanswered", "unseen_features", "wild_numbers")
+
 
 def predict(
     runner: Runner, model: SavedModel, rows: Parsed, out: Destination, top: int, min_probability: float
@@ -26,4 +28,4 @@ def predict(
     runner.result(
         [runner.submit(save_predictions, parts, name, top, with_ids, attempt) for name, parts in outputs.items()]
     )
-    return {name: sum(getattr(each, name) for each in done) for name in ("rows", "unanswered", "unseen_features")}
+    return {name: sum(getattr(each, name) for each in done) for name in _COUNTS}

@@ -26,6 +26,7 @@ class Predicted:
     with_ids: bool
     unanswered: int
     unseen_features: int
+    wild_numbers: int
 
 
 @stage("decode")
@@ -37,6 +38,7 @@ def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_pro
     written = []
     unanswered = 0
     unseen = 0
+    wild = 0
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
         ranking = rank(parts, piece, top)
         answered = ranking.probabilities[:, 0] >= min_probability
@@ -44,7 +46,8 @@ def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_pro
         written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
         unanswered += int(np.count_nonzero(~answered))
         unseen += ranking.unseen_features
-    return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen)
+        wild += ranking.wild_numbers
+    return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen, wild)
 
 
 def _answers(rows: pa.Table, ranking: Ranking, answered: Array, classes: Classes) -> pa.Table:

@@ -6,15 +6,19 @@ and a freer ranker learns from them what holds only there.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.ranker import held_out_offsets
 from dask_ecoc.recipes.dense.prototypes import START, Found
 from dask_ecoc.recipes.dense.selection import sure_gain
 
 _FLOOR = 0.02  # of the usual squared distance to the nearest class
+_MOST_ROUNDING = 3.0  # floors
+_THIN_CLASS = 4  # rows
 _PULL = 0.1  # towards the prototypes' starting weights, in rows
 
 
@@ -31,7 +35,8 @@ class Factors:
 class PrototypeWeights:
     floor: float
     weights: list[float]
-    gain: float  # in merit, over the model without prototypes, less a standard error
+    gain: float  # in merit, over the model without prototypes, with an allowance for chance
+    too_coarse: bool  # their rounding is not small beside the distance to the nearest class
 
 
 def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hits: Array, weights: Array) -> Factors:
@@ -75,22 +80,51 @@ def fit_blend(scores: Array, forgiven: Array, volumes: Array, priors: Array, hit
     return Factors(sharpness, trust, thrift=float(best[2]))
 
 
-def fit_prototype_weights(found: Found, classes: Array, weights: Array, merits_before: Array) -> PrototypeWeights:
-    """Fit the weights of the prototypes' signals to rows of known `classes`, and find what they gain."""
+class Tried(NamedTuple):
+    """Validation rows, with the shortlists of the parts before the prototypes."""
+
+    classes: Array
+    weights: Array
+    earlier: Array  # rows by shortlist, best first
+    sizes: Array | None  # rows of each class, if the validation rows were taken from among them
+
+    def offsets(self, listed: Array) -> Array:
+        if self.sizes is None:
+            return np.zeros(listed.shape, np.float32)
+        return held_out_offsets(listed, self.classes, self.sizes)
+
+    def merits(self, listed: Array, scores: Array) -> Array:
+        """Judge scores among the classes that compete fairly."""
+        return _merits(np.where(self.offsets(listed) < 0, -np.inf, scores), listed == self.classes[:, None])
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether most classes kept so few rows for the draft that it could not show what their modes are worth."""
+        return self.sizes is not None and bool(np.median(self.sizes[self.classes]) <= _THIN_CLASS)
+
+
+def fit_prototype_weights(found: Found, tried: Tried, rounding: float) -> PrototypeWeights:
+    """Fit the weights of the prototypes' signals, and find what they gain. With thin classes they need only not lose.
+
+    `rounding` is the mean squared distance by which storing has moved a prototype.
+    """
     nearest = found.distances[..., 0].min(axis=1)
     floor = _FLOOR * float(np.median(nearest) or nearest.mean() or 1)
-    hits = found.classes == classes[:, None]
+    hits = found.classes == tried.classes[:, None]
     signals = found.signals(floor)
     relative = _less_the_true(signals, hits)
+    offsets = _less_the_true(tried.offsets(found.classes), hits)
 
     def objective(values: Array) -> tuple[float, Array]:
-        counted = weights[hits.any(axis=1)]
-        each, gradient = _losses(relative, 0, counted, values)
+        counted = tried.weights[hits.any(axis=1)]
+        each, gradient = _losses(relative, offsets, counted, values)
         pull = values - START
         return float(counted @ each + _PULL * pull @ pull / 2), gradient + _PULL * pull
 
     best = minimize(objective, START, jac=True, bounds=[(0, None)] * len(START), tol=1e-6).x
-    return PrototypeWeights(floor, best.tolist(), sure_gain(_merits(signals @ best, hits) - merits_before, weights, 1))
+    gains = tried.merits(found.classes, signals @ best) - tried.merits(tried.earlier, -np.arange(hits.shape[1]))
+    gain = sure_gain(gains, tried.weights, -2) + 1 if tried.is_thin else sure_gain(gains, tried.weights, 1)
+    return PrototypeWeights(floor, best.tolist(), gain, too_coarse=rounding > _MOST_ROUNDING * floor)
 
 
 def _less_the_true(values: Array, hits: Array) -> Array:
@@ -98,9 +132,7 @@ def _less_the_true(values: Array, hits: Array) -> Array:
     return np.asarray(values[hits.any(axis=1)].astype(float) - values[hits][:, None])
 
 
-def _losses(
-    signals: Array, offsets: Array | int, weights: Array, factors: Sequence[float] | Array
-) -> tuple[Array, Array]:
+def _losses(signals: Array, offsets: Array, weights: Array, factors: Sequence[float] | Array) -> tuple[Array, Array]:
     """Give each row's loss, and the gradient of their weighted sum."""
     logits = signals @ factors + offsets
     each = np.logaddexp.reduce(logits, axis=1)

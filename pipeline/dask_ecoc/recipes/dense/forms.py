@@ -25,12 +25,13 @@ class Form:
     axes: int  # of each expert; 0 for none
     axis_bits: int
     prototypes: int = 0  # of all classes, at most
+    prototype_bits: int = _PROTOTYPE_BITS
 
     @classmethod
     def usual(cls, rank: int, axes: int, prototypes: int, quantise: bool) -> "Form":
         """The form of a model without a limit."""
         word_bits, axis_bits = (_DECODER_BITS, _AXIS_BITS) if quantise else (EXACT, EXACT)
-        return cls(rank, word_bits, axes, axis_bits, prototypes)
+        return cls(rank, word_bits, axes, axis_bits, prototypes, _PROTOTYPE_BITS if quantise else EXACT)
 
     @classmethod
     def least(cls, quantise: bool) -> "Form":
@@ -40,10 +41,6 @@ class Form:
     @property
     def weight_bits(self) -> int:
         return max(self.word_bits, _LEAST_WEIGHT_BITS)
-
-    @property
-    def prototype_bits(self) -> int:
-        return EXACT if self.word_bits == EXACT else _PROTOTYPE_BITS
 
     def size(self, classes: int, width: int) -> int:
         """The most bytes that the decoder, the experts, the prototypes and the calibrator take."""
@@ -79,6 +76,7 @@ def _with_prototypes(room: int, whole: Form, classes: int, width: int) -> list[F
     """Give a form that spends most of the room on prototypes, unless they would be too few."""
     plain = replace(whole, axes=0, prototypes=0)
     form = next(iter(forms_within(int(_DECODER_SHARE * room), plain, classes, width)), replace(plain, rank=1))
+    form = replace(form, prototype_bits=whole.prototype_bits)
     spare = room - replace(form, prototypes=1).size(classes, width)
     count = min(1 + spare // (width * form.prototype_bits // 8), whole.prototypes)
     return [replace(form, prototypes=count)] if count >= _LEAST_PROTOTYPES * classes else []

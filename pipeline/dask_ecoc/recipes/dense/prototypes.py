@@ -127,7 +127,7 @@ class Prototypes(Part):
     kind = "prototypes"
     role = "ranker"
     metric: Array  # by feature: its factor in a distance
-    points: Array  # prototypes by features, in that metric, class after class; int8 or float32
+    points: Array  # prototypes by features, in that metric, class after class; int8, int16 or float32
     steps: Array  # by feature: what 1 stands for in `points`
     starts: Array  # by class: its first prototype
     floor: float
@@ -140,6 +140,11 @@ class Prototypes(Part):
     def _floats(self) -> tuple[Array, Array]:
         points = self.points * self.steps
         return points, _half_squares(points)
+
+    @property
+    def rounding(self) -> float:
+        """The mean squared distance by which storing has moved a prototype."""
+        return 0.0 if self.points.dtype == np.float32 else float(self.steps @ self.steps) / 12
 
     def find(self, batch: Batch) -> Found:
         points, halves = self._floats

@@ -127,7 +127,8 @@ def _fit(solver: Solver) -> Fitted:
     if data.validation and not solved.choice.flawless and not solver.code:
         axes = steps.expert_plan.axes
         prototypes = prototype_count(classes, width, data.classes.rows)
-    (whole,) = _judge(steps, [Form.usual(solved.choice.rank, axes, prototypes, settings.quantise)], solver.code)
+    usual = Form.usual(solved.choice.rank, axes, prototypes, settings.quantise)
+    (whole,) = _judge(steps, [usual], solver.code, refining=True)
     best = whole
     facts: dict[str, Any] = {}
     if settings.max_size and (size := _size(data, whole.design.form)) > settings.max_size:
@@ -144,9 +145,9 @@ def _fit(solver: Solver) -> Fitted:
     return replace(best.fitted, parts=parts, facts=facts | best.fitted.facts, checkpoint=checkpoint)
 
 
-def _judge(steps: Steps, forms: list[Form], code: Code | None) -> list[_Judged]:
+def _judge(steps: Steps, forms: list[Form], code: Code | None, refining: bool = False) -> list[_Judged]:
     """Settle the design of each form, and calibrate its draft. A given code has only a decoder."""
-    designs = map(Design, forms) if code else map(steps.settled, [steps.trying(form) for form in forms])
+    designs = map(Design, forms) if code else (steps.settled(each, refining) for each in list(map(steps.trying, forms)))
     return [
         _Judged(design, calibrated(steps.runner, steps.data, steps.parts(steps.solved.draft, design), facts={}))
         for design in designs

@@ -59,16 +59,19 @@ class Steps:
         trials = {}
         if form.prototypes:
             earlier = [decoder.part, self._experts(basis, form, factors)]
+            taken_from = self.data.classes if self.data.held_out else None
             for own_units in (False,) if self.data.compressor else (True, False):
                 part = self._prototypes(basis, form, own_units)
                 trials[own_units] = submit(
-                    prototypes.weigh_prototypes, earlier, part, self._priors(), validation
+                    prototypes.weigh_prototypes, earlier, part, self._priors(), validation, taken_from
                 ).output
         return Trying(form, factors, trials)
 
-    def settled(self, trying: Trying) -> Design:
-        """Wait for a form's trials, and keep what helped."""
+    def settled(self, trying: Trying, refining: bool) -> Design:
+        """Wait for a form's trials, and keep what helped. With `refining`, coarse prototypes get more bits."""
         factors, trials = self.runner.result((trying.factors, trying.prototypes))
+        if refining and trials and max(trials.values(), key=lambda each: each.gain).too_coarse:
+            return self.settled(self.trying(replace(trying.form, prototype_bits=2 * trying.form.prototype_bits)), True)
         form = trying.form if factors.trust else replace(trying.form, axes=0)
         own_units = max(trials, key=lambda each: trials[each].gain, default=False)
         if not trials or trials[own_units].gain <= 0:

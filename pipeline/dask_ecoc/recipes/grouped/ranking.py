@@ -15,7 +15,7 @@ from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
 from dask_ecoc.parts import SHORTLIST, Batch, Signals
-from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals
+from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals, hide_even_sizes
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
 from dask_ecoc.recipes.shared.fitted import Judged
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
@@ -60,6 +60,7 @@ def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float,
     batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
     values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
     signals = Signals(first["names"], first["start"], values)
+    hide_even_sizes(signals)
     ranker = Ranker.fit(signals, offsets, hits, importance, seed)
 
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))

@@ -23,6 +23,17 @@ _MATCH_NAMES = tuple(f"channel{channel}.{name}" for channel in range(CHANNELS) f
 _MATCH_START = (3, 0, 2, 3, 0, 0) * CHANNELS
 _CONTEXT_NAMES = ("code.score", "class.size", "row.length")
 _CONTEXT_START = (0.6, 0, 0)
+_LEAST_SIZE_SPREAD = 0.25  # of the logarithms
+
+
+def hide_even_sizes(signals: Signals) -> None:
+    """Keep a ranker from learning by class sizes that hardly differ, in place.
+
+    All that they would tell is which class has lost a row to the hold-out, and a small class would later win every row.
+    """
+    sizes = signals.values[:, :, signals.names.index("class.size")]
+    if sizes.size and sizes.std() < _LEAST_SIZE_SPREAD:
+        sizes[:] = 0
 
 
 @kernel

@@ -11,10 +11,9 @@ from dask_ecoc.kernels.arrays import Array, offsets_of, places_by_key
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
-from dask_ecoc.recipes.dense.blending import PrototypeWeights, fit_prototype_weights
+from dask_ecoc.recipes.dense.blending import PrototypeWeights, Tried, fit_prototype_weights
 from dask_ecoc.recipes.dense.prototypes import START, Found, Prototypes, centres, quotas, sample_sizes
 from dask_ecoc.recipes.dense.rounding import rounded
-from dask_ecoc.recipes.dense.selection import merits
 from dask_ecoc.recipes.dense.stages.dealing import block_bounds, deal_sample
 from dask_ecoc.recipes.dense.stages.decoding import first_rows
 from dask_ecoc.storage.files import File
@@ -78,24 +77,28 @@ def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> 
     starts = offsets_of(np.concatenate([each["counts"] for each in saved]))
     points = np.concatenate([each["points"] for each in saved])
     del saved
-    return Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START)).save(
-        work
-    )
+    part = Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START))
+    return part.save(work)
 
 
 @stage("blend")
 def weigh_prototypes(
-    work: Work, earlier: list[File], part: File, priors: File, validation: list[Shard]
+    work: Work, earlier: list[File], part: File, priors: File, validation: list[Shard], taken_from: ClassTable | None
 ) -> PrototypeWeights:
-    """Find on validation rows what the prototypes add to the `earlier` parts."""
+    """Find on validation rows what the prototypes add to the `earlier` parts.
+
+    `taken_from` is the table of classes, if the rows were held out from training.
+    """
     parts = [load_part(file) for file in earlier]
     prototypes = load_as(Prototypes, part)
     columns: list[tuple[Array, ...]] = []
     for rows in first_rows(validation, int(np.clip(_TRIAL_PRODUCTS // prototypes.points.size, *_TRIAL_ROWS))):
         batch = apply_parts(parts, Batch(features=rows.features))
-        columns.append((*prototypes.find(batch), rows.classes, rows.weights, merits(batch.classes, rows.classes)))
-    *found, classes, weights, before = map(np.concatenate, zip(*columns))
-    return fit_prototype_weights(Found(*found), classes, weights * read_fields(priors)["importance"][classes], before)
+        columns.append((*prototypes.find(batch), rows.classes, rows.weights, batch.classes))
+    *found, classes, weights, listed = map(np.concatenate, zip(*columns))
+    weights = weights * read_fields(priors)["importance"][classes]
+    sizes = load_as(Classes, taken_from.part).counts if taken_from else None
+    return fit_prototype_weights(Found(*found), Tried(classes, weights, listed, sizes), prototypes.rounding)
 
 
 @stage("blend")
