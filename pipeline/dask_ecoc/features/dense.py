@@ -99,7 +99,7 @@ class DenseFeaturiser(Featuriser):
         values, batch.wild_numbers = self.cleaning.reshaped_later(raw)
         self._write(values, batch.features)
         if has_gaps(values):
-            batch.blank = np.isnan(values).all(axis=1)
+            batch.blank = np.asarray(np.isnan(values).all(axis=1))
 
     def features_of(self, pieces: Iterable[DenseRows], count: int) -> Array:
         """Give what `apply` would, for `count` training rows that come in pieces."""
