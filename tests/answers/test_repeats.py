@@ -52,6 +52,6 @@ def test_stray_labels_among_near_copies_lower_the_probabilities():
     texts, labels = requests(30, 1)
     given = np.where(rng.random(3000) < 0.8, labels.repeat(100), rng.integers(30, size=3000))
     model = fit([f"case {rng.integers(10**6)} {text}" for text in np.repeat(texts, 100)], given)
-    answers, probabilities = best(model, [f"case 7654321 {text}" for text in texts])
+    answers, probabilities = best(model, [f"case {rng.integers(10**6)} {text}" for text in texts])
     assert answers.tolist() == labels.tolist()
     assert probabilities.mean() == pytest.approx(0.8, abs=0.07)

@@ -19,7 +19,7 @@ from dask_ecoc.storage.packing import read_table
 from tests.catalogue import catalogue, write_tsv
 from tests.retraining.project import Project, shifted
 
-RUINOUS = "[model]\ncompress = 1\n[store]\n"
+RUINOUS = '[model]\nrecipe = "bch"\ncompress = 1\n[store]\n'
 COMMON = catalogue(20, 40)
 ROWS = COMMON + catalogue(range(20, 24), 1)  # the last four classes have no held-back rows
 

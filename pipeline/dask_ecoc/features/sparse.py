@@ -40,6 +40,8 @@ from dask_ecoc.parts import Batch
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
 _LEAST_TEXT = 1.5  # in unknown features: a text that weighs less, such as "the", stays short
 _MOST_DEVIATIONS = 5
+_KNOTS = 11  # half a deviation apart, around the mean
+_MOST_KNOTTED = 16  # numeric columns; more are taken for an embedding, in which directions matter and not ranges
 
 
 @kernel
@@ -93,6 +95,28 @@ def _gap_keys(columns: Array, width: int) -> Array:
     return (width + columns) << KIND_BITS | NUMERIC
 
 
+def _knot_keys(knots: Array, width: int) -> Array:
+    """Key the features that say in what range a number lies. They come after the gaps', `_KNOTS` to a column."""
+    return (2 * width + knots) << KIND_BITS | NUMERIC
+
+
+def _numeric_entries(deviations: Array) -> Entries:
+    count, width = deviations.shape
+    deviations = np.nan_to_num(np.clip(deviations, -_MOST_DEVIATIONS, _MOST_DEVIATIONS))  # a missing number is the mean
+    values = (deviations.ravel() / np.sqrt(width)).astype(np.float32)
+    return signed_entries(np.arange(count + 1) * width, np.tile(np.arange(width), count), values, NUMERIC)
+
+
+def _knot_entries(deviations: Array) -> Entries:
+    """Share each number between the two nearest knots, so that a class can own a middle range, as of prices."""
+    count, width = deviations.shape
+    places = np.clip(2 * deviations + _KNOTS // 2, 0, _KNOTS - 1)[:, :, None]
+    knots = np.minimum(np.nan_to_num(places), _KNOTS - 2).astype(np.int64) + np.arange(2)
+    shares = np.nan_to_num(1 - np.abs(places - knots)) / np.sqrt(width)
+    keys = _knot_keys(knots + _KNOTS * np.arange(width)[:, None], width)
+    return Entries(np.arange(count + 1, dtype=np.int32) * 2 * width, keys.ravel(), shares.ravel().astype(np.float32))
+
+
 def _idf(keys: Array, frequencies: Array, rows: int, counts: bool) -> Array:
     """Give the inverse document frequencies, or 1 for sparse values that are not counts and so are weighted already."""
     idf = 1 + np.log((1 + rows) / (1 + frequencies), dtype=np.float32)
@@ -121,7 +145,9 @@ class SparseFeaturiser(Featuriser):
         """Make a featuriser. The last two arguments are about the numeric columns."""
         order = commonest(census.frequencies, MAX_FEATURES)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
-        numeric = np.r_[numeric, _gap_keys(np.flatnonzero(sums.gaps), layout.numbers)]
+        knots = np.arange(_KNOTS * layout.numbers if layout.numbers <= _MOST_KNOTTED else 0)
+        gaps = np.flatnonzero(sums.gaps)
+        numeric = np.r_[numeric, _gap_keys(gaps, layout.numbers), _knot_keys(knots, layout.numbers)]
         keys = census.keys[order]
         frequencies = census.frequencies[order]
         mean, scale = sums.mean_and_scale()
@@ -204,7 +230,10 @@ class SparseFeaturiser(Featuriser):
             yield _divided(given, squares), squares > 0
         if len(self.mean):
             numbers, batch.wild_numbers = self.cleaning.reshaped_later(numeric_rows(batch.rows))
-            yield self._columns(self._numeric_entries(numbers), batch)
+            deviations = (np.clip(numbers, *self.fences) - self.mean) * self.scale
+            yield self._columns(_numeric_entries(deviations), batch)
+            if len(self.mean) <= _MOST_KNOTTED:
+                yield self._columns(_knot_entries(deviations), Batch())  # which version 1 lacks
             if has_gaps(numbers):
                 yield self._gap_features(numbers)
 
@@ -225,13 +254,3 @@ class SparseFeaturiser(Featuriser):
         starts = offsets_of(missing.sum(axis=1)).astype(np.int32)
         values = np.full(starts[-1], 1 / np.sqrt(width), np.float32)
         return self._columns(Entries(starts, _gap_keys(missing.nonzero()[1], width), values), Batch())
-
-    def _numeric_entries(self, numbers: Array) -> Entries:
-        count, width = numbers.shape
-        deviations = np.clip(
-            (np.clip(numbers, *self.fences) - self.mean) * self.scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS
-        )
-        if has_gaps(deviations):
-            deviations = np.nan_to_num(deviations)  # a missing number is the mean
-        values = (deviations.ravel() / np.sqrt(width)).astype(np.float32)
-        return signed_entries(np.arange(count + 1) * width, np.tile(np.arange(width), count), values, NUMERIC)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dask_ecoc.dataset.draws import content_of, hashes
 from dask_ecoc.kernels.arrays import Array
@@ -72,8 +73,8 @@ def _pair(partners: Array, old_keys: Array, new_keys: Array) -> None:
     taken[partners[partners >= 0]] = True
     free = np.flatnonzero(~taken)
     single = np.flatnonzero(partners < 0)
-    _, in_old, in_new = np.intersect1d(_numbered(old_keys[free]), _numbered(new_keys[single]), return_indices=True)
-    partners[single[in_new]] = free[in_old]
+    places = pc.index_in(_numbered(new_keys[single]), pa.array(_numbered(old_keys[free]))).fill_null(-1).to_numpy()
+    partners[single[places >= 0]] = free[places[places >= 0]]
 
 
 def _spread_copies(draws: Array, entries: Array, share: float) -> None:
@@ -90,10 +91,12 @@ def _spread_copies(draws: Array, entries: Array, share: float) -> None:
 
 def _numbered(keys: Array) -> Array:
     """Make equal keys differ, by hashing each with the count of its copies before it."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    earlier_copies = np.empty(len(keys), np.uint64)
-    earlier_copies[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    ordered = np.sort(keys)
+    copied = ordered[1:][ordered[1:] == ordered[:-1]]  # most keys have no copy, and need no stable sort, which is slow
+    places = np.flatnonzero(pc.is_in(keys, pa.array(copied)).to_numpy(zero_copy_only=False))
+    places = places[np.argsort(keys[places], kind="stable")]
+    earlier_copies = np.zeros(len(keys), np.uint64)
+    earlier_copies[places] = np.arange(len(places)) - np.searchsorted(keys[places], keys[places])
     return _mixed(keys, earlier_copies)
 
 

@@ -69,7 +69,7 @@ def test_each_learner_learns_dense_rows(runner, options, code):
 
 @pytest.mark.parametrize("options", LEARNERS, ids=str)
 def test_each_learner_learns_text_on_a_cluster_and_is_saved(ecoc, scheduler, tmp_path, options):
-    train, test = (write_tsv(tmp_path / f"{seed}.tsv", catalogue(12, 12, seed)) for seed in (0, 1))
+    train, test = (write_tsv(tmp_path / f"{seed}.tsv", catalogue(12, 20, seed)) for seed in (0, 1))
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     arguments = "--recipe=bch", "--code=random", "--columns=70", "--scheduler", scheduler, "--json"
     run = json.loads(ecoc("train", train, "--test", test, "--out", tmp_path / "model", *flags, *arguments).stdout)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, Scalar
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_SCORE, best_first, empty_heaps, replace_worst
 from dask_ecoc.parts import SHORTLIST, Batch, Part
@@ -29,6 +29,7 @@ _MOST_CENTRES = 256  # a class with more prototypes than this has rows chosen at
 _ROWS_A_CENTRE = 4
 _ROUNDS = 3
 _CHUNK_VALUES = 1 << 23
+_FEW_FEATURES = 32  # with fewer, points can lie closer than a search by 32-bit products can tell
 
 
 def prototype_count(classes: int, width: int, rows: int) -> int:
@@ -67,8 +68,8 @@ def _half_squares(rows: Array) -> Array:
 
 
 @leaf_kernel
-def _closest(products: Array, halves: Array) -> np.float32:
-    best = NO_SCORE
+def _closest(products: Array, halves: Array) -> Scalar:
+    best = products.dtype.type(NO_SCORE)
     for i in range(len(products)):
         best = max(best, products[i] - halves[i])
     return best
@@ -80,9 +81,9 @@ def _search(products: Array, halves: Array, starts: Array, sure: Array, listed: 
 
     A prototype is the nearer, the more its product with the row exceeds half its square.
     """
-    closeness = np.empty(len(starts) - 1, np.float32)
-    class_heap = np.empty(listed.shape[1], np.float32)
-    heap = np.empty(neighbours.shape[2], np.float32)
+    closeness = np.empty(len(starts) - 1, products.dtype)
+    class_heap = np.empty(listed.shape[1], products.dtype)
+    heap = np.empty(neighbours.shape[2], products.dtype)
     for row in range(len(listed)):
         own = products[row]
         for c in range(len(closeness)):
@@ -138,7 +139,7 @@ class Prototypes(Part):
 
     @cached_property
     def _floats(self) -> tuple[Array, Array]:
-        points = self.points * self.steps
+        points = self.points * self.steps.astype(float if len(self.steps) < _FEW_FEATURES else np.float32)
         return points, _half_squares(points)
 
     @property

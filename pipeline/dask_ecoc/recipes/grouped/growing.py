@@ -33,9 +33,10 @@ def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) 
     blocks = old_blocks + class_blocks(runner, data, steps.partitions, first=checkpoint.data.classes.count)
     dealt = deal_to_blocks(runner, data, added, blocks)
     grown = profiles_from(runner, data, dealt, blocks, steps.settings.quantise, checkpoint.profiles)
-    index = steps.index(grown)
+    joining = _with_newcomers(steps, old.parts["decoder"], checkpoint, grown[len(old_blocks) :])
     of_added = profiles_from(runner, data, dealt, blocks, steps.settings.quantise)
     added_index = steps.index(of_added)
+    index = steps.index(grown)
     gainers = runner.submit(mark_gainers, data.classes, checkpoint.data.classes).output
     earlier = [
         runner.submit(pair_old_rows, each, added_index, gainers, grown, data.classes).output
@@ -46,45 +47,57 @@ def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) 
     examples = [each.examples for each in paired]
     experts = steps.experts(grown, examples)
 
-    decoder = _with_newcomers(steps, old.parts["decoder"], checkpoint, grown[len(old_blocks) :])
+    decoder = runner.result(joining)
+    if decoder is None:
+        raise ColdStart("the groups of classes have grown too large")
     learned = Learned(steps.continued(added, decoder, checkpoint.weights), decoder, experts)
     runner.discard([dealt, of_added, added_index, gainers, grown, examples], after=experts)
     return Growth(learned, index, [each.shard for each in paired])
 
 
-def _with_newcomers(steps: Steps, decoder: File, checkpoint: Checkpoint, blocks: list[Pending[ProfileBlock]]) -> File:
+def _with_newcomers(
+    steps: Steps, decoder: File, checkpoint: Checkpoint, blocks: list[Pending[ProfileBlock]]
+) -> Pending[File | None]:
+    """Put new classes into groups, or give None if that would make one too large."""
     if not blocks:
         return decoder
-    runner = steps.runner
     scorer = steps.scorer(checkpoint.weights)
-    joined = runner.result(runner.submit(join_groups, decoder, scorer, blocks, checkpoint.largest_group))
-    if joined is None:
-        raise ColdStart("the groups of classes have grown too large")
-    runner.discard(scorer)
+    joined = steps.runner.submit(join_groups, decoder, scorer, blocks, checkpoint.largest_group).output
+    steps.runner.discard(scorer, after=joined)
     return joined
 
 
-def judged_again(steps: Steps, old: Fitted, checkpoint: Checkpoint) -> list[Judged]:
-    """Have the model so far list the added rows that were held out, and put them in place of the oldest such rows.
+class Rejudging:
+    """Has the model so far list the added rows that were held out. Its tasks start at once, beside those of `grow`."""
 
-    It gives none if new classes have lengthened the shortlist, since lists of two lengths cannot be fitted together.
-    """
-    data, before = steps.data, checkpoint.data
-    if before.classes.count < min(2 * SHORTLIST, data.classes.count):
-        return []
-    if not (checkpoint.judged and data.held_out):
-        return checkpoint.judged
-    parts = {name: part for name, part in old.parts.items() if name not in _NOT_SCORERS}
-    shards = [replace(shard, width=old.facts["features"]) for shard in data.validation]
-    fresh = steps.runner.result(steps.judged(parts, shards))
-    top1 = steps.runner.result(steps.runner.submit(measure_ranker, fresh, old.parts["ranker"]))
-    if top1 < _LEAST_AGREEMENT * old.facts["validation"]["top1"]:  # the ranker would learn to distrust every signal
-        steps.runner.note(f"the model so far gets only {top1:.0%} of the added rows right; are their labels sound?")
-        steps.runner.discard([each.file for each in fresh])
-        return checkpoint.judged
-    judged = _newest(fresh + checkpoint.judged, validation_rows(data.classes.rows))
-    steps.runner.discard_except([each.file for each in fresh], needed=judged)
-    return judged
+    def __init__(self, steps: Steps, old: Fitted, checkpoint: Checkpoint) -> None:
+        self._steps = steps
+        self._old = old
+        data = steps.data
+        # New classes can lengthen the shortlist, and lists of two lengths cannot be fitted together.
+        lengthened = checkpoint.data.classes.count < min(2 * SHORTLIST, data.classes.count)
+        self._earlier = [] if lengthened else checkpoint.judged
+        self._fresh: list[Pending[Judged]] = []
+        if self._earlier and data.held_out:
+            parts = {name: part for name, part in old.parts.items() if name not in _NOT_SCORERS}
+            shards = [replace(shard, width=old.facts["features"]) for shard in data.validation]
+            self._fresh = steps.judged(parts, shards)
+        if self._fresh:
+            self._top1 = steps.runner.submit(measure_ranker, self._fresh, old.parts["ranker"]).output
+
+    def judged(self) -> list[Judged]:
+        """Wait, and give the rows to fit the ranker to: the fresh ones in place of the oldest."""
+        if not self._fresh:
+            return self._earlier
+        runner = self._steps.runner
+        fresh, top1 = runner.result((self._fresh, self._top1))
+        if top1 < _LEAST_AGREEMENT * self._old.facts["validation"]["top1"]:  # the ranker would distrust every signal
+            runner.note(f"the model so far gets only {top1:.0%} of the added rows right; are their labels sound?")
+            judged = self._earlier
+        else:
+            judged = _newest(fresh + self._earlier, validation_rows(self._steps.data.classes.rows))
+        runner.discard_except([each.file for each in fresh], needed=judged)
+        return judged
 
 
 def _newest(judged: list[Judged], rows: int) -> list[Judged]:

@@ -7,7 +7,7 @@ from typing import Any
 from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.recipes.grouped import shrinking
 from dask_ecoc.recipes.grouped.groups import join_segments
-from dask_ecoc.recipes.grouped.growing import grow, judged_again
+from dask_ecoc.recipes.grouped.growing import Rejudging, grow
 from dask_ecoc.recipes.grouped.sizing import grouped_needs
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.interface import Recipe
@@ -106,19 +106,20 @@ class GroupedRecipe(Recipe):
         data = replace(added, shards=shards + checkpoint.data.shards)
         steps = Steps(runner, data, self._honoured)
         room = self._room(steps)
+        rejudging = Rejudging(steps, old, checkpoint)
         growth = grow(steps, old, checkpoint, shards)
-        judged = judged_again(steps, old, checkpoint)
+        judged = rejudging.judged()
         learned = growth.learned
 
-        parts = steps.stored_parts(learned)
         plain = steps.plain_parts(learned, growth.index) if data.validation and not data.held_out else {}
         if plain:
-            ranking = runner.result(steps.ranking(plain, data.validation))
+            ranking = steps.ranking(plain, data.validation)
         elif judged and judged != checkpoint.judged:
-            ranking = runner.result(steps.ranking_from(judged))
+            ranking = steps.ranking_from(judged)
         else:
             ranking = Calibrated({name: old.parts[name] for name in _RANKING}, validation={})
-        parts = runner.result(parts) | ranking.parts
+        parts, ranking = runner.result((steps.stored_parts(learned), ranking))
+        parts |= ranking.parts
         checkpoint = Checkpoint(
             data=replace(data, validation=[], held_out=[]),
             weights=runner.result(learned.weights),
