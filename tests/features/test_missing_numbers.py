@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.preprocessing import normalize
 
 import dask_ecoc
 from dask_ecoc.features.census import Census
@@ -49,8 +50,10 @@ def test_beside_text_missing_is_the_mean_and_a_feature_of_its_own():
     filled = features(featuriser, table(np.where(np.isnan(TRAINING), MEANS, TRAINING)))
     marks = (found != 0) & (filled == 0)
     assert marks.sum(axis=1).tolist() == np.isnan(TRAINING).sum(axis=1).tolist()
-    found[marks] = 0
-    np.testing.assert_allclose(found / np.linalg.norm(found, axis=1, keepdims=True), filled, atol=1e-6)
+    ranges = (found == 0) & (filled != 0)  # a missing number lies in none
+    assert ranges.sum(axis=1).tolist() == marks.sum(axis=1).tolist()
+    found[marks] = filled[ranges] = 0
+    np.testing.assert_allclose(normalize(found), normalize(filled), atol=1e-6)
 
 
 def test_unscaled_rows_get_the_mean_too():

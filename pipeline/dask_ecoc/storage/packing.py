@@ -2,6 +2,8 @@
 
 import io
 import json
+from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.storage.files import Bytes, File
 
 _ALIGNMENT = 64
-_LONGEST_NPY_HEADER = 4096
+_NPY_PREFIX = 10  # bytes, of which the last two give the length of the header
 _PARQUET_SIGNATURE = b"PAR1"
 _LEAST_NARROWED = 1 << 16  # entries of a list column; fewer are not worth the search for a type
 _NARROW_TYPES = (np.uint8, np.uint16, np.uint32)
@@ -28,10 +30,17 @@ def npy_chunks(array: Array) -> list[Bytes]:
 
 
 def npy_view(content: memoryview) -> Array:
-    header = io.BytesIO(content[:_LONGEST_NPY_HEADER])
-    npy.read_magic(header)
-    shape, _, dtype = npy.read_array_header_1_0(header)
-    return np.frombuffer(content, dtype, int(np.prod(shape)), header.tell()).reshape(shape)
+    start = _NPY_PREFIX + int.from_bytes(content[_NPY_PREFIX - 2 : _NPY_PREFIX], "little")
+    shape, dtype = _npy_header(bytes(content[:start]))
+    return np.frombuffer(content, dtype, prod(shape), start).reshape(shape)
+
+
+@lru_cache(1024)  # parsing is slow, and many tasks read the same files
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    stream = io.BytesIO(header)
+    npy.read_magic(stream)
+    shape, _, dtype = npy.read_array_header_1_0(stream)
+    return shape, dtype
 
 
 def pack_fields(fields: dict[str, Any]) -> list[Bytes]:

@@ -36,3 +36,8 @@ def test_the_default_yields_only_to_a_clear_gain():
 def test_without_rows_the_default_and_the_full_rank_are_chosen():
     tried = try_ranks(lambda _: np.empty(0), 70, np.empty(0))
     assert choose({1.0: tried}, 1.0, np.empty(0)) == (1.0, 70)
+
+
+def test_a_shrinkage_does_not_ride_on_the_gain_of_a_rank():
+    tried = {0.1: {32: right(70), 64: right(50)}, 0.01: {32: right(71), 64: right(50)}}
+    assert choose(tried, 0.1, np.ones(100)) == (0.1, 32)

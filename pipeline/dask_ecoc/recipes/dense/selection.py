@@ -4,7 +4,7 @@ A setting's merit on a row is the reciprocal of the true class's place. Settings
 default yields only to one that beats it by more than chance would, so that a few rows cannot lead far astray.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -54,16 +54,18 @@ def default_shrinkage(rows: int, classes: int, width: int) -> float:
 
 
 def choose(tried: Mapping[float, Mapping[int, Array]], default: float, weights: Array) -> tuple[float, int]:
-    """The shrinkage and rank, from the merits of each rank at each shrinkage."""
-    best = (default, max(tried[default]))
-    best_gain = 0.0
-    usual = tried[default][best[1]]
-    for shrinkage, ranks in tried.items():
-        for rank, each in ranks.items():
-            if (gain := sure_gain(each - usual, weights, 1)) > best_gain:
-                best = (shrinkage, rank)
-                best_gain = gain
-    return best
+    """Choose the rank at the default shrinkage. Another shrinkage must then beat that choice."""
+
+    def best_against(usual: tuple[float, int], shrinkages: Iterable[float]) -> tuple[float, int]:
+        gains = {
+            (shrinkage, rank): sure_gain(each - tried[usual[0]][usual[1]], weights, 1)
+            for shrinkage in shrinkages
+            for rank, each in tried[shrinkage].items()
+        }
+        best = max(gains, key=gains.__getitem__)
+        return best if gains[best] > 0 else usual
+
+    return best_against(best_against((default, max(tried[default])), [default]), tried)
 
 
 def sure_gain(gains: Array, weights: Array, errors: float) -> float:
