@@ -86,7 +86,7 @@ def retrained(data: Data, scorer: Any, decoder: Any, softmax: bool) -> Any:
             if softmax:
                 softmax_pass(csr(rows.features), messages[rows.classes], rows.weights, *state)
             else:
-                block.learn(*rows, targets, "squared", RATES["squared"])
+                block.learn(rows.features, rows.classes, rows.weights, targets, "squared", RATES["squared"])
     scale = np.float32(1 if softmax else _SQUARED_LOGITS)
     weights, biases = (
         np.hstack([each.weights for each in blocks])[None],

@@ -10,11 +10,16 @@ def _word(rng, syllables):
     return "".join(rng.choice(_SYLLABLES, syllables))
 
 
+def class_words(number):
+    """A class's name, and its family's."""
+    return _word(np.random.default_rng([2, number]), 4), _word(np.random.default_rng([3, number // 8]), 3)
+
+
 def catalogue(classes, rows_a_class, seed=0):
     """(label, text) rows, sorted by class. `classes` is a count or a range; the seed changes rows, not classes."""
     rng, rows = np.random.default_rng([1, seed]), []
     for number in range(classes) if isinstance(classes, int) else classes:
-        name, family = _word(np.random.default_rng([2, number]), 4), _word(np.random.default_rng([3, number // 8]), 3)
+        name, family = class_words(number)
         for _ in range(rows_a_class):
             cut = rng.integers(len(name))
             rows.append((f"c{number:05d}", f"{family} {name[:cut]}{name[cut + 1 :]} {_word(rng, 2)}"))

@@ -1,7 +1,7 @@
 """What every part of a model is: a step that a batch of rows goes through, and that is saved as arrays."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from dask_ecoc.storage.work import Work
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
 
-Role = Literal["classes", "featuriser", "scorer", "ranker", "calibrator", "memory"]
+Role = Literal["classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "memory"]
 
 
 class Signals(NamedTuple):
@@ -36,6 +36,7 @@ class Batch:
 
     rows: pa.Table = None  # in the readers' schema
     features: Matrix = None
+    vectors: Array | None = None  # rows by width; float16: embeddings, of which a row of zeros has none
     shortlist: int = SHORTLIST
     unseen_features: int = 0
     wild_numbers: int = 0  # that lie far outside the range of the training rows
@@ -44,6 +45,7 @@ class Batch:
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes
     profiles: "Part | None" = None  # unpacked by the part that listed candidates, for a later one to match with
+    vector_signals: Callable[[Array], Signals] | None = None  # likewise, for the classes that are finally listed
     by_channel: Matrix = None  # the features again, with one row for each row and channel
     signals: list[Signals] = field(default_factory=list)  # about `classes`, once that list is final
     probabilities: Array = field(default_factory=_nothing)  # like classes

@@ -29,7 +29,7 @@ from dask_ecoc.settings.reading import ReadOptions
 @click.option("--validation", metavar="INPUT", multiple=True, help="Rows to measure on. By default, some of INPUT.")
 @as_json
 @reads_input
-@flags(Settings)
+@flags(Settings, without=("classes", "encoder"))
 @single_threaded_libraries()
 def advise(
     inputs: tuple[str, ...],

@@ -14,12 +14,12 @@ Command = Callable[..., Any]
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def flags(kind: type[BaseModel]) -> Callable[[Command], Command]:
+def flags(kind: type[BaseModel], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """One flag for each described field. Values stay text, for pydantic to check as it does a manifest's."""
 
     def add(command: Command) -> Command:
         for name, field in reversed(kind.model_fields.items()):
-            if field.description:
+            if field.description and name not in without:
                 command = _flag(name, field)(command)
         return command
 

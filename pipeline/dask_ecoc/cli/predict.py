@@ -83,8 +83,11 @@ def measure(
     "--top", type=click.IntRange(1, MAX_TOP), default=DEFAULT_TOP, show_default=True, help="Labels for each row."
 )
 @click.option("--min-probability", type=click.FloatRange(0, 1), default=0.0, help="Leave less certain rows unanswered.")
+@click.option("--names", is_flag=True, help="Give each label's name too, from the class file of training.")
 @reads_input
-def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, **values: Any) -> None:
+def predict(
+    model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, names: bool, **values: Any
+) -> None:
     """Write the likeliest labels of each row, in input order."""
     from dask_ecoc.jobs.overlap import sources_apart_from, spare_model
     from dask_ecoc.jobs.predict import job
@@ -95,6 +98,8 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     if isnan(min_probability):
         raise InputError("--min-probability must be a number from 0 to 1")
     saved, description = open_model(model)
+    if names and not description["facts"]["settings"].get("classes"):
+        raise InputError("--names needs a model that was trained with --classes")
     destination = destination_of(out)
     sources = sources_apart_from(destination.url, inputs, holds_predictions)
     spare_model(destination.url, saved)
@@ -106,7 +111,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str, top: int, min_probabi
     ):
         if not rows.parts:
             raise InputError(f"{', '.join(inputs)}: no rows")
-        counts = job.predict(runner, saved, rows, draft, top, min_probability)
+        counts = job.predict(runner, saved, rows, draft, top, min_probability, names)
     remarks = {"unanswered": "left unanswered", "wild_numbers": WILD_NUMBERS}
     if not rows.layout.text:  # in which new n-grams are the rule
         remarks["unseen_features"] = "values of unseen features ignored"

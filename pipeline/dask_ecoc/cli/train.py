@@ -18,7 +18,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings
 
 
 @click.command()
-@click.argument("train", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("train", metavar="INPUT...", nargs=-1)
 @click.option("--out", metavar="MODEL", required=True, help="Folder to write the model to.")
 @click.option("--test", metavar="INPUT", multiple=True, help="Rows to evaluate the model on.")
 @click.option("--validation", metavar="INPUT", multiple=True, help="Rows to calibrate on. By default, some of INPUT.")
@@ -29,7 +29,9 @@ _SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings
 @flags(ReadOptions)
 @flags(Settings)
 def train(as_json: bool, **values: Any) -> None:
-    """Train a model."""
+    """Train a model. With --classes, INPUT may be left out."""
+    if not values["train"] and not values["classes"]:
+        raise click.UsageError("Missing argument 'INPUT...'.")
     top = {name: values[name] for name in Job.model_fields if name in values}
     train_job(
         checked(Job, top | {name: checked(kind, given(kind, values)) for name, kind in _SECTIONS.items()}), as_json

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.draws import ANCHOR_DRAW
 from dask_ecoc.dataset.numbers import read_survey
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
@@ -41,6 +41,7 @@ class ClassTable:
     rows: int
     mean_weight: float
     warnings: list[str]
+    described: int = 0  # of the rows, those that came from a class file
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Features:
     dense: bool
     values: int  # entries in all the rows counted
     rare_from: list[int] = field(default_factory=list)  # by n: the first sparse feature that only n rows have, or fewer
+    vector_width: int = 0  # of the embeddings that rows have beside their features
 
 
 @stage("census")
@@ -61,7 +63,7 @@ def count_part(work: Work, part: RowFile) -> Counts:
         "label": rows["label"],
         "rows": np.ones(len(rows), np.int64),
         "weight": rows["weight"].cast(pa.float64()),
-        "anchor": 2 * np.abs(draws - DRAWS // 2) + (draws < DRAWS // 2),  # least for the draw nearest the middle
+        "anchor": 2 * np.abs(draws - ANCHOR_DRAW) + (draws < ANCHOR_DRAW),  # least for the nearest draw
     }
     return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(census)))
 
@@ -73,14 +75,19 @@ def merge_counts(work: Work, counts: list[Counts]) -> Counts:
 
 
 @stage("census")
-def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, old: ClassTable | None) -> ClassTable:
-    """Make the class table: in the order of the labels, after those of `old`. Draws below `gate` are not learned."""
-    table = _labels(counts).sort_by("label")
+def list_classes(
+    work: Work, counts: list[Counts], described: list[Counts], integers: bool, gate: int, old: ClassTable | None
+) -> ClassTable:
+    """Make the class table: in the order of the labels, after those of `old`. Draws below `gate` are not learned.
+
+    `described` are the counts of the rows that came from a class file.
+    """
+    table = _labels(counts + described).sort_by("label")
     rows = table["rows"].to_numpy()
     weight = pc.sum(table["weight"], min_count=0).as_py()
     distance, below = np.divmod(table["anchor"].to_numpy(), 2)
     labels = table["label"].combine_chunks()
-    anchors = (DRAWS // 2 + distance * (1 - 2 * below)).astype(np.uint32)
+    anchors = (ANCHOR_DRAW + distance * (1 - 2 * below)).astype(np.uint32)
     if old:
         before = load_as(Classes, old.part)
         numbers = before.numbers(labels)
@@ -95,10 +102,17 @@ def list_classes(work: Work, counts: list[Counts], integers: bool, gate: int, ol
     if len(labels) > MAX_CLASSES:
         raise InputError(f"the training input has {len(labels):,} classes; the limit is {MAX_CLASSES:,}")
     classes = Classes.of(labels, integers, rows, anchors, anchors[anchors < gate])
+    if old:
+        classes.described = before.described
+    elif described:
+        by_label = _labels(described)
+        classes.described = np.bincount(classes.numbers(by_label["label"]), by_label["rows"]).astype(np.uint8)
     mean_weight = old.mean_weight if old else weight / int(rows.sum())
-    single = "every class has a single row; check that the label column is the right one" if rows.max() == 1 else None
+    has_single_rows = rows.max() == 1 and not described
+    single = "every class has a single row; check that the label column is the right one" if has_single_rows else None
     warnings = [warning for warning in (single, lookalike_warning(labels)) if warning]
-    return ClassTable(classes.save(work), len(classes), int(rows.sum()), mean_weight, warnings)
+    part = classes.save(work)
+    return ClassTable(part, len(classes), int(rows.sum()), mean_weight, warnings, int(classes.described.sum()))
 
 
 @stage("census")
@@ -124,17 +138,17 @@ def make_dense_featuriser(work: Work, layout: Layout, indices: File, survey: Fil
 
 @stage("census")
 def make_sparse_featuriser(
-    work: Work, counts: list[Counts], layout: Layout, survey: File | None, unit_rows: bool
+    work: Work, counts: list[Counts], layout: Layout, survey: File | None, unit_rows: bool, vectors: bool
 ) -> Features:
     """Make the part that turns rows into sparse features. `survey` is of their numeric columns, if they have any.
 
-    With `unit_rows`, unknown features do not shorten a row.
+    With `unit_rows`, unknown features do not shorten a row. With `vectors`, numbers may be taken as an embedding.
     """
     census = _census(counts)
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
     numbers = read_survey(survey) if survey else (Cleaning.none(0), ColumnSums.of([], Cleaning.none(0)))
-    featuriser = SparseFeaturiser.of(census, layout, *numbers)
+    featuriser = SparseFeaturiser.of(census, layout, *numbers, vectors)
     if unit_rows:
         featuriser.unseen_idf = 0
     if not featuriser.width:
@@ -142,8 +156,9 @@ def make_sparse_featuriser(
     by_frequency = np.bincount(np.minimum(census.frequencies, _RARE_ROWS + 1), minlength=_RARE_ROWS + 1)
     dropped = max(len(census.keys) - MAX_FEATURES, 0)
     rare_from = featuriser.width - np.maximum(np.cumsum(by_frequency[: _RARE_ROWS + 1]) - dropped, 0)
-    values = census.values + census.rows * layout.numbers
-    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist())
+    values = census.values + census.rows * featuriser.numbers_as_features
+    vector_width = layout.numbers - featuriser.numbers_as_features
+    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist(), vector_width)
 
 
 @stage("census")
@@ -151,8 +166,8 @@ def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows:
     """Append the features of added rows to a sparse featuriser. To the model so far, all of those are unknown."""
     census = _census(counts)
     featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
-    values = old.values + census.values + census.rows * len(featuriser.mean)
-    return Features(featuriser.save(work), featuriser.width, False, values, rare_from=[old.width])
+    values = old.values + census.values + census.rows * featuriser.numbers_as_features
+    return Features(featuriser.save(work), featuriser.width, False, values, [old.width], old.vector_width)
 
 
 @stage("census")
@@ -183,6 +198,14 @@ def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[st
         "rows_a_class": sizes,
         "largest_classes": dict(zip(table["label"][:5].to_pylist(), table["rows"][:5].to_pylist())),
     }
+
+
+def counted_labels(counts: list[Counts]) -> tuple[pa.Array, float]:
+    """Give the distinct labels of some rows, and the rows' mean weight."""
+    table = _labels(counts) if counts else None
+    if not table:
+        return pa.array([], pa.string()), 1.0
+    return table["label"].combine_chunks(), pc.sum(table["weight"]).as_py() / pc.sum(table["rows"]).as_py()
 
 
 def _by_label(table: pa.Table) -> pa.Table:

@@ -1,6 +1,6 @@
 """The order of the tasks that take parsed rows to shards: the census, and the shuffle."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Self
 
@@ -14,12 +14,15 @@ from dask_ecoc.dataset.census import (
     merge_counts,
 )
 from dask_ecoc.dataset.copies import Listed
+from dask_ecoc.dataset.descriptions import ClassFile, Described, describe_classes
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.hold_out import Held
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.merging import merged
+from dask_ecoc.dataset.parse import PART_ROWS
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.dataset.shards import Dealing, Shard, featurise_part, featurise_validation, gather_pile, split_dense_part
+from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
@@ -42,6 +45,7 @@ class Counted:
     counts: list[Pending[Counts]]
     classes: Pending[ClassTable]
     dense_width: int  # the number of features if the rows are dense, and otherwise 0
+    described: Described | None = None  # if there is a class file; `rows` and `counts` include what it adds
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,11 @@ class Shape:
     classes: int
     values: int  # entries of all rows
     dense: bool
+    vector_width: int = 0
 
     @classmethod
     def of(cls, classes: ClassTable, features: Features) -> Self:
-        return cls(classes.rows, features.width, classes.count, features.values, features.dense)
+        return cls(classes.rows, features.width, classes.count, features.values, features.dense, features.vector_width)
 
     def __str__(self) -> str:
         return f"{self.rows:,} rows of {self.features:,} features and {self.classes:,} classes"
@@ -77,6 +82,19 @@ class Data:
     listed: Listed = field(default_factory=list)  # all the rows, from which a warm start makes that part again
     copies: float = 0  # the share of the rows that are near copies of another of their class, if any are held out
     to_go_on: bool = True  # a warm start may follow, so the checkpoint's files must stay
+    described: Described | None = None
+    encoder: File | None = None
+
+    @property
+    def first_parts(self) -> dict[str, File]:
+        """The parts with which a model of this data begins, whatever its recipe."""
+        parts = {
+            "classes": self.classes.part,
+            "taxonomy": self.described.taxonomy if self.described else None,
+            "encoder": self.encoder,
+            "featuriser": self.features.part,
+        }
+        return {name: part for name, part in parts.items() if part}
 
     @property
     def rows(self) -> int:
@@ -93,21 +111,32 @@ def count_rows(runner: Runner, rows: Parsed) -> list[Pending[Counts]]:
     return merged(runner, merge_counts, (runner.submit(count_part, part).output for part in rows.parts), fan_in=8)
 
 
-def take_census(runner: Runner, rows: Parsed, gate: float = 0) -> Counted:
+def take_census(runner: Runner, rows: Parsed, gate: float = 0, class_file: ClassFile | None = None) -> Counted:
     """List the classes of the training rows, and find out whether the rows are dense."""
     if any(part.has_ids for part in rows.parts):
         rows = without_repeated_ids(runner, rows)
     counts = count_rows(runner, rows)
-    classes = runner.submit(list_classes, counts, rows.integer_labels, int(gate * DRAWS), old=None).output
+    described = None
+    more: list[Pending[Counts]] = []
+    if class_file:
+        described = runner.result(runner.submit(describe_classes, class_file, counts, rows.layout))
+        runner.keep(described)
+        if not rows.parts and not described.parts:
+            raise InputError("there are no training rows, and the class file gives no class a name or a text")
+        more = count_rows(runner, Parsed(described.parts))
+        integers = rows.integer_labels if rows.parts else class_file.integer_labels
+        rows = replace(rows, parts=rows.parts + described.parts, integer_labels=integers)
+    classes = runner.submit(list_classes, counts, more, rows.integer_labels, int(gate * DRAWS), old=None).output
     width = 0 if rows.layout.text else runner.result(runner.submit(find_dense_width, counts, rows.layout))
-    return Counted(rows, gate, counts, classes, width)
+    return Counted(rows, gate, counts + more, classes, width, described)
 
 
 def featurising_need(shape: Shape) -> Need:
     """Estimate the memory of a task that featurises one part."""
     if shape.dense:
         return Need(6 * min(4 * shape.values, 64 << 20) + 100 * shape.classes)
-    return Need(60 * min(shape.values, _SHARD_VALUES) + 40 * shape.features + 100 * shape.classes)
+    vectors = 16 * min(shape.rows, PART_ROWS) * min(shape.vector_width, 1024)
+    return Need(vectors + 60 * min(shape.values, _SHARD_VALUES) + 40 * shape.features + 100 * shape.classes)
 
 
 @dataclass(frozen=True)
@@ -151,7 +180,8 @@ class Sharding:
 
     @property
     def _row_values(self) -> float:
-        return self.features.values / self.classes.rows
+        """The size of a row. An embedding's entry takes a quarter of the bytes of a sparse one."""
+        return self.features.values / self.classes.rows + self.features.vector_width / 4
 
     def _dealing(self, rows: int, sets: int, gate: int, held: list[Held]) -> Dealing:
         values = self._row_values * rows

@@ -12,6 +12,7 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.storage.packing import as_binary
 
 DRAWS = 1 << 32
+ANCHOR_DRAW = DRAWS // 2  # a class's anchor is the row whose draw is nearest to this
 
 _LONG_BYTES = 1024  # from which a value is hashed sooner where it lies than after a copy
 

@@ -4,6 +4,9 @@ Rows with one near hash are a family if any label has two of them. A family is h
 then stands for it as a new row. Other rows are held out singly, even if another label has the same text: with a name
 that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows are held out
 while a copy stays in training, and these are the seen rows.
+
+If some classes are known by a description alone, a few described ones give all their rows, so that the ranker sees
+such classes win.
 """
 
 from dataclasses import dataclass
@@ -29,6 +32,8 @@ _SMALL_FAMILY = 8
 _SEEN_A_NEW_ROW = 0.25
 _MOST_SHARE = 0.5
 _SPARE_A_CLASS = 2  # added rows that a class may give beyond its share
+_MOST_WHOLE_SHARE = 0.05  # of the held-out rows, that are of classes which give all theirs
+_LARGEST_WHOLE_CLASS = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class HoldOut:
 
     gate: int  # draws below this are left out altogether, to judge new versions
     generous: bool  # the held-out rows are learned in the end, so more can be afforded
+    rowless: int = 0  # classes that have only a description
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, bu
     share = min(validation_share(max(len(sizes), 1) * buckets / present, how.generous) / present, _MOST_SHARE)
     largest = max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous)
     is_held = (rng.random(len(sizes)) < share) & (sizes <= largest)
+    if how.rowless and how.generous:
+        is_held[unit_of[np.isin(entries["label"], _whole_classes(classes, table, how.rowless, seed))]] = True
     is_anchor = Vocabulary(classes.anchors).find(entries["draw"]) != ABSENT
     is_held[unit_of[is_anchor]] = False
     sides = np.where(is_held[unit_of], SPARE, TRAINING).astype(np.int32)
@@ -117,6 +125,16 @@ def hold_out_added(
     sides = np.full(len(entries), TRAINING, np.int32)
     sides[new] = 1
     return Held(_write_sides(work, entries, parts, sides, len(pieces)), len(new), seen=0, spare=0, repeats=0)
+
+
+def _whole_classes(classes: Classes, table: ClassTable, rowless: int, seed: int) -> Array:
+    """Choose small described classes to give all their rows, alike in every bucket. Gives their labels' hashes."""
+    sizes = classes.own_rows
+    fitting = np.flatnonzero((sizes > 0) & (sizes <= _LARGEST_WHOLE_CLASS) & (sizes < classes.counts))
+    order = np.random.default_rng(seed).permutation(fitting)
+    anyway = np.count_nonzero(sizes[fitting] == 1) / table.rows  # such a class gives all its rows whenever it gives one
+    wanted = (min(_MOST_WHOLE_SHARE, rowless / table.count) - anyway) * validation_rows(table.rows)
+    return label_hashes(classes.strings.take(order[np.cumsum(sizes[order]) <= wanted]))
 
 
 def _write_sides(work: Work, entries: Array, parts: Array, sides: Array, part_count: int) -> list[File]:

@@ -46,7 +46,8 @@ class Parsed:
 
     @property
     def layout(self) -> Layout:
-        return self.parts[0].layout
+        """The kinds of features that the rows have. A run without rows learns from a class file, which is text."""
+        return self.parts[0].layout if self.parts else Layout(text=True, given=False, numbers=0)
 
     def with_columns(self, options: ReadOptions) -> ReadOptions:
         """The options, naming the feature columns that were found here, so that other files are read alike."""
@@ -220,7 +221,7 @@ def parse_inputs(
     runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions, *, narrow: bool = False
 ) -> Inputs:
     """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
-    train = parse(runner, sources["train"], options, narrow=narrow)
+    train = parse(runner, sources["train"], options, narrow=narrow) if "train" in sources else Parsed([])
     options = train.with_columns(options)
 
     def further(role: str, how: ReadOptions) -> Parsed | None:

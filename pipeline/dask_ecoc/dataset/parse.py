@@ -21,7 +21,7 @@ from dask_ecoc.storage.work import Work, stage
 
 _BLOCKS_A_FILE = 32
 _BLOCK_BYTES = (1 << 19, 64 << 20)
-_PART_ROWS = 1 << 15
+PART_ROWS = 1 << 15
 _PART_BYTES = 64 << 20
 _GROWTH = {"text": 32, "indices": 2, "values": 2, "dense": 1}  # of a column's bytes, while its features are made
 
@@ -100,7 +100,7 @@ def _account(reading: Reading, layout: Layout | None) -> Account:
 
 def _fullness(table: pa.Table) -> float:
     size = sum(growth * table[name].nbytes for name, growth in _GROWTH.items() if name in table.column_names)
-    return float(max(len(table) / _PART_ROWS, size / _PART_BYTES))
+    return float(max(len(table) / PART_ROWS, size / _PART_BYTES))
 
 
 def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

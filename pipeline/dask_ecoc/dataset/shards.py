@@ -15,6 +15,7 @@ from dask_ecoc.dataset.census import ClassTable, Features
 from dask_ecoc.dataset.draws import DRAWS
 from dask_ecoc.dataset.hold_out import SEEN, SPARE, TRAINING, read_sides
 from dask_ecoc.dataset.row_files import RowFile
+from dask_ecoc.encoders.encoder import embeddings_in
 from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
@@ -24,7 +25,7 @@ from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import list_parts, pack_mappable_table, read_table
+from dask_ecoc.storage.packing import as_matrix, list_parts, pack_mappable_table, read_table
 from dask_ecoc.storage.work import Work, stage
 
 
@@ -32,17 +33,24 @@ class Rows(NamedTuple):
     features: Matrix
     classes: Array
     weights: Array  # 1 on average
+    vectors: Array | None = None  # as in Batch
 
     def take(self, which: Array | slice) -> "Rows":
-        return Rows(self.features[which], self.classes[which], self.weights[which])
+        vectors = None if self.vectors is None else self.vectors[which]
+        return Rows(self.features[which], self.classes[which], self.weights[which], vectors)
+
+    def batch(self, class_count: int) -> Batch:
+        """Start the rows on their way through the parts that follow the featuriser."""
+        return Batch(features=self.features, vectors=self.vectors, shortlist=min(SHORTLIST, class_count))
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         if len(pieces) == 1:
             return pieces[0]
-        features, classes, weights = zip(*pieces)
+        features, classes, weights, vectors = zip(*pieces)
         joined = sp.vstack(features, format="csr") if sp.issparse(features[0]) else np.concatenate(features)
-        return cls(joined, np.concatenate(classes), np.concatenate(weights))
+        all_vectors = None if vectors[0] is None else np.concatenate(vectors)
+        return cls(joined, np.concatenate(classes), np.concatenate(weights), all_vectors)
 
     def table(self) -> pa.Table:
         columns = {"class": self.classes, "weight": self.weights}
@@ -53,6 +61,8 @@ class Rows(NamedTuple):
             columns["values"] = pa.ListArray.from_arrays(starts, matrix.data)
         else:
             columns["dense"] = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+        if self.vectors is not None:
+            columns["vectors"] = pa.FixedSizeListArray.from_arrays(self.vectors.ravel(), self.vectors.shape[1])
         return pa.table(columns)
 
 
@@ -96,7 +106,9 @@ class Shard:
         else:
             starts, indices = list_parts(table["indices"])
             features = sparse(starts, indices, list_parts(table["values"])[1], self.width)
-        rows = Rows(features, classes, weights)
+        rows = Rows(
+            features, classes, weights, as_matrix(table["vectors"]) if "vectors" in table.column_names else None
+        )
         return rows.take(kept) if wanted else rows
 
 
@@ -132,8 +144,8 @@ def _weights(table: pa.Table, mean_weight: float) -> Array:
 
 
 def _featurised(table: pa.Table, classes: Classes, featuriser: Featuriser, mean_weight: float) -> Rows:
-    features = apply_parts([featuriser], Batch(table)).features
-    return Rows(features, classes.numbers(table["label"]), _weights(table, mean_weight))
+    batch = apply_parts([featuriser], Batch(table, vectors=embeddings_in(table)))
+    return Rows(batch.features, classes.numbers(table["label"]), _weights(table, mean_weight), batch.vectors)
 
 
 def _training(sides: Array, numbers: Array, draws: Array, classes: Classes, gate: int) -> Array:
@@ -227,6 +239,5 @@ def gather_pile(work: Work, pieces: list[Shard], seed: int, seen: bool) -> Shard
 def shortlists(parts: list[Part], rows: Rows, class_count: int) -> Iterator[Batch]:
     """Take featurised rows, in batches, through the parts that follow the featuriser."""
     step = batch_rows(parts)
-    size = min(SHORTLIST, class_count)
     for first in range(0, len(rows.classes), step):
-        yield apply_parts(parts, Batch(features=rows.features[first : first + step], shortlist=size))
+        yield apply_parts(parts, rows.take(slice(first, first + step)).batch(class_count))

@@ -12,10 +12,12 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from dask_ecoc.dataset.aids import open_aids
 from dask_ecoc.dataset.inputs import note_missing
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator import collections
 from dask_ecoc.estimator.blocks import blank, is_collection
+from dask_ecoc.estimator.listed_classes import with_listed_classes
 from dask_ecoc.estimator.parameters import (
     classifier_facts,
     saved_attributes,
@@ -36,6 +38,7 @@ from dask_ecoc.readers.rows import label_texts, missing_as_nan
 from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
+from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import absolute
 
 
@@ -60,13 +63,14 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     work : path or URL, optional
         Where work files go during `fit`. A client's workers must all reach it. By default, the temporary folder.
     recipe, passes, rate, compress, segments, class_balance, code, learner, loss, decoding, assignment, quantise, \
-    projection, partitions, columns, similarity, members, voting, dimension, max_size, clean : optional
+    projection, partitions, columns, similarity, members, voting, dimension, max_size, clean, classes, encoder \
+    : optional
         As the options of `ecoc train` with these names. None leaves each at its default.
 
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted, with those that only the class file has.
     n_features_in_, feature_names_in_
         The number of columns of `X`, unless it was text, and their names if it was a frame.
     """
@@ -74,6 +78,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     # for pickles that were made before there were such parameters
     max_size: int | str | None = None
     clean: bool | None = None
+    classes: str | os.PathLike[str] | None = None
+    encoder: str | os.PathLike[str] | None = None
 
     def __init__(
         self,
@@ -104,6 +110,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         dimension: int | None = None,
         max_size: int | str | None = None,
         clean: bool | None = None,
+        classes: str | os.PathLike[str] | None = None,
+        encoder: str | os.PathLike[str] | None = None,
     ) -> None:
         self.estimator = estimator
         self.code_size = code_size
@@ -131,9 +139,11 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.dimension = dimension
         self.max_size = max_size
         self.clean = clean
+        self.classes = classes
+        self.encoder = encoder
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from rows `X` with labels `y`. A row of weight 0 is left out."""
+        """Learn from rows `X` with labels `y`. A row of weight 0 is left out. With `classes`, both may be empty."""
         settings = settings_of(self.get_params(deep=False))
         self._require_labels(y)
         X = X if is_collection(X) else in_memory(X, "X")
@@ -143,12 +153,16 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked_rows(X, reset=True)
         with current_runner(self.work, self._threads) as runner:
             columns = collections.columns_of(runner, X)
-            rows, labels = collections.store(runner, columns, X, y, sample_weight, takes_narrow_rows(settings))
+            aids = open_aids(runner, settings, ReadOptions())
+            narrow = takes_narrow_rows(settings)
+            rows, labels = collections.store(runner, columns, X, y, sample_weight, narrow, bool(aids.class_file))
             note_missing(runner, rows)
+            if aids.class_file:
+                labels = with_listed_classes(labels, aids.class_file, rows.layout)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
             facts = {"input": columns, "classifier": classifier_facts(self, example, labels)}
-            fitted = train.fit(runner, rows, None, settings, facts=facts)
+            fitted = train.fit(runner, rows, None, settings, facts=facts, aids=aids)
             self._adopt(collections.parts_in_memory(fitted), fitted.facts | facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)

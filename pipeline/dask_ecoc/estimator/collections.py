@@ -68,7 +68,9 @@ def _block_roles(work: Work, block: Any) -> dict[str, str]:
     return evident_roles(block)
 
 
-def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any, narrow: bool) -> tuple[Parsed, Array]:
+def store(
+    runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any, narrow: bool, may_be_empty: bool
+) -> tuple[Parsed, Array]:
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
     store_block = partial(_store, columns=columns, narrow=narrow)
     if is_collection(X):
@@ -76,6 +78,8 @@ def store(runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any, 
     else:
         stored = [store_block(Work(f"{runner.work}/parse/0"), X, *_held(X, y, sample_weight))]
     parts = [part for block in stored for part in block.parts]
+    if not parts and may_be_empty:
+        return Parsed([]), np.empty(0, object)
     if not parts:
         raise InputError("there are no rows to train on")
     if not any(block.has_weight for block in stored):

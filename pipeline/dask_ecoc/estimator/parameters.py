@@ -32,8 +32,7 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
         raise InputError('code_size applies to the bch recipe only, not to recipe="grouped"')
     if "estimator" in values or code_size is not None:
         values.setdefault("recipe", "bch")
-    if isinstance(values.get("similarity"), os.PathLike):
-        values["similarity"] = os.fspath(values["similarity"])
+    values |= {name: os.fspath(value) for name, value in values.items() if isinstance(value, os.PathLike)}
     if isinstance(random_state, Integral):
         values["seed"] = int(random_state)
     elif random_state is not None:

@@ -42,6 +42,7 @@ _LEAST_TEXT = 1.5  # in unknown features: a text that weighs less, such as "the"
 _MOST_DEVIATIONS = 5
 _KNOTS = 11  # half a deviation apart, around the mean
 _MOST_KNOTTED = 16  # numeric columns; more are taken for an embedding, in which directions matter and not ranges
+_EMBEDDING_WIDTHS = range(32, 4097)
 
 
 @kernel
@@ -139,15 +140,19 @@ class SparseFeaturiser(Featuriser):
     fences: Array
     marks: bool  # text has the features of `marks.py` too
     unseen_idf: float  # of a feature that training never saw; at 0, as in version 1, every row has unit length
+    embeds: bool = False  # the numbers are an embedding of the text, and become the rows' vectors instead of features
 
     @classmethod
-    def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums) -> Self:
-        """Make a featuriser. The last two arguments are about the numeric columns."""
+    def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums, vectors: bool = False) -> Self:
+        """Make a featuriser. `cleaning` and `sums` are of the numeric columns. With `vectors`, it may embed."""
+        embeds = vectors and layout.text and layout.numbers in _EMBEDDING_WIDTHS
         order = commonest(census.frequencies, MAX_FEATURES)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
         knots = np.arange(_KNOTS * layout.numbers if layout.numbers <= _MOST_KNOTTED else 0)
         gaps = np.flatnonzero(sums.gaps)
-        numeric = np.r_[numeric, _gap_keys(gaps, layout.numbers), _knot_keys(knots, layout.numbers)]
+        numeric = np.r_[numeric, _gap_keys(gaps, layout.numbers), _knot_keys(knots, layout.numbers)][
+            : 0 if embeds else None
+        ]
         keys = census.keys[order]
         frequencies = census.frequencies[order]
         mean, scale = sums.mean_and_scale()
@@ -162,6 +167,7 @@ class SparseFeaturiser(Featuriser):
             scale=scale,
             marks=True,
             unseen_idf=float(1 + np.log((1 + census.rows) / 2)),
+            embeds=embeds,
             **cleaning._asdict(),
         )
 
@@ -183,6 +189,10 @@ class SparseFeaturiser(Featuriser):
     @property
     def width(self) -> int:
         return len(self.keys)
+
+    @property
+    def numbers_as_features(self) -> int:
+        return 0 if self.embeds else len(self.mean)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -231,6 +241,10 @@ class SparseFeaturiser(Featuriser):
         if len(self.mean):
             numbers, batch.wild_numbers = self.cleaning.reshaped_later(numeric_rows(batch.rows))
             deviations = (np.clip(numbers, *self.fences) - self.mean) * self.scale
+            if self.embeds:
+                own = np.nan_to_num(np.clip(deviations, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)).astype(np.float16)
+                batch.vectors = own if batch.vectors is None else np.hstack([batch.vectors, own])
+                return
             yield self._columns(_numeric_entries(deviations), batch)
             if len(self.mean) <= _MOST_KNOTTED:
                 yield self._columns(_knot_entries(deviations), Batch())  # which version 1 lacks

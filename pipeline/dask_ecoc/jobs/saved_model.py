@@ -17,6 +17,7 @@ from dask_ecoc.storage import files
 class SavedModel:
     url: str
     fingerprint: str
+    embeds: bool = False  # it has an encoder
 
 
 @lru_cache(maxsize=1)
@@ -32,7 +33,8 @@ def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
     """Open a model folder, or a store's current version, and give it with its description."""
     url = resolve(files.absolute(path))
     description = folder.read_description(url)
-    return SavedModel(url, folder.fingerprint(description)), description
+    embeds = any(entry["kind"] == "encoder" for entry in description["parts"])
+    return SavedModel(url, folder.fingerprint(description), embeds), description
 
 
 def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadOptions:

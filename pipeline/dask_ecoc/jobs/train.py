@@ -5,8 +5,11 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
+from dask_ecoc.dataset.aids import Aids, open_aids
 from dask_ecoc.dataset.data import Counted, Data, take_census
+from dask_ecoc.dataset.embedding import Embedder
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
+from dask_ecoc.errors import InputError, LimitError
 from dask_ecoc.jobs.evaluate.job import evaluate, summarise_trial, tally_trial
 from dask_ecoc.jobs.run_record import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
@@ -22,6 +25,7 @@ from dask_ecoc.runtime.width import note_if_too_narrow
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.settings.sizes import shown_size
 from dask_ecoc.storage.files import File, absolute
 from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.secrets import redacted
@@ -33,9 +37,11 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     """Write the model, and return the record of the run that is saved beside it."""
     start = time.perf_counter()
     sources = {role: list_sources(paths) for role, paths in job.inputs.items()}
+    aids = open_aids(runner, job.model, job.input)
     inputs = parse_inputs(runner, sources, job.input, narrow=takes_narrow_rows(job.model))
     runner.keep(inputs.test)  # it may share files with the training rows
-    fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=input_facts(inputs.options), to_go_on=False)
+    facts = input_facts(inputs.options)
+    fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=facts, aids=aids, to_go_on=False)
     tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.facts["classes"])
     if tallies and (caveat := fitted.trial.caveat()):
         runner.note(caveat)
@@ -44,7 +50,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
         model = save(runner, fitted, out, inputs.options, lock)
         run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": inputs.train.skipped}
         if inputs.test:
-            run["test"] = evaluate(runner, model, inputs.test)
+            run["test"] = evaluate(runner, model, aids.embedded(inputs.test))
         elif tallies:
             run["validation"] = summarise_trial(runner, model, tallies)
         run |= {"stages": runner.stages(), "notes": runner.notes}
@@ -60,17 +66,25 @@ def fit(
     gate: float = 0,
     facts: dict[str, Any] | None = None,
     *,
+    aids: Aids | None = None,
     to_go_on: bool = True,
 ) -> Fitted:
     """Learn a whole model, and leave its parts in the work folder. A share `gate` of the rows is left out.
 
     `facts` are those that the caller will save with the model, which count towards `max_size`. Without `to_go_on`,
-    what only a warm start would need is removed as soon as it has served.
+    what only a warm start would need is removed as soon as it has served. `aids` are opened here unless given.
     """
-    census = take_census(runner, rows, gate)
+    aids = aids or open_aids(runner, settings, ReadOptions())
+    if aids.embedder:
+        _check_encoder(aids.embedder.encoder, rows, settings)
+    if not rows.parts and not validation:
+        runner.note(
+            "there are no rows to calibrate on, so probabilities are rough; a few hundred as --validation mend that"
+        )
+    census = take_census(runner, rows, gate, aids.class_file)
     recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe)
-    data = prepare(runner, recipe, census, validation)
+    data = prepare(runner, recipe, census, validation, aids.embedder)
     data = replace(data, fact_bytes=json_bytes({"facts": facts}), to_go_on=to_go_on)
     fitted = recipe.fit(runner, data)
     note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
@@ -78,7 +92,13 @@ def fit(
 
 
 def warm_fit(
-    runner: Runner, old: Fitted, added: Parsed, validation: Parsed | None, settings: Settings, gate: float = 0
+    runner: Runner,
+    old: Fitted,
+    added: Parsed,
+    validation: Parsed | None,
+    settings: Settings,
+    gate: float = 0,
+    embedder: Embedder | None = None,
 ) -> Fitted:
     """Go on from `old`, which had the same settings, with added rows. Raises ColdStart where that cannot be."""
     if old.checkpoint is None:
@@ -86,7 +106,7 @@ def warm_fit(
     features = old.checkpoint.data.features
     recipe = choose(settings, features.width if features.dense else 0)
     note_unused(runner, recipe)
-    data = extend(runner, recipe, old.checkpoint.data, added, validation, gate)
+    data = extend(runner, recipe, old.checkpoint.data, added, validation, gate, embedder)
     if not data.shards + data.held_out:  # every added row is held back, so there is nothing to learn
         return old
     return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
@@ -96,7 +116,8 @@ def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: F
     """Write a model folder. Workers write the arrays, and the description that completes the model comes last."""
     attempt = uuid.uuid4().hex
     entries = runner.result([runner.submit(save_part, part, url, attempt) for part in fitted.parts.values()])
-    return SavedModel(url, folder.write_description(url, entries, fitted.facts | input_facts(options), lock))
+    fingerprint = folder.write_description(url, entries, fitted.facts | input_facts(options), lock)
+    return SavedModel(url, fingerprint, embeds="encoder" in fitted.parts)
 
 
 def input_facts(options: ReadOptions) -> dict[str, Any]:
@@ -111,10 +132,19 @@ def save_part(work: Work, part: File, url: str, attempt: str) -> dict[str, Any]:
     return folder.write_part(url, load_part(part))
 
 
+def _check_encoder(encoder: File, rows: Parsed, settings: Settings) -> None:
+    """Refuse, before anything is embedded, a run that the encoder cannot serve."""
+    if not rows.layout.text:
+        raise InputError(f"encoder needs rows with text, but these have {rows.layout}; see --text-columns")
+    if settings.max_size and settings.max_size <= encoder.size:
+        limit, size = shown_size(settings.max_size), shown_size(encoder.size)
+        raise LimitError(f"no model fits in a max_size of {limit}, since the encoder alone takes {size}")
+
+
 def _with_compression_settled(
     runner: Runner, census: Counted, validation: Parsed | None, settings: Settings
 ) -> Settings:
-    if settings.compress != "auto":
+    if settings.compress != "auto" or settings.encoder:
         return settings
     from dask_ecoc.jobs.advise.job import Adviser  # not at the top: it needs more of SciPy
 
@@ -124,17 +154,17 @@ def _with_compression_settled(
 
 
 def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
-    similarity = settings.similarity and redacted(settings.similarity)  # a URL can hold credentials
+    paths = {name: getattr(settings, name) for name in ("similarity", "classes")}
     facts = {
-        "rows": data.classes.rows,
+        "rows": data.classes.rows - data.classes.described,
         "classes": data.classes.count,
         "features": data.features.width,
         "dense": data.features.dense,
         "values": data.features.values,
-        "settings": settings.model_dump() | {"similarity": similarity},
+        "settings": settings.model_dump() | {name: path and redacted(path) for name, path in paths.items()},
         "trained_by": __version__,
     }
-    parts = {"classes": data.classes.part, "featuriser": data.features.part} | fitted.parts
+    parts = data.first_parts | fitted.parts
     if data.repeats:
         parts["repeats"] = data.repeats
     return replace(fitted, parts=parts, facts=fitted.facts | facts, trial=replace(fitted.trial, copies=data.copies))

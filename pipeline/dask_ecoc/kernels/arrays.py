@@ -147,3 +147,8 @@ def places_by_key(keys: Array, count: int) -> tuple[Array, Array]:
     places = np.empty(len(keys), np.uint32)
     _place(np.require(keys, np.int32, ["C", "W"]).view(np.uint32), bounds.astype(np.uint32), places)
     return places, bounds
+
+
+def unit_vectors(vectors: Array) -> Array:
+    """Scale each dense row that is not zero to length 1."""
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))

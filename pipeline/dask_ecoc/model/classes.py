@@ -1,7 +1,7 @@
 """The table of classes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +11,15 @@ import pyarrow.compute as pc
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.parts import Batch, Part
+from dask_ecoc.storage.strings import pack_strings, unpack_strings
 
 UNKNOWN = -1  # the class number of a label that is not in the table
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def _no_counts() -> Array:
+    return np.empty(0, np.uint8)
 
 
 @dataclass(eq=False)
@@ -21,27 +28,31 @@ class Classes(Part):
 
     kind = "classes"
     role = "classes"
+    version = 2
     text: Array
     starts: Array
     integers: bool  # labels are given back as integers
     counts: Array  # rows of each class in the training input
     anchors: Array  # draw of the one row of each class that is never held out
     spared: Array  # draws of the anchors that would otherwise have been kept for the promotion gate
+    described: Array = field(default_factory=_no_counts)  # of `counts`, those from a class file; empty without one
 
     @classmethod
     def of(cls, labels: pa.Array, integers: bool, counts: Array, anchors: Array, spared: Array) -> Self:
-        encoded = [label.encode() for label in labels.to_pylist()]
-        integers = integers and all(re.fullmatch(rb"-?\d{1,19}", x) and abs(int(x)) < 2**63 for x in encoded)
-        starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), starts, integers, counts, anchors, spared)
+        integers = integers and all(_INTEGER.fullmatch(x) and abs(int(x)) < 2**63 for x in labels.to_pylist())
+        return cls(*pack_strings(labels), integers, counts, anchors, spared)
+
+    @property
+    def own_rows(self) -> Array:
+        """Count each class's rows, without those that came from a class file."""
+        return np.asarray(self.counts - np.pad(self.described, (0, len(self) - len(self.described))))
 
     def __len__(self) -> int:
         return len(self.counts)
 
     @cached_property
     def strings(self) -> pa.Array:
-        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.text)]
-        return pa.Array.from_buffers(pa.large_string(), len(self), buffers).cast(pa.string())
+        return unpack_strings(self.text, self.starts)
 
     @cached_property
     def labels(self) -> pa.Array:

@@ -17,6 +17,8 @@ _Part = TypeVar("_Part", bound=Part)
 # Saved models name their parts by these kinds, so a kind is never renamed or removed.
 _PARTS = {
     "classes": "model.classes:Classes",
+    "taxonomy": "model.taxonomy:Taxonomy",
+    "encoder": "encoders.encoder:Encoder",
     "sparse-featuriser": "features.sparse:SparseFeaturiser",
     "dense-featuriser": "features.dense:DenseFeaturiser",
     "linear-scorer": "model.scorer:LinearScorer",
@@ -34,6 +36,9 @@ _PARTS = {
     "packed-scorer": "recipes.grouped.packed:PackedScorer",
     "packed-profiles": "recipes.grouped.packed:PackedProfiles",
     "packed-signals": "recipes.grouped.packed:PackedSignals",
+    "descriptions": "recipes.grouped.descriptions:Descriptions",
+    "vector-index": "recipes.grouped.vectors.parts:VectorIndex",
+    "vector-signals": "recipes.grouped.vectors.parts:VectorSignals",
     "blend": "model.ranker:Ranker",
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",

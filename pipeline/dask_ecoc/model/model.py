@@ -25,6 +25,7 @@ from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.storage.files import absolute
 
 _LEAST_ROWS_A_THREAD = 256
+_LEAST_EMBEDDED_ROWS = 8
 _BATCH_BYTES = 8 << 20
 
 
@@ -53,7 +54,8 @@ def _batches(parts: ModelParts, rows: pa.Table, top: int, threads: int) -> Itera
     by_size = _BATCH_BYTES * len(rows) // (rows.nbytes + 1) + 1
     most = min(batch_rows(parts), by_size, (1 << 20) // max(top, SHORTLIST))
     rounds = -(-len(rows) // (most * threads))
-    step = min(most, max(-(-len(rows) // (rounds * threads)), _LEAST_ROWS_A_THREAD))
+    least = _LEAST_EMBEDDED_ROWS if parts.encoder else _LEAST_ROWS_A_THREAD
+    step = min(most, max(-(-len(rows) // (rounds * threads)), least))
     return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
 
 
@@ -92,6 +94,12 @@ class Model:
         if kind == "booleans":
             return np.asarray(labels == "true")
         return exact_integers(list(map(int, labels))) if kind == "large integers" else labels
+
+    @cached_property
+    def names(self) -> dict[Any, str]:
+        """By label, the names that training's class file gave. A class without one is left out."""
+        names = self._parts.class_names.to_pylist()
+        return {label: name for label, name in zip(self.classes.tolist(), names) if name}
 
     def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
         """The `top` likeliest labels of each row, or all of them if the model has fewer.

@@ -28,7 +28,7 @@ _STEPS = (200, 1000)
 _STEP_ROWS = 128
 _RATE = 0.03
 _PULL = 8.0  # towards the start, in rows
-_LEFT_OUT = -1e4
+LEFT_OUT = -1e4
 _NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
 
 _VERSION_1_SIGNALS = [  # that version held no names, and always had these
@@ -121,7 +121,7 @@ def held_out_offsets(listed: Array, truth: Array, sizes: Array) -> Array:
     bands = np.minimum(sizes, _TINY_CLASS + 1)
     lost = np.bincount(truth, minlength=len(sizes)) > 0
     shares = np.maximum(np.bincount(bands, lost), 1) / np.maximum(np.bincount(bands), 1)
-    offsets = np.where(lost, -np.log(shares[bands]), _LEFT_OUT)
+    offsets = np.where(lost, -np.log(shares[bands]), LEFT_OUT)
     return np.where((sizes > 1) & (sizes <= _TINY_CLASS), offsets, 0).astype(np.float32)[listed]
 
 

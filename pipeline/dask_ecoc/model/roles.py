@@ -4,12 +4,17 @@ import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
+import pyarrow as pa
+
 from dask_ecoc.features.featuriser import Featuriser
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import part_type
+from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.parts import Part, Role
 
 _Part = TypeVar("_Part", bound=Part)
@@ -25,6 +30,8 @@ class ModelParts:
     rankers: tuple[Part, ...]  # put the shortlist in a better order
     calibrator: Calibrator
     memory: Part | None = None  # answers the rows that training had several times
+    taxonomy: Taxonomy | None = None
+    encoder: Part | None = None
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -36,15 +43,30 @@ class ModelParts:
         (featuriser,) = by_role["featuriser"]
         (calibrator,) = by_role["calibrator"]
         (memory,) = by_role["memory"] or [None]
-        return cls(classes, featuriser, tuple(by_role["scorer"]), tuple(by_role["ranker"]), calibrator, memory)
+        (taxonomy,) = by_role["taxonomy"] or [None]
+        (encoder,) = by_role["encoder"] or [None]
+        scorers, rankers = tuple(by_role["scorer"]), tuple(by_role["ranker"])
+        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder)
 
     def __iter__(self) -> Iterator[Part]:
-        return iter([self.classes, self.featuriser, *self.after_featuriser])
+        parts = [self.classes, self.taxonomy, self.encoder, self.featuriser, *self.after_featuriser]
+        return (part for part in parts if part is not None)
 
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
         return [part for part in (*self.scorers, *self.rankers, self.calibrator, self.memory) if part is not None]
+
+    @cached_property
+    def class_paths(self) -> Array | None:
+        """Classes by levels: the nodes above each, from the top down. None unless a class file gave parents."""
+        paths = self.taxonomy.paths(self.classes.strings) if self.taxonomy else None
+        return paths if paths is not None and paths.shape[1] > 1 else None
+
+    @cached_property
+    def class_names(self) -> pa.Array:
+        """By class: the name that a class file gave it, or null."""
+        return self.taxonomy.names(self.classes.strings) if self.taxonomy else pa.nulls(len(self.classes), pa.string())
 
     def find(self, kind: type[_Part]) -> _Part | None:
         """The first part of a class, if there is one."""

@@ -25,7 +25,7 @@ from dask_ecoc.readers.hashing import category_indices
 from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
 from dask_ecoc.readers.numerals import parse_numbers
 from dask_ecoc.readers.partitions import Partition
-from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.reading import Carried, Reading
 from dask_ecoc.readers.roles import Roles, folded
 from dask_ecoc.readers.rows import Batch, check_width, checked_weights
 from dask_ecoc.readers.vector_columns import dense_lists, first_vector_size, sparse_lists, struct_vectors
@@ -54,6 +54,8 @@ class Converter:
         }
         try:
             batch = self.batch({**columns, **partitions}, faults)
+            if reading.carried:
+                batch.carried = self._carried({**columns, **partitions}, reading.carried, faults)
         except InputError as error:
             raise reading.error(str(error)) from error
         for name in self.roles.categorical:
@@ -85,6 +87,12 @@ class Converter:
         categories = [_categories(_strings(columns[name], name), name, faults) for name in roles.categorical]
         batch.sparse = joined_rows(sparse + categories)
         return batch
+
+    def _carried(self, columns: Mapping[str, pa.Array], wanted: Carried, faults: Faults) -> dict[str, pa.Array]:
+        return {
+            name: label_strings(columns[own], faults) if name in wanted.labels else _strings(plain(columns[own]), own)
+            for name, own in self.roles.carried.items()
+        }
 
     def _partition(self, partition: Partition, rows: int, faults: Faults) -> pa.Array:
         cells = pa.repeat(pa.scalar(partition.value, pa.string()), rows)

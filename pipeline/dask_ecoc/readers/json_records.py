@@ -64,6 +64,9 @@ class Records:
             raise reading.error("the objects have no keys")
         if len(values) > MAX_COLUMNS:
             raise reading.error(f"the first lines have {len(values)} keys, above the limit of {MAX_COLUMNS}")
+        for name in reading.carried.names if reading.carried else ():  # writers leave out null keys
+            if name not in map(folded, values):
+                values[name] = [None]
         roles = assign_roles(list(values), lambda name: _kind(values[name]), reading)
         firsts = {name: _first(values[name]) for name in roles.numeric if name in values}
         widths = {name: len(first) for name, first in firsts.items() if isinstance(first, list)}

@@ -153,7 +153,8 @@ def _first_present(values: Any) -> Any:
 
 def _converted(arrays: dict[str, pa.Array], columns: Columns) -> pa.Table:
     """Turn named Arrow columns into rows, as those of a file are."""
-    roles = Roles(None, None, None, *(columns.get(role, []) for role in _ROLES))
+    text, categorical, numeric = (columns.get(role, []) for role in _ROLES)
+    roles = Roles(None, None, None, text, categorical, numeric)
     faults = Faults(len(arrays[roles.used[0]]))
     batch = Converter(ReadOptions(), roles).batch(arrays, faults)
     faults.refuse_any()

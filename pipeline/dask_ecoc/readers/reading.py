@@ -56,6 +56,18 @@ class Block:
         return [each.kept for each in self.survey.entrances if each.kept] if self.survey else []
 
 
+@dataclass(frozen=True)
+class Carried:
+    """Columns that are passed on as they are, in place of features. A file need not have them."""
+
+    texts: tuple[str, ...]
+    labels: tuple[str, ...]  # that are spelled as labels are
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.texts + self.labels
+
+
 @dataclass
 class Reading:
     """One pass over a block: numbers its rows, and refuses or skips the bad ones."""
@@ -64,6 +76,7 @@ class Reading:
     options: ReadOptions
     report: ReadReport
     labelled: bool
+    carried: Carried | None = None
     rows: int = 0
     maybe_numeric: list[str] = field(default_factory=list)  # columns that hold numbers, or nothing in the first rows
 
@@ -100,6 +113,8 @@ class Reading:
             raise InputError(f"{next(messages)} (--skip-bad-rows skips such rows)")
         self.report.skipped_examples += islice(messages, max(_SKIPPED_EXAMPLES - len(self.report.skipped_examples), 0))
         self.report.skipped += len(bad)
+        if self.carried:
+            batch.carried["line"] = pa.array(numbers, pa.int64())
         table = batch.table(self.rows)
         self.rows += len(table)
         return table

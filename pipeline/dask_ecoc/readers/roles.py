@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.faults import shown
@@ -27,10 +27,11 @@ class Roles:
     text: list[str]
     categorical: list[str]
     numeric: list[str]
+    carried: dict[str, str] = field(default_factory=dict)  # by the name that the reading asked for
 
     @property
     def used(self) -> list[str]:
-        names = [self.label, self.weight, self.id, *self.text, *self.categorical, *self.numeric]
+        names = [self.label, self.weight, self.id, *self.text, *self.categorical, *self.numeric, *self.carried.values()]
         return list(dict.fromkeys(name for name in names if name is not None))
 
 
@@ -64,6 +65,8 @@ def assign_roles(
     partitions = {each.name: each for each in reading.block.source.partitions if folded(each.name) not in stored}
     implied = [name for name in dict.fromkeys([*partitions, *implied]) if folded(name) not in stored]
     header = _Header([*names, *implied], reading)
+    if reading.carried:
+        return _carrying_roles(names, header, reading.carried.names, reading)
     label = header.find(options.label_column)
     weight = header.find(options.weight_column) if options.weight_column else None
     if reading.labelled:
@@ -121,6 +124,18 @@ class _Header:
                 cause += f"; {HEADER_ADVICE}"
             raise self._reading.error(cause)
         return found
+
+
+def _carrying_roles(names: Sequence[str], header: _Header, wanted: Sequence[str], reading: Reading) -> Roles:
+    label = header.find("label")
+    if label is None:
+        advice = f"; {HEADER_ADVICE}" * (reading.block.format in ("csv", "tsv"))
+        raise reading.error(f"no column 'label' among {_listed(names)}{advice}")
+    carried = {name: found for name in wanted if (found := header.find(name))}
+    roles = Roles(label, None, None, [], [], [], carried)
+    if unused := [name for name in names if name not in roles.used and not _ROW_NUMBERS.fullmatch(folded(name))]:
+        reading.warn(f"not using {_listed(unused)}; only {_listed(['label', *wanted])} are read")
+    return roles
 
 
 def _default_features(

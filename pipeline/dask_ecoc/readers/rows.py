@@ -46,6 +46,7 @@ class Batch:
     text: pa.Array | None = None
     sparse: sp.csr_array | None = None
     dense: Array | None = None
+    carried: dict[str, pa.Array] = field(default_factory=dict)  # further columns, as a class file has
 
     def table(self, first_position: int = 0) -> pa.Table:
         """The good rows, in the row schema."""
@@ -65,7 +66,7 @@ class Batch:
             columns["values"] = pa.ListArray.from_arrays(offsets, pa.array(self.sparse.data, pa.float32()))
         if self.dense is not None:
             columns["dense"] = pa.FixedSizeListArray.from_arrays(pa.array(self.dense.ravel()), self.dense.shape[1])
-        table = pa.table(columns)
+        table = pa.table(columns | self.carried)
         return table.filter(~bad) if bad.any() else table
 
 

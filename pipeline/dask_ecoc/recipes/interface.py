@@ -59,6 +59,11 @@ class Recipe(ABC):
         return False
 
     @property
+    def takes_vectors(self) -> bool:
+        """Whether it learns from embeddings that rows have beside their text."""
+        return False
+
+    @property
     def remembers_repeats(self) -> bool:
         """Whether its model answers a repeated training row by the labels that the row had."""
         return False

@@ -15,7 +15,9 @@ from dask_ecoc.dataset.census import (
 )
 from dask_ecoc.dataset.copies import Listed, list_all_rows
 from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, count_rows, featurising_need
+from dask_ecoc.dataset.descriptions import check_added_labels
 from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.embedding import Embedder
 from dask_ecoc.dataset.hold_out import Held, HoldOut, hold_out, hold_out_added, validation_share
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.number_notes import describe_survey
@@ -31,7 +33,13 @@ _SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS = 100_000, 5
 
 
 def prepare(
-    runner: Runner, recipe: Recipe, census: Counted, validation: Parsed | None, *, sampled: bool = False
+    runner: Runner,
+    recipe: Recipe,
+    census: Counted,
+    validation: Parsed | None,
+    embedder: Embedder | None = None,
+    *,
+    sampled: bool = False,
 ) -> Data:
     """Featurise and shard the training rows. With `sampled`, a large input gives only some, but some of every class."""
     settings = recipe.settings
@@ -50,32 +58,52 @@ def prepare(
         sample_share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows
         left_out = max(left_out, 1 - held_share - sample_share)
     gate = int(left_out * DRAWS)
-    held = [] if validation else _held(runner, listed, classes, HoldOut(gate, generous), settings.seed)
+    how = HoldOut(gate, generous, census.described.rowless if census.described else 0)
+    held = [] if validation else _held(runner, listed, classes, how, settings.seed)
     repeats = remember(runner, listed, classes, gate, settings.max_size) if remembers else None
     features, held, number_notes = runner.result((featuriser, held, number_notes))
 
+    needs = {}
+    if embedder:
+        features = replace(features, vector_width=features.vector_width + embedder.width)
+        needs["embed"] = embedder.need(classes.rows)
     shape = Shape.of(classes, features)
-    require_room(runner, {"featurise": featurising_need(shape)} | recipe.memory(shape), str(shape))
+    require_room(runner, needs | {"featurise": featurising_need(shape)} | recipe.memory(shape), str(shape))
     if census.dense_width and not dense:
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
-    for warning in [*classes.warnings, *number_notes]:
+    for warning in [*(census.described.warnings if census.described else []), *classes.warnings, *number_notes]:
         runner.note(warning)
 
     if not sampled:  # or else training on all the rows may follow
         runner.discard([census.counts, [] if remembers else listed])
-    data = Sharding(runner, classes, features, settings, last_use=not sampled).data(census.rows, gate, held, validation)
+    rows, validation = _embedded(embedder, census.rows, validation)
+    data = Sharding(runner, classes, features, settings, last_use=not sampled).data(rows, gate, held, validation)
+    data = replace(data, described=census.described, encoder=embedder.encoder if embedder else None)
     copies = min(sum(each.repeats for each in held) / (classes.rows * (1 - left_out)), 1)
     return replace(data, repeats=runner.result(repeats), listed=listed if remembers else [], copies=copies)
 
 
 def extend(
-    runner: Runner, recipe: Recipe, old: Data, added: Parsed, validation: Parsed | None, gate_share: float
+    runner: Runner,
+    recipe: Recipe,
+    old: Data,
+    added: Parsed,
+    validation: Parsed | None,
+    gate_share: float,
+    embedder: Embedder | None = None,
 ) -> Data:
     """Shard added rows for a warm start. New classes and sparse features are numbered after the old ones."""
     settings = recipe.settings
     gate = int(gate_share * DRAWS)
     counts = count_rows(runner, added)
-    table = runner.submit(list_classes, counts, added.integer_labels, gate, old.classes).output
+    if old.described:
+        checking = runner.submit(check_added_labels, old.described.taxonomy, old.classes.part, counts)
+        node_gained_rows, warnings = runner.result(checking)
+        if node_gained_rows:
+            raise ColdStart("a node of the taxonomy has gained rows, and so becomes a class")
+        for warning in warnings:
+            runner.note(warning)
+    table = runner.submit(list_classes, counts, [], added.integer_labels, gate, old.classes).output
     if old.features.dense:
         survey = survey_with(runner, added, old.features.part, old.features.part)
         if unfit := runner.result(runner.submit(unfit_columns, counts, survey, old.features)):
@@ -97,8 +125,16 @@ def extend(
             runner.submit(hold_out_added, pieces[earlier:], pieces[:earlier], classes, old.classes, gate, settings.seed)
             for pieces in map(list, zip(*listed))
         ]
+    added, validation = _embedded(embedder, added, validation)
     data = Sharding(runner, classes, features, settings).data(added, gate, runner.result(held), validation)
+    data = replace(data, described=old.described, encoder=old.encoder)
     return replace(data, fact_bytes=old.fact_bytes, repeats=runner.result(repeats), listed=listed)
+
+
+def _embedded(embedder: Embedder | None, rows: Parsed, validation: Parsed | None) -> tuple[Parsed, Parsed | None]:
+    if not embedder:
+        return rows, validation
+    return embedder.embedded(rows), embedder.embedded(validation) if validation else None
 
 
 def _featuriser(
@@ -116,9 +152,11 @@ def _featuriser(
         features = submit(make_dense_featuriser, rows.layout, indices, survey, scaled).output
         return features, submit(describe_survey, survey, indices, names).output
     if not rows.layout.numbers:
-        return submit(make_sparse_featuriser, census.counts, rows.layout, None, unit_rows).output, []
+        return submit(make_sparse_featuriser, census.counts, rows.layout, None, unit_rows, vectors=False).output, []
     survey = survey_numbers(runner, rows, None, rows.layout.numbers, clean=recipe.settings.clean)
-    features = submit(make_sparse_featuriser, census.counts, rows.layout, survey, unit_rows).output
+    features = submit(
+        make_sparse_featuriser, census.counts, rows.layout, survey, unit_rows, recipe.takes_vectors
+    ).output
     return features, submit(describe_survey, survey, None, names).output
 
 

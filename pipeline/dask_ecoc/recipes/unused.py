@@ -1,8 +1,8 @@
 """Settings are honoured, refused or noted, and never ignored. All of this follows from what each recipe `takes`.
 
 A setting is refused if it could have no effect on any rows. It is noted if it has none on these rows, or if it was
-given at its default, as in a manifest that spells out every key. Only `max_size` is never passed over, since a script
-may rely on it.
+given at its default, as in a manifest that spells out every key. `max_size` and `encoder` are never passed over, since
+a script may rely on them.
 """
 
 from typing import get_args
@@ -13,7 +13,7 @@ from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
 
-_ALWAYS_TAKEN = {"recipe", "seed", "compress", "clean"}  # they count before a recipe has its shards
+_ALWAYS_TAKEN = {"recipe", "seed", "compress", "clean", "classes"}  # they count before a recipe has its shards
 _NEVER_REFUSED = {"projection", "quantise"}  # programs that give these with any recipe must keep working
 
 
@@ -30,6 +30,8 @@ def note_unused(runner: Runner, recipe: Recipe) -> None:
     settings = recipe.settings
     if settings.max_size and "max_size" not in recipe.takes():
         raise InputError(f"max_size cannot be met by {recipe.title} on these rows; use the default recipe")
+    if settings.encoder and "encoder" not in recipe.takes():
+        raise InputError("encoder needs rows with text, and the default recipe without compression")
     for name in _unused(settings, recipe.takes()):
         condition = "" if name in _taken_for_some_rows(settings) else f": it {_condition(name, settings)}"
         runner.note(f"{name} has no effect on {recipe.title}{condition}")

@@ -2,10 +2,13 @@
 
 import platform
 import time
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version as installed
 from typing import Any
 
+from dask_ecoc.dataset.aids import Aids, read_classes
+from dask_ecoc.dataset.embedding import Embedder, VectorTables
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.errors import DamagedFileError
@@ -51,11 +54,13 @@ class Candidate:
     record: Record | None  # the current version's
     rows: dict[str, Parsed] = field(default_factory=dict)  # by role
     options: ReadOptions = field(default_factory=ReadOptions)  # with the feature columns that were found
+    aids: Aids = field(default_factory=Aids)
     seconds: dict[str, float] = field(default_factory=dict)
     _since: float = field(default_factory=time.perf_counter)
 
     def read(self, sources: Sources, given: Given) -> Given:
         """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
+        self.aids = Aids(read_classes(self.runner, self.manifest.model, self.manifest.input))
         inputs = parse_inputs(self.runner, sources, self.manifest.input)
         self.options = inputs.options
         roles = {"train": inputs.train, "validation": inputs.validation, "test": inputs.test}
@@ -63,6 +68,8 @@ class Candidate:
         self.runner.keep(self.rows)  # later versions and the gate read them
         self._lap("parse")
         parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
+        if self.aids.class_file:
+            parts["classes"] = [self.aids.class_file.table.checksum]
         return given.model_copy(update={"parts": parts})
 
     def hash_rows(self, given: Given) -> Given:
@@ -85,10 +92,11 @@ class Candidate:
         except ColdStart as reason:
             self.runner.note(f"a full run, because {reason}")
             trained = self._full(compared, earlier, share, str(reason))
-        write_checkpoint(self.files, self.draft, self.runner, trained.fitted)
+        test = self.aids.embedded(self.rows["test"]) if "test" in self.rows else None
+        write_checkpoint(self.files, self.draft, self.runner, self._with_vectors(trained))
         write_kept_rows(self.runner, self.files, self.draft, trained.kept)
         self._lap("train")
-        gate = Gate(self.runner, self.policy, trained.model, trained.kept, compared.rows, self.rows.get("test"))
+        gate = Gate(self.runner, self.policy, trained.model, trained.kept, compared.rows, test, self.aids)
         verdict = self._judge(gate, earlier)
         self._lap("gate")
         self._write_run(trained.model, verdict)
@@ -127,7 +135,11 @@ class Candidate:
 
     def _full(self, compared: Comparison, earlier: KeptRows | None, share: float, reason: str) -> _Trained:
         kept, validation = self._hold_back(compared, earlier, share)
-        fitted = fit(self.runner, compared.rows, validation, self.manifest.model, share, input_facts(self.options))
+        settings = self.manifest.model
+        if settings.encoder:
+            embedder = Embedder.open(self.runner, settings.encoder, self._earlier_vectors())
+            self.aids = replace(self.aids, embedder=embedder)
+        fitted = fit(self.runner, compared.rows, validation, settings, share, input_facts(self.options), aids=self.aids)
         return _Trained(fitted, self._save(fitted), kept, reason)
 
     def _warm(self, given: Given, compared: Comparison, earlier: KeptRows | None) -> _Trained:
@@ -151,8 +163,10 @@ class Candidate:
         if earlier is None:
             raise ColdStart(f"the list of the rows of version {version.number} is damaged")
         kept, validation = self._hold_back(compared, earlier, earlier.share)
+        embedder = Embedder(self.runner, old.parts["encoder"], old.embedded) if "encoder" in old.parts else None
+        self.aids = replace(self.aids, embedder=embedder)
         try:
-            fitted = warm_fit(self.runner, old, compared.added, validation, self.manifest.model, kept.share)
+            fitted = warm_fit(self.runner, old, compared.added, validation, self.manifest.model, kept.share, embedder)
             model = self._save(fitted)
         except DamagedFileError as error:
             if error.url not in its_files:
@@ -161,6 +175,23 @@ class Candidate:
             raise ColdStart(f"the checkpoint is incomplete: {error}") from error
         reason = f"{compared.added.rows:,} rows were added to those of version {version.number}"
         return _Trained(fitted, model, kept, reason, record.warm_starts + 1)
+
+    def _earlier_vectors(self) -> VectorTables:
+        """Find the embeddings that the current version keeps, and any that a failed warm start has added."""
+        if self.aids.embedder:
+            return self.aids.embedder.earlier + self.aids.embedder.new
+        with suppress(ColdStart):
+            if self.current:
+                return read_checkpoint(self.files, self.current, self.runner.work)[0].embedded
+        return []
+
+    def _with_vectors(self, trained: _Trained) -> Fitted:
+        """Add the embeddings that the next run can use: those of all the rows, and after a full run no others."""
+        embedder = self.aids.embedder
+        if not embedder:
+            return trained.fitted
+        tables = embedder.earlier + embedder.new if trained.warm_starts else embedder.made
+        return replace(trained.fitted, embedded=tables)
 
     def _hold_back(
         self, compared: Comparison, earlier: KeptRows | None, share: float

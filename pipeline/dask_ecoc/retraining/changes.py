@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
@@ -14,7 +15,7 @@ from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.documents import Document
 from dask_ecoc.storage.secrets import redacted
 
-Sources = dict[str, list[Source]]  # by role: train, validation, test, similarity
+Sources = dict[str, list[Source]]  # by role: train, validation, test, similarity, classes
 
 
 class Fingerprint(Document):
@@ -41,26 +42,34 @@ class Given(Document):
             ]
             for role, listed in sources.items()
         }
+        if manifest.model.encoder:
+            inputs["encoder"] = _folder_files(manifest.model.encoder)
         return cls(inputs=inputs, settings=_flat(manifest.input, manifest.model, manifest.store or StoreSettings()))
 
     def repeats(self, old: "Given") -> bool:
         """Whether the settings are the same, and either the files or, though they were rewritten, their rows."""
         same_rows = self.parts == old.parts or (bool(self.digests) and self.digests == old.digests)
-        same_input = self.inputs == old.inputs or (same_rows and not self._changed_files(old, "similarity"))
+        same_input = self.inputs == old.inputs or (same_rows and not self._changed_aid(old))
         return same_input and not self._changed_settings(old)
 
     def obstacle(self, old: "Given") -> str | None:
         """Why a model of `old` cannot go on with this, whatever the rows, if it cannot."""
         if names := self._changed_settings(old):
             return f"settings changed: {', '.join(names)}"
-        if self._changed_files(old, "similarity"):
-            return "the similarity file changed"
-        return None
+        return self._changed_aid(old)
 
     def files_gone(self, old: "Given") -> str:
         """Name the training files of `old` that were changed or removed."""
         present = set(self.inputs["train"])
         return _some([each.path for each in old.inputs["train"] if each not in present])
+
+    def _changed_aid(self, old: "Given") -> str | None:
+        """Say which of the things that are learned from besides the rows has changed, if any has."""
+        if self._changed_files(old, "similarity"):
+            return "the similarity file changed"
+        if self.parts.get("classes") != old.parts.get("classes"):
+            return "the class file changed"
+        return "the encoder's folder changed" if self._changed_files(old, "encoder") else None
 
     def _changed_files(self, old: "Given", role: str) -> bool:
         return self.inputs.get(role) != old.inputs.get(role)
@@ -75,16 +84,26 @@ def list_inputs(manifest: Manifest, run: str) -> Sources:
     roles = manifest.inputs
     if manifest.model.similarity:
         roles["similarity"] = (manifest.model.similarity,)
+    if manifest.model.classes:
+        roles["classes"] = (manifest.model.classes,)
     return {
         role: [replace(each, stamp=each.stamp or run) for each in list_sources(inputs)]
         for role, inputs in roles.items()
     }
 
 
+def _folder_files(folder: str) -> list[Fingerprint]:
+    """List an encoder's files, if it is a folder. Hidden ones, such as git's, are left out."""
+    root = Path(folder).expanduser()
+    names = sorted(path.relative_to(root) for path in root.rglob("*") if path.is_file())
+    found = {str(name): (root / name).stat() for name in names if not any(part[0] == "." for part in name.parts)}
+    return [Fingerprint(path=name, size=each.st_size, stamp=str(each.st_mtime_ns)) for name, each in found.items()]
+
+
 def _flat(reading: ReadOptions, model: Settings, store: StoreSettings) -> dict[str, Any]:
     tables = {
         "input": reading.model_dump(mode="json"),
-        "model": model.model_dump(mode="json", exclude={"similarity"}),
+        "model": model.model_dump(mode="json", exclude={"similarity", "classes"}),
         "store": store.model_dump(mode="json", include={"gate_share"}),
     }
     return {f"{table}.{name}": value for table, values in tables.items() for name, value in values.items()}

@@ -24,7 +24,7 @@ def write_checkpoint(files: DocumentFolder, version: Version, runner: Runner, fi
         needed.add(name := url.removeprefix(f"{runner.work}/"))
         return name
 
-    lasting = Fitted(fitted.parts, fitted.facts, fitted.checkpoint)
+    lasting = Fitted(fitted.parts, fitted.facts, fitted.checkpoint, embedded=fitted.embedded)
     if fitted.checkpoint:
         runner.restore(lasting)
     stored = _with_urls(_FITTED.dump_python(lasting, mode="json"), relative) if fitted.checkpoint else None

@@ -17,7 +17,8 @@ from dask_ecoc.storage.work import WORK_NAME
 
 
 def list_job(job: Job) -> Listed:
-    return [list_sources(inputs) for inputs in job.inputs.values()]
+    class_file = [[job.model.classes]] if job.model.classes else []
+    return [list_sources(inputs) for inputs in [*job.inputs.values(), *class_file]]
 
 
 @contextmanager

@@ -28,7 +28,7 @@ class ClusterSettings(Frozen):
 class Job(Frozen):
     """One training run: the top level of a manifest."""
 
-    train: tuple[str, ...] = Field(min_length=1)
+    train: tuple[str, ...] = ()
     out: str = Field(min_length=1)
     test: tuple[str, ...] = ()
     validation: tuple[str, ...] = ()
@@ -37,6 +37,12 @@ class Job(Frozen):
     input: ReadOptions = ReadOptions()
     model: Settings = Settings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="after")
+    def _something_to_learn(self) -> Self:
+        if not self.train and not self.model.classes:
+            raise ValueError("train is missing: give training rows, or classes to learn from their descriptions alone")
+        return self
 
     @property
     def inputs(self) -> dict[str, tuple[str, ...]]:

@@ -16,6 +16,14 @@ class Settings(Frozen):
         default="grouped", description="'bch' is the published method, with one code."
     )
     seed: int = Field(default=0, ge=0, description="The same seed and input give the same model.")
+    classes: str | None = Field(
+        default=None, min_length=1, description="Table of the classes: label, and any of name, text and parent."
+    )
+    encoder: str | None = Field(
+        default=None,
+        min_length=1,
+        description="Pretrained sentence encoder: a name on the Hugging Face hub, or a folder.",
+    )
     passes: PositiveInt | None = Field(default=None, description="Passes over the rows when training columns.")
     rate: float | None = Field(default=None, gt=0, le=1000, description="Step size when training columns.")
     assignment: Literal["greedy", "random", "tree"] | None = Field(

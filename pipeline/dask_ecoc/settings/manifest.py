@@ -1,18 +1,20 @@
 """A training job from a TOML file. Relative paths in it start from the file's own folder."""
 
 import tomllib
-from os.path import isabs
+from os.path import isabs, isdir
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.checking import Frozen, checked
+from dask_ecoc.settings.encoders import is_hub_name
 from dask_ecoc.settings.job import Job
 from dask_ecoc.storage import files
 
 _INPUTS = ("train", "test", "validation")
 _PATHS = ("out", "work")
+_MODEL_PATHS = ("similarity", "classes")
 
 
 class StoreSettings(Frozen):
@@ -43,6 +45,8 @@ class Manifest(Job):
     def _work_is_in_the_store(self) -> Self:
         if self.store and (self.work or self.keep_work):
             raise ValueError("a store keeps its own work files, so work and keep_work cannot go with [store]")
+        if self.store and not self.train:
+            raise ValueError("a store needs train, since its versions are compared on training rows")
         return self
 
 
@@ -66,6 +70,9 @@ def _anchored(values: dict[str, Any], base: str) -> dict[str, Any]:
         values[key] = list(map(anchor, values[key] if isinstance(values[key], list) else [values[key]]))
     for key in values.keys() & _PATHS:
         values[key] = anchor(values[key])
-    if isinstance(model := values.get("model"), dict) and "similarity" in model:
-        model["similarity"] = anchor(model["similarity"])
+    if isinstance(model := values.get("model"), dict):
+        for key in model.keys() & _MODEL_PATHS:
+            model[key] = anchor(model[key])
+        if isinstance(name := model.get("encoder"), str) and (isdir(anchor(name)) or not is_hub_name(name)):
+            model["encoder"] = anchor(name)
     return values

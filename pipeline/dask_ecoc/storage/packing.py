@@ -78,6 +78,11 @@ def list_parts(column: pa.ChunkedArray | pa.Array) -> tuple[Array, Array]:
     return starts, column.flatten().to_numpy()
 
 
+def as_matrix(column: pa.ChunkedArray | pa.Array) -> Array:
+    """View a column of lists of one size as rows by entries."""
+    return list_parts(column)[1].reshape(len(column), column.type.list_size)
+
+
 def as_binary(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Turn each row's list of numbers into one binary value."""
     return _binary(*list_parts(column))

@@ -6,6 +6,7 @@ from typing import Any
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.jobs.evaluate.stages import Tallied, merge_tallies, summarise_tallies, tally_part, tally_shard
+from dask_ecoc.jobs.portions import in_portions
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.recipes.shared.fitted import Trial
 from dask_ecoc.runtime.runner import Runner
@@ -19,6 +20,7 @@ _TASK_ROWS = 2000  # the command waits for these tasks alone, so there are two
 
 def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
     """Measure a saved model on labelled rows."""
+    rows = in_portions(runner, model, rows)
     rows_before = accumulate((part.rows for part in rows.parts), initial=0)
     tallies = [runner.submit(tally_part, model, part, before).output for part, before in zip(rows.parts, rows_before)]
     return summarise(runner, model, tallies)

@@ -21,11 +21,13 @@ class Tally:
     ranks: Array  # rows whose true class came first, second, ... and not at all
     by_class: Array  # 3 by (classes and one for unknown labels): rows, right first answers, right within the top
     by_probability: Array  # 3 by steps of the first answer's probability: rows, right ones, sum of probabilities
+    by_level: Array  # of a taxonomy, from the top: rows whose first answer lies under the right node
     unseen_features: int
     wild_numbers: int
 
     @classmethod
-    def of(cls, truth: Array, ranking: Ranking, class_count: int) -> Self:
+    def of(cls, truth: Array, ranking: Ranking, class_count: int, paths: Array | None = None) -> Self:
+        """Tally answers. `paths` are the classes' nodes by level, if there is a taxonomy."""
         classes, probabilities, *oddities = ranking
         hits = classes[:, :TOP] == truth[:, None]
         ranks = np.where(hits.any(axis=1), hits.argmax(axis=1), TOP)
@@ -37,7 +39,11 @@ class Tally:
         by_probability = np.array(
             [np.bincount(steps, each, _STEPS) for each in (None, ranks == 0, probabilities[:, 0])]
         )
-        return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, *oddities)
+        known = truth != UNKNOWN
+        by_level = (
+            np.empty(0, int) if paths is None else np.sum(paths[truth[known]] == paths[classes[known, 0]], axis=0)
+        )
+        return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, by_level, *oddities)
 
     @classmethod
     def merge(cls, tallies: Sequence[Self]) -> Self:
@@ -69,12 +75,24 @@ class Tally:
                 if n
             ],
             "by_frequency": self._by_frequency(training_rows),
+            **self._of_class_file(training_rows),
         }
+
+    def _of_class_file(self, training_rows: Array) -> dict[str, Any]:
+        """Give the accuracy at each level of a taxonomy, and on classes without training rows, where there are any."""
+        metrics: dict[str, Any] = {}
+        if len(self.by_level):
+            shares = (self.by_level / self.ranks.sum()).tolist()
+            metrics["by_level"] = [{"level": level, "top1": share} for level, share in enumerate(shares, 1)]
+        rows, first, listed = self.by_class[:, :-1][:, training_rows == 0].sum(axis=1).tolist()
+        if rows:
+            metrics["without_rows"] = {"rows": rows, "top1": first / rows, "top10": listed / rows}
+        return metrics
 
     def _by_frequency(self, training_rows: Array) -> list[dict[str, Any]]:
         """Give the accuracy by the training rows of the class, in bands of powers of two."""
-        bands = np.log2(training_rows).astype(int)
-        sums = np.array([np.bincount(bands, each) for each in self.by_class[:, :-1]])
+        bands = np.log2(np.maximum(training_rows, 1)).astype(int)
+        sums = np.array([np.bincount(bands, each * (training_rows > 0)) for each in self.by_class[:, :-1]])
         return [
             {
                 "least_rows": 2**band,

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shards import Shard, shortlists
+from dask_ecoc.encoders.encoder import Encoder
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
@@ -36,11 +37,15 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
     """Tally a saved model's answers on one part of an input."""
     parts = model_parts(model)
     rows = read_table(part.file)
+    if isinstance(parts.encoder, Encoder):  # once, for both the columns and the ranking
+        rows = parts.encoder.attached(rows)
     classes = parts.classes
     truth = classes.numbers(rows["label"])
     sample = _sample(parts, len(rows))
     columns = diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample])
-    return _write(work, truth, rank(parts, rows, TOP), len(classes), columns, _examples(rows, rows_before))
+    ranking = rank(parts, rows, TOP)
+    tally = Tally.of(truth, ranking, len(classes), parts.class_paths)
+    return _write(work, tally, truth, ranking, columns, _examples(rows, rows_before))
 
 
 @stage("evaluate")
@@ -51,9 +56,10 @@ def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, c
     listed = [(each.classes[:, :TOP], each.probabilities[:, :TOP]) for each in shortlists(parts, rows, class_count)]
     classes, probabilities = map(np.concatenate, zip(*listed))
     sample = rows.take(_sample(parts, len(classes)))
-    columns = diagnosis.column_tally(parts, Batch(features=sample.features), sample.classes)
+    columns = diagnosis.column_tally(parts, sample.batch(class_count), sample.classes)
     no_examples = pa.nulls(len(classes), pa.string())
-    return _write(work, rows.classes, Ranking(classes, probabilities), class_count, columns, no_examples)
+    ranking = Ranking(classes, probabilities)
+    return _write(work, Tally.of(rows.classes, ranking, class_count), rows.classes, ranking, columns, no_examples)
 
 
 @stage("evaluate")
@@ -65,7 +71,7 @@ def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
 def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> dict[str, Any]:
     tally, (rows, wrong), pairs = _merged(tallies)
     classes = model_parts(model).classes
-    return tally.metrics(classes.counts) | {
+    return tally.metrics(classes.own_rows) | {
         "confusions": diagnosis.commonest_confusions(pairs, classes),
         "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
     }
@@ -82,8 +88,7 @@ def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
     return rows["text"] if "text" in rows.column_names else pc.coalesce(*named)
 
 
-def _write(work: Work, truth: Array, ranking: Ranking, class_count: int, columns: Array, examples: pa.Array) -> Tallied:
-    tally = Tally.of(truth, ranking, class_count)
+def _write(work: Work, tally: Tally, truth: Array, ranking: Ranking, columns: Array, examples: pa.Array) -> Tallied:
     return _store(work, tally, columns, diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples))
 
 

@@ -3,6 +3,7 @@
 import uuid
 
 from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.jobs.portions import in_portions
 from dask_ecoc.jobs.predict.destination import Destination
 from dask_ecoc.jobs.predict.stages import predict_part, save_predictions
 from dask_ecoc.jobs.saved_model import SavedModel
@@ -12,11 +13,18 @@ _COUNTS = ("rows", "unanswered", "unseen_features", "wild_numbers")
 
 
 def predict(
-    runner: Runner, model: SavedModel, rows: Parsed, out: Destination, top: int, min_probability: float
+    runner: Runner,
+    model: SavedModel,
+    rows: Parsed,
+    out: Destination,
+    top: int,
+    min_probability: float,
+    names: bool = False,
 ) -> dict[str, int]:
     """Write one result for each row, in order. `top` is at most the model's class count."""
     attempt = uuid.uuid4().hex
-    tasks = [runner.submit(predict_part, model, part, top, min_probability) for part in rows.parts]
+    rows = in_portions(runner, model, rows)
+    tasks = [runner.submit(predict_part, model, part, top, min_probability, names) for part in rows.parts]
     for part, task in zip(rows.parts, tasks):
         runner.discard(part, after=task)
     done = runner.result(tasks)

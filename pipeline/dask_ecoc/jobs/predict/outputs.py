@@ -16,10 +16,15 @@ from dask_ecoc.storage.files import File, is_file, opened, replacing
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
 _FIRST_LINES = {
-    ".csv": re.compile(rb"(id,)?label_1,probability_1(,label_\d+,probability_\d+)*\r\n"),
+    ".csv": re.compile(rb"(id,)?label_1,(name_1,)?probability_1(,label_\d+,(name_\d+,)?probability_\d+)*\r\n"),
     ".jsonl": re.compile(rb'\{("id": (null|"([^"\\]|\\.)*"), )?"labels": \[.*\], "probabilities": \[[^]]*\]\}\n'),
 }
 _LONGEST_FIRST_LINE = 1 << 20
+_CSV_NAMES = {
+    "labels": "label",
+    "names": "name",
+    "probabilities": "probability",
+}  # of the lists, for one of their items
 
 
 def _parquet(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
@@ -48,12 +53,13 @@ def _as_text(cell: Any) -> Any:
 
 def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
     for number, table in enumerate(tables):
-        ids = table.column_names[:-2]
+        ids = [name for name in table.column_names if name not in _CSV_NAMES]
+        lists = table.column_names[len(ids) :]
         writer = csv.writer(text := io.StringIO())
         if not number:
-            writer.writerow([*ids, *(f"{name}_{k + 1}" for k in range(top) for name in ("label", "probability"))])
+            writer.writerow([*ids, *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)])
         for row in _rows(table):
-            answers = list(chain.from_iterable(zip(row["labels"], row["probabilities"]))) or [""] * (2 * top)
+            answers = list(chain.from_iterable(zip(*(row[name] for name in lists)))) or [""] * (len(lists) * top)
             writer.writerow(map(_as_text, [*(row[name] for name in ids), *answers]))
         file.write(text.getvalue().encode())
 
@@ -63,8 +69,8 @@ WRITERS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
 
 def write_predictions(parts: list[File], url: str, top: int, with_ids: bool) -> None:
     """Join the decode stage's files into one, whose format follows from its name."""
-    columns = ["id"] * with_ids + ["labels", "probabilities"]
-    tables = (pq.ParquetFile(pa.BufferReader(part.read())).read(columns) for part in parts)
+    unwanted = [] if with_ids else ["id"]
+    tables = (pq.ParquetFile(pa.BufferReader(part.read())).read().drop_columns(unwanted) for part in parts)
     with replacing(url) as file:
         WRITERS[_suffix(url)](tables, file, top)
 
@@ -81,7 +87,7 @@ def holds_predictions(url: str) -> bool:
         except pa.ArrowInvalid:
             return False
     return (
-        schema.names in (["labels", "probabilities"], ["id", "labels", "probabilities"])
+        re.fullmatch("(id,)?labels,(names,)?probabilities", ",".join(schema.names)) is not None
         and schema.field("probabilities").type == pa.list_(pa.float32())
         and not schema.metadata  # pandas and Spark leave some, in a copy that a user has edited
     )

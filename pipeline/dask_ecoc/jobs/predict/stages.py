@@ -10,8 +10,8 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.predict.outputs import write_predictions
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.model import Ranking, rank
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
@@ -21,7 +21,7 @@ _ANSWERS_A_FILE = 1 << 19  # bounds memory, whatever `top` and the labels' lengt
 
 @dataclass(frozen=True)
 class Predicted:
-    files: list[File]  # plain Parquet: `labels`, `probabilities`, and `id`
+    files: list[File]  # plain Parquet: `labels`, `probabilities`, `id`, and perhaps `names`
     rows: int
     with_ids: bool
     unanswered: int
@@ -30,7 +30,9 @@ class Predicted:
 
 
 @stage("decode")
-def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float) -> Predicted:
+def predict_part(
+    work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float, names: bool
+) -> Predicted:
     """Predict one part. A row whose best answer is less likely than `min_probability` gets empty lists."""
     parts = model_parts(model)
     rows = read_table(part.file)
@@ -42,7 +44,7 @@ def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_pro
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
         ranking = rank(parts, piece, top)
         answered = ranking.probabilities[:, 0] >= min_probability
-        pq.write_table(_answers(piece, ranking, answered, parts.classes), sink := pa.BufferOutputStream())
+        pq.write_table(_answers(piece, ranking, answered, parts, names), sink := pa.BufferOutputStream())
         written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
         unanswered += int(np.count_nonzero(~answered))
         unseen += ranking.unseen_features
@@ -50,11 +52,13 @@ def predict_part(work: Work, model: SavedModel, part: RowFile, top: int, min_pro
     return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen, wild)
 
 
-def _answers(rows: pa.Table, ranking: Ranking, answered: Array, classes: Classes) -> pa.Table:
+def _answers(rows: pa.Table, ranking: Ranking, answered: Array, parts: ModelParts, names: bool) -> pa.Table:
     starts = np.r_[0, np.cumsum(answered * ranking.classes.shape[1])].astype(np.int32)
-    labels = pa.ListArray.from_arrays(starts, classes.labels.take(ranking.classes[answered].ravel()))
+    listed = ranking.classes[answered].ravel()
+    labels = pa.ListArray.from_arrays(starts, parts.classes.labels.take(listed))
     probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[answered].ravel())
-    return pa.table({"id": rows["id"], "labels": labels, "probabilities": probabilities})
+    named = {"names": pa.ListArray.from_arrays(starts, parts.class_names.take(listed))} if names else {}
+    return pa.table({"id": rows["id"], "labels": labels, **named, "probabilities": probabilities})
 
 
 @stage("save")

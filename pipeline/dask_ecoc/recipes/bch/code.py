@@ -14,7 +14,7 @@ from dask_ecoc.codes.word_decoder import WordDecoder
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
-from dask_ecoc.recipes.bch.similarity import Edges, given_edges
+from dask_ecoc.recipes.bch.similarity import Edges, given_edges, related_classes
 from dask_ecoc.recipes.shared.assignment import Code, assign_messages
 from dask_ecoc.recipes.shared.new_classes import centroid_outputs, nearest_words
 from dask_ecoc.recipes.shared.profiles import ProfileBlock
@@ -58,6 +58,8 @@ def make_code(runner: Runner, data: Data, settings: Settings, find_edges: FindEd
         edges = given_edges(runner, data, settings.similarity)
     elif settings.code in _LINEAR_CODES:
         edges = find_edges(runner, data, settings)
+        if data.described:
+            edges = [*edges, runner.submit(related_classes, data.described.taxonomy, data.classes).output]
     relevant = settings.model_dump(include={"recipe", "seed", "code", "columns", "assignment", "decoding"})
     return runner.result(runner.submit(assign_classes, data.classes.count, edges, Settings(**relevant)))
 

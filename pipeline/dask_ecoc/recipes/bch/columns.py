@@ -35,7 +35,7 @@ def train_sgd(
     targets = _padded_targets(decoder_file, span, width)
     block = starting_block(earlier, schedule.features, width)
     for rows in stream_rows(shards, schedule.passes, span.start):
-        block.learn(*rows, targets, loss, schedule.rate or 0)
+        block.learn(rows.features, rows.classes, rows.weights, targets, loss, schedule.rate or 0)
     return save_block(work, block, schedule.quantise)
 
 
@@ -44,7 +44,10 @@ def train_vw(work: Work, shards: list[Shard], decoder_file: File, span: range, l
     """Train the columns in `span` with Vowpal Wabbit. Weights stay float32, so that the model gives its own scores."""
     options = vw.arguments(schedule.features, loss, schedule.passes, schedule.rate)
     weights, biases = vw.train_columns(
-        stream_rows(shards, 1, 0), load_as(ClassCode, decoder_file).targets(span), schedule.features, options
+        (rows[:3] for rows in stream_rows(shards, 1, 0)),
+        load_as(ClassCode, decoder_file).targets(span),
+        schedule.features,
+        options,
     )
     return work.write_fields(weights=weights, biases=biases)
 

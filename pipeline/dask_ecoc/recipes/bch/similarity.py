@@ -1,4 +1,4 @@
-"""Similarity: the sparse matrix of how alike classes are, from their sparse centroids or from a user's file."""
+"""Similarity: the sparse matrix of how alike classes are, from their centroids, a taxonomy or a user's file."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from dask_ecoc.dataset.data import Data
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.readers.sources import Source
 from dask_ecoc.recipes.bch.edge_list import read_edges
@@ -18,6 +19,7 @@ from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.similarity.index import Index
+from dask_ecoc.similarity.kinship import kinship
 from dask_ecoc.similarity.neighbours import mean_overlaps, neighbours
 from dask_ecoc.similarity.profiles import CENTROID, Profiles
 from dask_ecoc.storage.files import File
@@ -85,3 +87,10 @@ def similar_classes(work: Work, table: File, indexed: tuple[File, File], span: r
 def given_similarity(work: Work, source: Source, table: ClassTable) -> Edges:
     found, ignored = read_edges(source, load_as(Classes, table.part))
     return Edges(work.write_fields(**found._asdict()), ignored)
+
+
+@stage("similarity")
+def related_classes(work: Work, taxonomy: File, table: ClassTable) -> Edges:
+    """Pair the classes that are close in the class file's taxonomy."""
+    paths = load_as(Taxonomy, taxonomy).paths(load_as(Classes, table.part).strings)
+    return Edges(work.write_fields(**kinship(paths)._asdict()))

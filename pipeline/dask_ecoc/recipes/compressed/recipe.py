@@ -74,4 +74,5 @@ class CompressedRecipe(Recipe):
         values = data.classes.rows * self.dimension
         features = replace(data.features, width=self.dimension, dense=self.dense, values=values)
         part = runner.result(compressor)
-        return Data(data.classes, features, shards, validation, held_out, part, data.fact_bytes, to_go_on=False)
+        projected = Data(data.classes, features, shards, validation, held_out, part, data.fact_bytes, to_go_on=False)
+        return replace(projected, described=data.described)

@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 from dask_ecoc.dataset.hold_out import validation_rows
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.recipes.grouped.extras import grow_extras
 from dask_ecoc.recipes.grouped.groups import join_groups
 from dask_ecoc.recipes.grouped.ranking import measure_ranker
 from dask_ecoc.recipes.grouped.rivals import mark_gainers, pair_old_rows
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
+from dask_ecoc.recipes.grouped.vectors.parts import CANDIDATES
+from dask_ecoc.recipes.grouped.vectors.steps import VectorSteps
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
 from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, Judged, Rivalled
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, deal_to_blocks, profiles_from
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
-_NOT_SCORERS = ("classes", "featuriser", "ranker", "calibrator", "repeats")
+_NOT_SCORERS = ("classes", "taxonomy", "encoder", "featuriser", "ranker", "calibrator", "repeats")
 _LEAST_AGREEMENT = 0.5  # of the top-1 on the full run's validation rows
 
 
@@ -26,7 +29,7 @@ class Growth:
     rivals: list[Pending[Rivalled]]
 
 
-def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) -> Growth:
+def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard], prototype_bytes: int | None) -> Growth:
     """Learn added shards. A class that gains rows has its expert trained afresh, on the earlier rows too."""
     runner, data = steps.runner, steps.data
     old_blocks = [each.classes for each in checkpoint.profiles]
@@ -46,11 +49,12 @@ def grow(steps: Steps, old: Fitted, checkpoint: Checkpoint, added: list[Shard]) 
     paired = earlier[:middle] + steps.paired(added, index, grown) + earlier[middle:]
     examples = [each.examples for each in paired]
     experts = steps.experts(grown, examples)
+    extras = grow_extras(VectorSteps(runner, data, blocks, prototype_bytes), old.parts)
 
     decoder = runner.result(joining)
     if decoder is None:
         raise ColdStart("the groups of classes have grown too large")
-    learned = Learned(steps.continued(added, decoder, checkpoint.weights), decoder, experts)
+    learned = Learned(steps.continued(added, decoder, checkpoint.weights), decoder, experts, extras)
     runner.discard([dealt, of_added, added_index, gainers, grown, examples], after=experts)
     return Growth(learned, index, [each.shard for each in paired])
 
@@ -74,8 +78,9 @@ class Rejudging:
         self._steps = steps
         self._old = old
         data = steps.data
+        listed = 2 * SHORTLIST + (CANDIDATES if data.features.vector_width else 0)
         # New classes can lengthen the shortlist, and lists of two lengths cannot be fitted together.
-        lengthened = checkpoint.data.classes.count < min(2 * SHORTLIST, data.classes.count)
+        lengthened = checkpoint.data.classes.count < min(listed, data.classes.count)
         self._earlier = [] if lengthened else checkpoint.judged
         self._fresh: list[Pending[Judged]] = []
         if self._earlier and data.held_out:

@@ -1,6 +1,7 @@
 """The narrow forms in which a model stores its two large tables. Each is unpacked in memory when it is first used."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -156,6 +157,13 @@ class PackedProfiles(Part):
         far = far[: _pack_entries(profiles.starts, keys.view(np.int64), gaps, codes, far)]
         sizes = np.minimum(profiles.sizes, np.iinfo(np.uint32).max).astype(np.uint32)
         return cls(profiles.width, sizes, np.diff(profiles.starts).astype(np.uint16), profiles.scales, gaps, codes, far)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["PackedProfiles"]) -> Self:
+        """Join consecutive blocks of classes."""
+        parts = [block.fields() for block in blocks]
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name != "width"}
+        return cls(width=max(block.width for block in blocks), **arrays)
 
     @property
     def entry_bytes(self) -> int:

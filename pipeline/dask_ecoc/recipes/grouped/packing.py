@@ -61,9 +61,7 @@ def pack_best_entries(work: Work, block: ProfileBlock, featuriser_file: File, ro
 @stage("pack")
 def join_packed(work: Work, blocks: list[Packed]) -> File:
     """Join consecutive blocks into the model's part."""
-    parts = [load_as(PackedProfiles, block.part).fields() for block in blocks]
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name != "width"}
-    return PackedProfiles(width=max(part["width"] for part in parts), **arrays).save(work)
+    return PackedProfiles.joined([load_as(PackedProfiles, block.part) for block in blocks]).save(work)
 
 
 @stage("pack")

@@ -13,8 +13,9 @@ from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as, load_part
-from dask_ecoc.model.ranker import Ranker, held_out_offsets, joined_signals
-from dask_ecoc.parts import SHORTLIST, Batch, Signals
+from dask_ecoc.model.ranker import LEFT_OUT, Ranker, held_out_offsets, joined_signals
+from dask_ecoc.parts import Signals
+from dask_ecoc.recipes.grouped.descriptions import ROWLESS
 from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals, hide_even_sizes
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
 from dask_ecoc.recipes.shared.fitted import Judged
@@ -22,6 +23,8 @@ from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
+
+_LEAST_ROWLESS_EXAMPLES = 10
 
 
 @stage("index")
@@ -44,7 +47,7 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassT
     With `names_only` no row is kept, which still tells a ranker that has no validation rows what its signals are.
     """
     rows = shard.read().take(slice(1)) if names_only else shard.read()
-    batch = Batch(features=rows.features, shortlist=min(SHORTLIST, table.count))
+    batch = rows.batch(table.count)
     for file in part_files:  # they are large, so only one is held at a time
         load_part(file).apply(batch)
     names, start, values = joined_signals(batch.signals)
@@ -54,18 +57,27 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassT
 
 
 @stage("calibrate")
-def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int) -> Calibrated:
+def fit_ranker(
+    work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int, without: tuple[str, ...]
+) -> Calibrated:
     """Fit the ranker, and the calibrator after it. `held_out` says that the rows were taken out of training."""
     first = read_fields(judged[0].file)
     batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
     values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
     signals = Signals(first["names"], first["start"], values)
     hide_even_sizes(signals)
+    _excuse_rowless(signals, offsets, hits)
+    for name in without:
+        values[:, :, signals.names.index(name)] = 0
     ranker = Ranker.fit(signals, offsets, hits, importance, seed)
 
     order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
     hits = np.take_along_axis(hits, order, axis=1)
-    calibrator = Calibrator.fit(scores, hits, complete=hits.shape[1] == judged[0].classes.count, scale=1.0)
+    complete = hits.shape[1] == judged[0].classes.count
+    if ROWLESS in signals.names and not len(hits):
+        calibrator = Calibrator.assumed(complete)
+    else:
+        calibrator = Calibrator.fit(scores, hits, complete, scale=1.0)
     seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
     return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, top_accuracy(hits, seen))
 
@@ -79,6 +91,19 @@ def measure_ranker(work: Work, judged: list[Judged], ranker: File) -> float:
     return float((hits[np.arange(len(hits)), best].sum() + 1) / (len(hits) + 1))
 
 
+def _excuse_rowless(signals: Signals, offsets: Array, hits: Array) -> None:
+    """If hardly any row is of a class that has only a description, leave such classes out of the fit, in place.
+
+    The ranker would learn that they never win. As it is, it takes them for very small classes.
+    """
+    if ROWLESS not in signals.names:
+        return
+    is_rowless = signals.values[:, :, signals.names.index(ROWLESS)]
+    if is_rowless[hits].sum() < _LEAST_ROWLESS_EXAMPLES:
+        offsets[(is_rowless > 0) & ~hits] = LEFT_OUT
+        is_rowless[:] = 0
+
+
 def _examples(judged: list[Judged], held_out: bool, balance: float) -> tuple[Array, Array, Array, Array]:
     """Give the signals, offsets, hits and importance of rows that have one table of classes."""
     saved = [(read_fields(each.file), each.rows) for each in judged]
@@ -87,6 +112,6 @@ def _examples(judged: list[Judged], held_out: bool, balance: float) -> tuple[Arr
         for name in ("values", "listed", "classes", "weights")
     )
     hits = candidates == classes[:, None]
-    sizes = load_as(Classes, judged[0].classes.part).counts
-    offsets = held_out_offsets(candidates, classes, sizes) if held_out else np.zeros(hits.shape, np.float32)
-    return values, offsets, hits, weights * sizes[classes] ** -float(balance)
+    table = load_as(Classes, judged[0].classes.part)
+    offsets = held_out_offsets(candidates, classes, table.own_rows) if held_out else np.zeros(hits.shape, np.float32)
+    return values, offsets, hits, weights * table.counts[classes] ** -float(balance)

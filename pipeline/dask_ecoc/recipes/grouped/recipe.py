@@ -6,10 +6,14 @@ from typing import Any
 
 from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.recipes.grouped import shrinking
+from dask_ecoc.recipes.grouped.describing import make_descriptions
+from dask_ecoc.recipes.grouped.extras import fit_extras, report_help
 from dask_ecoc.recipes.grouped.groups import join_segments
 from dask_ecoc.recipes.grouped.growing import Rejudging, grow
 from dask_ecoc.recipes.grouped.sizing import grouped_needs
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
+from dask_ecoc.recipes.grouped.vectors.parts import SIGNAL_NAMES
+from dask_ecoc.recipes.grouped.vectors.steps import VectorSteps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import class_blocks
@@ -17,9 +21,12 @@ from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartF
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
+from dask_ecoc.storage.files import File
 
 _RANKING = ("ranker", "calibrator")
+_PROTOTYPE_SHARE = 0.25  # of what a limit leaves beyond the smallest model
 
 
 class GroupedRecipe(Recipe):
@@ -28,6 +35,7 @@ class GroupedRecipe(Recipe):
     learns_held_out = True
     remembers_repeats = True
     takes_short_rows = True
+    takes_vectors = True
 
     @property
     def title(self) -> str:
@@ -38,7 +46,7 @@ class GroupedRecipe(Recipe):
         return not self.settings.max_size
 
     def takes(self) -> set[str]:
-        names = {"passes", "rate", "assignment", "max_size", "segments", "partitions", "class_balance"}
+        names = {"passes", "rate", "assignment", "max_size", "segments", "partitions", "class_balance", "encoder"}
         return names if self._overrides_quantise else names | {"quantise"}
 
     def memory(self, shape: Shape) -> dict[str, Need]:
@@ -47,8 +55,10 @@ class GroupedRecipe(Recipe):
     def fit(self, runner: Runner, data: Data) -> Fitted:
         """Train a draft without the held-out rows, fit the ranker on those, and then have the model learn them too."""
         steps = Steps(runner, data, self._honoured)
-        room = self._room(steps)
         blocks = class_blocks(runner, data, steps.partitions)
+        descriptions = make_descriptions(runner, data, blocks)
+        vector_steps = VectorSteps(runner, data, blocks, self._prototype_bytes(steps, descriptions))
+        draft_extras, extras = fit_extras(vector_steps, descriptions, self.settings.seed)
         profiles = steps.profiles(data.shards, blocks)
         index = steps.index(profiles)
         codes = steps.codes(profiles)
@@ -56,26 +66,27 @@ class GroupedRecipe(Recipe):
         code = runner.submit(join_segments, codes).output
         paired = steps.paired(data.shards, index, profiles)
         examples = [each.examples for each in paired]
-        draft = final = Learned(weights, code.decoder, steps.experts(profiles, examples))
+        draft = final = Learned(weights, code.decoder, steps.experts(profiles, examples), draft_extras)
         runner.discard(profiles, after=[draft.profiles, codes, index])
         draft_parts = steps.plain_parts(draft, index)
         judged = steps.judged(draft_parts, data.validation)
         ranking = steps.ranking_from(judged)
+        unaided = steps.ranking_from(judged, SIGNAL_NAMES) if data.features.vector_width and data.validation else None
         goes_on_judging = data.to_go_on and data.held_out and self.judges_by_added_rows
         if not goes_on_judging:
-            runner.discard([each.file for each in judged], after=ranking)
+            runner.discard([each.file for each in judged], after=[ranking, unaided])
         if not data.to_go_on:
             for shard, its_examples in list(zip(data.shards, examples))[1:]:  # the first may yet name the signals
-                runner.discard(shard, after=[profiles, weights, its_examples])
+                runner.discard(shard, after=[profiles, weights, its_examples, draft_extras, extras])
 
         if data.held_out:
             grown = steps.profiles(data.held_out, blocks, draft.profiles)
             held_out = steps.paired(data.held_out, index, grown)
             more = [each.examples for each in held_out]
             experts = steps.retrained(grown, more, draft.profiles, examples)
-            final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts)
+            final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts, extras)
             runner.discard([grown, more], after=experts)
-            if not room:  # or else the draft may yet be cut to size
+            if not self.settings.max_size:  # or else the draft may yet be cut to size
                 runner.discard([draft.weights, draft.profiles], after=[final, draft_parts])
             paired = held_out + paired
         runner.discard(examples, after=final.profiles)
@@ -89,14 +100,18 @@ class GroupedRecipe(Recipe):
             judged=runner.result(judged) if goes_on_judging else [],
             largest_group=3 * ceil(data.classes.count / 2**steps.code.bits) // 2,
         )
-        facts = {
+        facts: dict[str, Any] = {
             "columns": code.columns,
             "segments": len(codes),
             "assignment": code.score,
             "validation": ranking.validation,
         }
+        if unaided is not None:
+            facts |= report_help(runner, ranking.validation["top1"], runner.result(unaided).validation["top1"])
         whole = Fitted(parts | ranking.parts, facts, checkpoint, Trial(draft_parts | ranking.parts, data.validation))
-        fitted = whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, room)
+        fitted = (
+            whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, self._room(steps, final))
+        )
         runner.discard_except([whole, draft, codes, steps.scorer(final.weights)], needed=fitted)
         return fitted
 
@@ -105,9 +120,9 @@ class GroupedRecipe(Recipe):
         shards = added.shards + added.held_out
         data = replace(added, shards=shards + checkpoint.data.shards)
         steps = Steps(runner, data, self._honoured)
-        room = self._room(steps)
+        prototype_bytes = self._prototype_bytes(steps, old.parts.get("descriptions"))
         rejudging = Rejudging(steps, old, checkpoint)
-        growth = grow(steps, old, checkpoint, shards)
+        growth = grow(steps, old, checkpoint, shards, prototype_bytes)
         judged = rejudging.judged()
         learned = growth.learned
 
@@ -130,7 +145,7 @@ class GroupedRecipe(Recipe):
         )
         fitted = whole = Fitted(parts, old.facts, checkpoint)
         if "size_shares" in old.facts:
-            fitted = _shrunk_again(steps, whole, learned, room, ranking.validation)
+            fitted = _shrunk_again(steps, whole, learned, self._room(steps, learned), ranking.validation)
         elif not self._fits(data, parts):
             raise ColdStart("the model has outgrown max_size")
         runner.discard_except([whole, plain, growth.index, steps.scorer(learned.weights)], needed=fitted)
@@ -145,9 +160,13 @@ class GroupedRecipe(Recipe):
     def _honoured(self) -> Settings:
         return self.settings.model_copy(update={"quantise": True}) if self._overrides_quantise else self.settings
 
-    def _room(self, steps: Steps) -> int:
-        """The bytes that `max_size` leaves for the model's tables. Asking first refuses a hopeless limit early."""
-        return shrinking.table_room(steps, self.settings.max_size) if self.settings.max_size else 0
+    def _prototype_bytes(self, steps: Steps, descriptions: Pending[File | None]) -> int | None:
+        """What `max_size` leaves for the embeddings' prototypes. Asking first refuses a hopeless limit early."""
+        limit = self.settings.max_size
+        return int(_PROTOTYPE_SHARE * shrinking.spare_bytes(steps, limit, descriptions)) if limit else None
+
+    def _room(self, steps: Steps, learned: Learned) -> int:
+        return shrinking.table_room(steps, self.settings.max_size or 0, learned.extras)
 
     def _fits(self, data: Data, parts: PartFiles) -> bool:
         return self.settings.max_size is None or folder_bytes(data, parts.values()) <= self.settings.max_size

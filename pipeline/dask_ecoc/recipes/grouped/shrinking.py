@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from dask_ecoc.dataset.remembering import SIZE_SHARE
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.grouped import packing
+from dask_ecoc.recipes.grouped.extras import Extras
 from dask_ecoc.recipes.grouped.packed import CLASS_BYTES, ENTRY_BYTES
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
+from dask_ecoc.recipes.grouped.vectors.steps import least_bytes
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.fitted import PartFiles, Trial
 from dask_ecoc.recipes.shared.size_limit import folder_bytes, require_size
 from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.storage.files import File
 
 _FEATURE_BYTES = 10  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
@@ -49,16 +52,29 @@ class Shrunk:
     made: list[Any]  # the outputs of all the cuts that were tried
 
 
-def table_room(steps: Steps, limit: int) -> int:
-    """The bytes that a limit leaves for the three tables. One that leaves too few is refused."""
+def spare_bytes(steps: Steps, limit: int, descriptions: Pending[File | None]) -> int:
+    """The bytes by which a limit exceeds the smallest model. One that is below it is refused."""
     data = steps.data
-    by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
-    fixed = folder_bytes(data, []) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
+    fixed = _fixed_bytes(steps, Extras(descriptions))
+    if data.features.vector_width:
+        fixed += least_bytes(data.features.vector_width, data.classes.count)
     least = fixed + max(_LEAST_ROOM, _LEAST_WEIGHTED * _weight_bytes(steps))
     if data.repeats:  # which would take their share of any other limit too
         least = max(least, ceil((least - data.repeats.size + _REPEATS_HEADER_BYTES) / (1 - SIZE_SHARE)))
     require_size(limit, least)
-    return limit - fixed
+    return limit - least
+
+
+def table_room(steps: Steps, limit: int, extras: Extras) -> int:
+    """The bytes that a limit leaves for the three tables."""
+    return limit - _fixed_bytes(steps, extras)
+
+
+def _fixed_bytes(steps: Steps, extras: Extras) -> int:
+    data = steps.data
+    by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
+    whole = filter(None, steps.runner.result([extras.descriptions, extras.vectors]))
+    return folder_bytes(data, whole) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
 
 
 def best_shares(steps: Steps, draft: Learned, room: int) -> Shrunk:

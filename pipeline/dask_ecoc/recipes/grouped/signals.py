@@ -94,5 +94,6 @@ class ProfileSignals(Profiles, Part):
         sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
         lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
         context = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)
+        batch.profiles = self
         batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, match(self, batch.by_channel, batch.classes)))
         batch.signals.append(Signals(_CONTEXT_NAMES, _CONTEXT_START, context))

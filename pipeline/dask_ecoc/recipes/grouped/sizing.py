@@ -9,6 +9,7 @@ import numpy as np
 from dask_ecoc.codes.bch import message_bits
 from dask_ecoc.dataset.data import Shape
 from dask_ecoc.learners.linear import padded
+from dask_ecoc.recipes.grouped.vectors.steps import vector_need
 from dask_ecoc.recipes.shared.sizing import block_bytes, profile_entries, sparse_shard_bytes
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.settings.learning import Settings
@@ -57,7 +58,7 @@ def grouped_needs(shape: Shape, settings: Settings) -> dict[str, Need]:
     shard = sparse_shard_bytes(shape)
     segment = padded(code.columns) * code.features
     scorer = code.padded_columns * code.features * (1 if settings.quantise else 4)
-    return {
+    return ({"vectors": vector_need(shape)} if shape.vector_width else {}) | {
         "profiles": Need(max(block_bytes(shape), table + shard)),
         "index": Need(index + 24 * shape.features + shard),
         "grouping": Need(16 * min(entries, max(1 << 20, 32 * shape.classes))),

@@ -1,7 +1,7 @@
 """The steps that a full run and a warm start share. Each submits its tasks, and gives their outputs without waiting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
 from dask_ecoc.recipes.grouped import packing
 from dask_ecoc.recipes.grouped.experts import expert_block, retrain_experts
+from dask_ecoc.recipes.grouped.extras import Extras
 from dask_ecoc.recipes.grouped.groups import group_classes, join_sketches, sketch_block
 from dask_ecoc.recipes.grouped.ranking import fit_ranker, join_profiles, list_signals, make_channels
 from dask_ecoc.recipes.grouped.rivals import Paired, make_index, pair_rows
@@ -42,6 +43,7 @@ class Learned:
     weights: list[Pending[File]]  # by segment
     decoder: Pending[File]
     profiles: list[Pending[ProfileBlock]]  # with their experts
+    extras: Extras = field(default_factory=Extras)
 
 
 @dataclass
@@ -161,26 +163,28 @@ class Steps:
 
     def plain_parts(self, learned: Learned, index: Pending[File] | None = None) -> Pending[PartFiles]:
         """Assemble the parts that come before the ranker, in the form that a task can use without unpacking."""
-        return {
+        parts = {
             "scorer": self.scorer(learned.weights),
             "index": self.index(learned.profiles) if index is None else index,
             "decoder": learned.decoder,
             "channels": self.channels(self.data.features.part),
             "profiles": self.runner.submit(join_profiles, learned.profiles).output,
         }
+        return learned.extras.added_to(self.runner, parts)
 
     def packed_parts(
         self, learned: Learned, blocks: list[Pending[packing.Packed]], featuriser: Pending[File], weighted: int
     ) -> Pending[PartFiles]:
         """Assemble the same parts as a model stores them. Only the first `weighted` features keep their weights."""
         submit = self.runner.submit
-        return {
+        parts = {
             "scorer": submit(packing.pack_scorer, self.scorer(learned.weights), weighted).output,
             "profiles": submit(packing.join_packed, blocks).output,
             "decoder": learned.decoder,
             "channels": self.channels(featuriser),
             "signals": submit(packing.make_packed_signals).output,
         }
+        return learned.extras.added_to(self.runner, parts)
 
     def stored_parts(self, learned: Learned) -> Pending[PartFiles]:
         """Assemble the parts of the model that has no limit on its size."""
@@ -199,10 +203,11 @@ class Steps:
             for shard in validation or self.data.shards[:1]
         ]
 
-    def ranking_from(self, judged: list[Pending[Judged]]) -> Pending[Calibrated]:
-        """Fit the ranker and the calibrator."""
+    def ranking_from(self, judged: list[Pending[Judged]], without: tuple[str, ...] = ()) -> Pending[Calibrated]:
+        """Fit the ranker and the calibrator, perhaps `without` some signals."""
         held_out = bool(self.data.held_out)
-        return self.runner.submit(fit_ranker, judged, held_out, self.settings.class_balance, self.settings.seed).output
+        settings = self.settings
+        return self.runner.submit(fit_ranker, judged, held_out, settings.class_balance, settings.seed, without).output
 
     def ranking(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> Pending[Calibrated]:
         """Fit the ranker and the calibrator that follow `parts`, and keep nothing else."""

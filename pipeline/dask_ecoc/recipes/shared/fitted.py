@@ -74,13 +74,14 @@ class Trial:
 class Fitted:
     """What a recipe has learned: the parts that follow the featuriser.
 
-    The training job puts "classes" and "featuriser" before them, to make a whole model.
+    The training job puts the data's first parts before them, to make a whole model.
     """
 
     parts: PartFiles
     facts: dict[str, Any]  # saved with the model; the same whenever the model is
     checkpoint: Checkpoint | None = None
     trial: Trial = field(default_factory=Trial)
+    embedded: list[list[File]] = field(default_factory=list)  # the encoder's vectors, for later versions of a store
 
 
 class ColdStart(Exception):

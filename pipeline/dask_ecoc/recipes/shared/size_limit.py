@@ -14,8 +14,8 @@ _RECORD_BYTES = 48_000  # set aside for model.json, less its column names, and f
 
 
 def folder_bytes(data: Data, parts: Iterable[File]) -> int:
-    """The most that a model's folder takes, with these parts after its classes and its featuriser."""
-    files = [data.classes.part, data.features.part, *parts, *filter(None, [data.repeats])]
+    """The most that a model's folder takes, with these parts after its first ones."""
+    files = [*data.first_parts.values(), *parts, *filter(None, [data.repeats])]
     return _RECORD_BYTES + data.fact_bytes + sum(file.size for file in files)
 
 

@@ -52,7 +52,7 @@ def deal_outputs(
 @stage("experts")
 def fit_shapes(work: Work, pieces: list[Shard], decoder: Decoder, classes: range, axes: int, bits: int) -> File:
     """Fit the experts of one block of classes."""
-    outputs, numbers, weights = Rows.join([piece.read() for piece in pieces])
+    outputs, numbers, weights, _ = Rows.join([piece.read() for piece in pieces])
     faded = outputs[:, : len(decoder.fades)] * np.array(decoder.fades, np.float32)
     del outputs
     words = load_as(FittedDecoder, decoder.part).float_words(slice(classes.start, classes.stop))

@@ -59,7 +59,7 @@ def deal_features(work: Work, shards: list[Shard], table: ClassTable, plan: Prot
 @stage("prototypes")
 def fit_prototypes(work: Work, pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> File:
     """Make the prototypes of one block of classes. A class that the sample missed gets the mean of all rows."""
-    features, numbers, _ = Rows.join([piece.read() for piece in pieces])
+    features, numbers, *_ = Rows.join([piece.read() for piece in pieces])
     factors = read_fields(metric)["metric"]
     order, starts = places_by_key(numbers - classes.start, len(classes))
     rng = np.random.default_rng(classes.start)

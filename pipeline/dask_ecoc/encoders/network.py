@@ -1,0 +1,74 @@
+"""Run an encoder's tokenizer and ONNX graph."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dask_ecoc.encoders.extra import require_extra
+from dask_ecoc.kernels.arrays import Array
+
+POOLED_OUTPUT = "sentence_embedding"  # of a graph that does its own pooling
+
+_BATCH_TOKENS = 1024
+_CHARACTERS_A_TOKEN = 100  # a text is cut to so many for each token that is read, before it is tokenized
+_ONLY_FATAL = 4  # errors are raised, so the library need not print them too
+
+POOLINGS = {  # each takes texts by tokens by width
+    "cls": lambda states: states[:, 0],
+    "max": lambda states: states.max(axis=1),
+    "mean": lambda states: states.mean(axis=1),
+    "mean_sqrt_len_tokens": lambda states: states.sum(axis=1) / np.sqrt(states.shape[1]),
+    "weightedmean": lambda states: np.average(states, axis=1, weights=1 + np.arange(states.shape[1])),
+    "lasttoken": lambda states: states[:, -1],
+}
+
+
+class Network:
+    """A loaded encoder. Each call uses one core, and threads may share it."""
+
+    def __init__(self, graph: Array, weights: dict[str, Array], tokenizer: Array, most_tokens: int) -> None:
+        """The arrays hold the bytes of files. `weights` are those that the graph refers to by name."""
+        require_extra("onnxruntime", "tokenizers")
+        import onnxruntime
+        import tokenizers
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _ONLY_FATAL
+        if weights:
+            contents = list(weights.values())
+            options.add_external_initializers_from_files_in_memory(list(weights), contents, list(map(len, contents)))
+        self.session = onnxruntime.InferenceSession(graph.tobytes(), options, providers=["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self.session.get_inputs()]
+        outputs = [each.name for each in self.session.get_outputs()]
+        self.output = POOLED_OUTPUT if POOLED_OUTPUT in outputs else outputs[0]
+
+        described = tokenizers.Tokenizer.from_str(tokenizer.tobytes().decode())
+        described.padding = None
+        described.truncation = tokenizers.Truncation(max_length=most_tokens)
+        self._tokenizer = described.compile()
+        self._most_characters = _CHARACTERS_A_TOKEN * most_tokens
+
+    def tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text[: self._most_characters]).ids)
+
+    def batches(self, texts: Sequence[str], singly: bool) -> Iterator[tuple[Array, dict[str, Any]]]:
+        """Give the places and the graph's inputs of texts that have equally many tokens, so that none is padded."""
+        tokens = [np.array(self.tokens(text), np.int32) for text in texts]
+        lengths = np.array([len(each) for each in tokens])
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            alike = np.flatnonzero(lengths == length)
+            step = 1 if singly else max(_BATCH_TOKENS // length, 1)
+            for places in np.split(alike, range(step, len(alike), step)):
+                ids = np.array([tokens[place] for place in places], np.int64)
+                inputs = {
+                    "input_ids": ids,
+                    "attention_mask": np.ones_like(ids),
+                    "token_type_ids": np.zeros_like(ids),
+                    "position_ids": np.tile(np.arange(length), (len(ids), 1)),
+                }
+                yield places, {name: inputs[name] for name in self._inputs if name in inputs}
+
+    def run(self, inputs: dict[str, Any]) -> Array:
+        return np.asarray(self.session.run([self.output], inputs)[0], np.float32)

@@ -1,0 +1,102 @@
+"""Make an encoder from a model's files, and try it."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dask_ecoc.encoders.conventions import conventions_of
+from dask_ecoc.encoders.encoder import Encoder
+from dask_ecoc.encoders.extra import require_extra
+from dask_ecoc.encoders.network import POOLED_OUTPUT
+from dask_ecoc.encoders.origins import EXAMPLE, Origin, origin_of
+from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array, unit_vectors
+from dask_ecoc.storage.files import checksum
+
+_GRAPHS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
+_PROBES = ["a red one", "a big war", "a old cat", "the the the"]  # that are likely to share a batch
+_ROUNDING = 1e-4  # of an entry of a unit vector
+
+
+def open_encoder(name: str) -> tuple[Encoder, list[str]]:
+    """Read the model in a folder or on the hub. Notes for the user come with it."""
+    require_extra("onnxruntime", "tokenizers")
+    origin = origin_of(name)
+    graph_name = _find_graph(origin)
+    if graph_name is None:
+        raise InputError(
+            f"the encoder {name} has no ONNX weights ({' or '.join(_GRAPHS[:2])}); give a conversion of it that has, "
+            f"as {EXAMPLE} is of sentence-transformers/all-MiniLM-L6-v2"
+        )
+    if not origin.path("tokenizer.json"):
+        raise InputError(f"the encoder {name} has no tokenizer.json")
+    try:
+        conventions = conventions_of(origin)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"the encoder {name} has settings files of an unknown form: {error!r}") from error
+    weights_name = f"{graph_name}_data"
+    encoder = Encoder(
+        graph=_content(origin, graph_name),
+        weights=_content(origin, weights_name),
+        weights_name=Path(weights_name).name if origin.path(weights_name) else "",
+        tokenizer=_content(origin, "tokenizer.json"),
+        most_tokens=conventions.most_tokens,
+        prefix=conventions.prefix,
+        lower_case=conventions.lower_case,
+        poolings=conventions.poolings or ["mean"],
+        pools_prefix=conventions.pools_prefix,
+    )
+    tried = _tried(encoder, name)
+    notes = []
+    if encoder.network.output != POOLED_OUTPUT:
+        if conventions.further_modules:
+            raise InputError(
+                f"the encoder {name} ends in a {conventions.further_modules[0]} module that its ONNX graph lacks; "
+                f"give a conversion with the output {POOLED_OUTPUT}"
+            )
+        if not conventions.poolings:
+            notes.append(
+                f"the encoder {name} has no 1_Pooling/config.json, so the mean of up to {encoder.most_tokens} tokens "
+                "is taken; add that file if the model pools in another way"
+            )
+    return replace(tried, identity=_identity(tried)), notes
+
+
+def _find_graph(origin: Origin) -> str | None:
+    """Fetch the tokenizer and the first graph that the model has, and name that."""
+    for name in _GRAPHS:
+        origin.fetch([name, f"{name}_data", "tokenizer.json"])
+        if origin.path(name):
+            return name
+    return None
+
+
+def _content(origin: Origin, file: str) -> Array:
+    path = origin.path(file)
+    return np.fromfile(path, np.uint8) if path else np.empty(0, np.uint8)
+
+
+def _tried(encoder: Encoder, name: str) -> Encoder:
+    """Find out the vectors' width, and whether texts may share a batch."""
+
+    def vectors(singly: bool) -> Array:
+        batches = encoder.network.batches(encoder.prompts(_PROBES), singly)
+        return np.concatenate([encoder.pooled(encoder.network.run(inputs)) for _, inputs in batches])
+
+    try:
+        alone, together = vectors(singly=True), vectors(singly=False)
+    except InputError:
+        raise
+    except Exception as error:  # the two libraries have no common class of errors
+        raise InputError(f"the encoder {name} cannot be run: {str(error).strip().splitlines()[0]}") from error
+    if encoder.network.output == "logits" or alone.ndim != 2 or not np.isfinite(alone).all():
+        raise InputError(f"{name} gives no sentence embeddings; give a model like {EXAMPLE}")
+    singly = np.abs(unit_vectors(alone) - unit_vectors(together)).max() > _ROUNDING
+    return replace(encoder, width=alone.shape[1], singly=bool(singly))
+
+
+def _identity(encoder: Encoder) -> str:
+    values = encoder.fields().values()
+    return checksum([each.data if isinstance(each, np.ndarray) else json.dumps(each).encode() for each in values])

@@ -1,0 +1,57 @@
+"""The parts that a grouped model has only with a class file, or with embeddings."""
+
+from dataclasses import dataclass
+
+from dask_ecoc.recipes.grouped.vectors.stages import make_vector_signals
+from dask_ecoc.recipes.grouped.vectors.steps import VectorSteps
+from dask_ecoc.recipes.shared.fitted import PartFiles
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.storage.files import File
+
+_LEAST_HELP = 0.005  # of top-1
+
+
+@dataclass(frozen=True)
+class Extras:
+    descriptions: Pending[File | None] = None
+    vectors: Pending[File | None] = None
+
+    def added_to(self, runner: Runner, parts: Pending[PartFiles]) -> Pending[PartFiles]:
+        """Put them among a model's other parts: what lists classes before the decoder, and the signals at the end."""
+        ordered = {}
+        for name, part in parts.items():
+            if name == "decoder" and self.vectors is not None:
+                ordered["vectors"] = self.vectors
+            ordered[name] = part
+        if self.vectors is not None:
+            ordered["vector_signals"] = runner.submit(make_vector_signals).output
+        if self.descriptions is not None:
+            ordered["descriptions"] = self.descriptions
+        return ordered
+
+
+def fit_extras(steps: VectorSteps, descriptions: Pending[File | None], seed: int) -> tuple[Extras, Extras]:
+    """Give those of the draft, and those of the model that has learned the held-out rows too."""
+    data = steps.data
+    if not data.features.vector_width:
+        return Extras(descriptions), Extras(descriptions)
+    space = steps.space(data.shards, seed)
+    indexes = steps.indexes(space, list(filter(None, [data.shards, data.held_out])))
+    steps.runner.discard(space, after=indexes)
+    return Extras(descriptions, indexes[0]), Extras(descriptions, indexes[-1])
+
+
+def grow_extras(steps: VectorSteps, old: PartFiles) -> Extras:
+    """Give those of a warm start. The space stays, and the classes are placed in it again."""
+    (vectors,) = steps.indexes(old["vectors"], [steps.data.shards]) if "vectors" in old else [None]
+    return Extras(old.get("descriptions"), vectors)
+
+
+def report_help(runner: Runner, top1: float, without: float) -> dict[str, float]:
+    """Tell the user if the embeddings add nothing on validation rows, and give the facts to save with the model."""
+    if top1 - without < _LEAST_HELP:
+        runner.note(
+            f"the embeddings do not help: top-1 on validation rows is {top1:.1%}, and {without:.1%} without them"
+        )
+    return {"top1_without_embeddings": without}
