@@ -90,6 +90,14 @@ def test_names_need_a_class_file(ecoc, folder, tmp_path):
     assert "trained with --classes" in refusal.stderr
 
 
+def test_a_class_file_in_the_training_folder_is_refused(ecoc, tmp_path):
+    (tmp_path / "data").mkdir()
+    write_tsv(tmp_path / "data/rows.tsv", TRAIN)
+    path = write_class_file(tmp_path / "data/classes.tsv", 8)
+    refusal = ecoc("train", tmp_path / "data", "--classes", path, "--out", tmp_path / "m", exit_code=2)
+    assert "is also among the training files" in refusal.stderr
+
+
 def test_the_class_file_alone(ecoc, folder):
     metrics = train(ecoc, folder)["test"]
     assert metrics["without_rows"]["rows"] == len(TEST)

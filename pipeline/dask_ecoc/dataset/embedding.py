@@ -87,7 +87,7 @@ class Embedder:
             runner.submit(attach_vectors, part, [each[number] for each in returned]).output
             for number, part in enumerate(rows.parts)
         ]
-        runner.discard([dealt, returned], after=parts)
+        runner.discard(returned, after=parts)  # the texts stay, since a later input may have the same parts
         done, parts = runner.result((done, parts))
         self.made.append([each.table for each in done])
         if any(each.fresh for each in done):

@@ -221,6 +221,9 @@ def parse_inputs(
     runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions, *, narrow: bool = False
 ) -> Inputs:
     """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
+    class_paths = {source.path for source in sources.get("classes", [])}
+    if both := next((source for source in sources.get("train", []) if source.path in class_paths), None):
+        raise InputError(f"the class file {both.name} is also among the training files; keep it apart from them")
     train = parse(runner, sources["train"], options, narrow=narrow) if "train" in sources else Parsed([])
     options = train.with_columns(options)
 

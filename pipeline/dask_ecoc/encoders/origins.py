@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class Origin:
 
 def origin_of(name: str) -> Origin:
     """Take a name as a folder if there is one, and otherwise as a model on the hub."""
-    folder = Path(name).expanduser()
+    folder = Path(os.path.expanduser(name))
     if folder.is_dir():
         return Origin(name, folder, on_hub=False)
     if not is_hub_name(name) or folder.exists():

@@ -1,5 +1,6 @@
 """What a run is given, and how that differs from what an earlier version was given."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -84,8 +85,6 @@ def list_inputs(manifest: Manifest, run: str) -> Sources:
     roles = manifest.inputs
     if manifest.model.similarity:
         roles["similarity"] = (manifest.model.similarity,)
-    if manifest.model.classes:
-        roles["classes"] = (manifest.model.classes,)
     return {
         role: [replace(each, stamp=each.stamp or run) for each in list_sources(inputs)]
         for role, inputs in roles.items()
@@ -94,7 +93,7 @@ def list_inputs(manifest: Manifest, run: str) -> Sources:
 
 def _folder_files(folder: str) -> list[Fingerprint]:
     """List an encoder's files, if it is a folder. Hidden ones, such as git's, are left out."""
-    root = Path(folder).expanduser()
+    root = Path(os.path.expanduser(folder))
     names = sorted(path.relative_to(root) for path in root.rglob("*") if path.is_file())
     found = {str(name): (root / name).stat() for name in names if not any(part[0] == "." for part in name.parts)}
     return [Fingerprint(path=name, size=each.st_size, stamp=str(each.st_mtime_ns)) for name, each in found.items()]

@@ -17,8 +17,7 @@ from dask_ecoc.storage.work import WORK_NAME
 
 
 def list_job(job: Job) -> Listed:
-    class_file = [[job.model.classes]] if job.model.classes else []
-    return [list_sources(inputs) for inputs in [*job.inputs.values(), *class_file]]
+    return [list_sources(inputs) for inputs in job.inputs.values()]
 
 
 @contextmanager

@@ -46,6 +46,7 @@ class Job(Frozen):
 
     @property
     def inputs(self) -> dict[str, tuple[str, ...]]:
-        """The labelled inputs that were given, by their role."""
-        roles = {"train": self.train, "validation": self.validation, "test": self.test}
+        """The labelled inputs and the class file, by their role, as far as they were given."""
+        classes = (self.model.classes,) if self.model.classes else ()
+        roles = {"train": self.train, "validation": self.validation, "test": self.test, "classes": classes}
         return {role: paths for role, paths in roles.items() if paths}
