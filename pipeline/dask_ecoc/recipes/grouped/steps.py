@@ -32,6 +32,8 @@ _PASSED_ROWS, _PASSED_VALUES = 100_000, 30_000_000  # small data is gone through
 _MOST_PASSES = 5
 _MERGES = 2
 _PARTITIONS_A_SEGMENT_TASK = 32  # segments are about a quarter of the work, and are eight tasks as it is
+_USUAL_ROW_PARTITIONS = 4  # with eight segments, enough for 32 workers
+_VALUES_A_SEGMENT_TASK, _MOST_VALUES_A_SEGMENT_TASK = 80_000_000, 500_000_000
 _GROUP_RATE, _CLASS_RATE = 12.0, 3.0  # a code that must tell single classes apart overfits sooner
 _ASSIGNMENT = "tree"
 
@@ -59,6 +61,14 @@ class Steps:
     @property
     def partitions(self) -> int:
         return self.settings.partitions or self.data.default_partitions
+
+    @property
+    def _row_partitions(self) -> int:
+        """The tasks that share a segment. Merging their weights costs a little accuracy, so small data has one."""
+        if self.settings.partitions:
+            return self.settings.partitions // _PARTITIONS_A_SEGMENT_TASK
+        values = self.data.features.values
+        return max(min(values // _VALUES_A_SEGMENT_TASK, _USUAL_ROW_PARTITIONS), values // _MOST_VALUES_A_SEGMENT_TASK)
 
     @property
     def schedule(self) -> Schedule:
@@ -93,8 +103,7 @@ class Steps:
         """Train one segment. Row partitions train apart and merge their weights in rounds, so as not to drift far."""
         submit = self.runner.submit
         schedule = self.schedule
-        wanted = self.settings.partitions or len(shards) // 4
-        count = min(wanted // _PARTITIONS_A_SEGMENT_TASK, len(shards))
+        count = min(self._row_partitions, len(shards))
         if count < 2:
             return submit(train_segment, shards, decoder, 0, schedule, earlier=None).output
 
