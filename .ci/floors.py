@@ -54,6 +54,8 @@ def library() -> None:
             import_module(module.name)
     for extra in ("deltalake", "fsspec.implementations.http", "s3fs"):
         import_module(extra)
+    encoded = dask_ecoc.ECOCClassifier(encoder="Xenova/all-MiniLM-L6-v2").fit(_texts(), LABELS)
+    assert encoded.score(_texts(), LABELS) > 0.9
     rows = _dense_rows()
     assert dask_ecoc.ECOCClassifier().fit(rows, LABELS).score(rows, LABELS) > 0.9
 

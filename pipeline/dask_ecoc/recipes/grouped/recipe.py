@@ -85,9 +85,13 @@ class GroupedRecipe(Recipe):
             more = [each.examples for each in held_out]
             experts = steps.retrained(grown, more, draft.profiles, examples)
             final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts, extras)
-            runner.discard([grown, more], after=experts)
+            runner.discard(more, after=experts)
+            for spent, retrained in zip(grown, experts):  # block by block, since the work folder is at its fullest
+                runner.discard(spent, after=retrained)
             if not self.settings.max_size:  # or else the draft may yet be cut to size
-                runner.discard([draft.weights, draft.profiles], after=[final, draft_parts])
+                runner.discard(draft.weights, after=[final, draft_parts])
+                for spent, retrained in zip(draft.profiles, experts):
+                    runner.discard(spent, after=[retrained, draft_parts])
             paired = held_out + paired
         runner.discard(examples, after=final.profiles)
 
