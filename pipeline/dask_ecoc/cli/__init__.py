@@ -60,7 +60,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="dask-ecoc")
 def main() -> None:
-    """Classification with 1,000 to 1,000,000 classes.
+    """Classification with 1,000 to millions of classes.
 
     An INPUT is a file, folder, glob or fsspec URL. Results go to standard output, and progress to standard error.
     """
