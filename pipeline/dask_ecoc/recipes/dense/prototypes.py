@@ -102,9 +102,35 @@ def _search(products: Array, halves: Array, starts: Array, sure: Array, listed: 
                     replace_worst(nearest, heap, p, own[p] - halves[p])
 
 
-def _distances(offsets: Array) -> Array:
-    """From sets of points less their row, give the squared distances to the nearest point and to the flat."""
-    products = (offsets @ offsets.mT).astype(float)
+@leaf_kernel
+def _dot(first: Array, second: Array) -> Scalar:
+    total = first.dtype.type(0)
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel
+def _offset_products(features: Array, points: Array, neighbours: Array) -> Array:
+    """For each row and listed class, take the row from the class's neighbours, and multiply each with each."""
+    rows, size, count = neighbours.shape
+    products = np.empty((rows, size, count, count))
+    offsets = np.empty((count, points.shape[1]), points.dtype)
+    for row in range(rows):
+        own = features[row]
+        for place in range(size):
+            for i in range(count):
+                point = points[neighbours[row, place, i]]
+                offset = offsets[i]
+                for feature in range(len(own)):
+                    offset[feature] = point[feature] - own[feature]
+                for j in range(i + 1):
+                    products[row, place, i, j] = products[row, place, j, i] = _dot(offset, offsets[j])
+    return products
+
+
+def _distances(products: Array) -> Array:
+    """From `_offset_products`, give the squared distances to the nearest point and to the flat."""
     squares = np.diagonal(products, axis1=-2, axis2=-1)
     ridges = _RIDGE * squares.mean(axis=-1) + 1e-12
     shares = np.linalg.solve(products + ridges[..., None, None] * np.eye(_NEIGHBOURS), np.ones(_NEIGHBOURS))
@@ -152,16 +178,14 @@ class Prototypes(Part):
         rows, size = batch.classes.shape
         listed, _ = empty_heaps(rows, size)
         distances = np.empty((rows, size, 2), np.float32)
-        step = max(_CHUNK_VALUES // max(len(points), size * _NEIGHBOURS * points.shape[1]), 1)
+        step = max(_CHUNK_VALUES // max(len(points), 8 * size * _NEIGHBOURS**2), 1)
         for first in range(0, rows, step):
             some = slice(first, first + step)
             features = batch.features[some] * self.metric
             sure = np.ascontiguousarray(batch.classes[some, : size // 2])
             neighbours = np.empty((len(features), size, _NEIGHBOURS), np.int32)
             _search(features @ points.T, halves, self.starts, sure, listed[some], neighbours)
-            offsets = points[neighbours]
-            offsets -= features[:, None, None]
-            distances[some] = _distances(offsets)
+            distances[some] = _distances(_offset_products(features, points, neighbours))
         return Found(listed, _gaps(listed, batch.classes[:, :SHORTLIST], batch.scores[:, :SHORTLIST]), distances)
 
     def apply(self, batch: Batch) -> None:
