@@ -32,6 +32,9 @@ from tasks.runs import WORKERS, ecoc, read_rows
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 SETS = ("naics", "jobbert", "melo-usa-en", "banking77", "clinc150", "wordnet")
 _HEADINGS = ("set", "with", "top-1", "without rows", "calibration error", "training, s", "ms a row", "model, MB")
+_TUNED = {
+    "jobbert": ["--class-balance", "0"]
+}  # chosen on rows held out from the training file; shown as a further line
 _TIMED_ROWS = 1000
 _TURNS = 2
 
@@ -70,6 +73,8 @@ def set_lines(name: str, data: Path, model: Path) -> list[list[str]]:
     if classes := _option(name, "classes", data):
         ways["rows, classes"] = [*rows, *classes]
     ways[f"{list(ways)[-1]}, encoder"] = [*rows, *classes, "--encoder", ENCODER]
+    if tuned := _TUNED.get(name):
+        ways[" ".join([f"{list(ways)[-1]},", *tuned])] = [*rows, *classes, "--encoder", ENCODER, *tuned]
     return [_line(name, title, arguments, data, model) for title, arguments in ways.items()]
 
 
