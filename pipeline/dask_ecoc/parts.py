@@ -15,7 +15,7 @@ from dask_ecoc.storage.work import Work
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
 
-Role = Literal["classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "memory"]
+Role = Literal["classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "fallback", "memory"]
 
 
 class Signals(NamedTuple):
@@ -48,6 +48,7 @@ class Batch:
     vector_signals: Callable[[Array], Signals] | None = None  # likewise, for the classes that are finally listed
     by_channel: Matrix = None  # the features again, with one row for each row and channel
     signals: list[Signals] = field(default_factory=list)  # about `classes`, once that list is final
+    unranked: Array = field(default_factory=_nothing)  # that list, in the signals' order, after the ranker
     probabilities: Array = field(default_factory=_nothing)  # like classes
 
 

@@ -98,6 +98,21 @@ def test_a_class_file_in_the_training_folder_is_refused(ecoc, tmp_path):
     assert "is also among the training files" in refusal.stderr
 
 
+@pytest.mark.parametrize("spelling", ["0{}", "{}.0"])
+def test_a_class_file_that_spells_the_labels_otherwise_is_refused(ecoc, tmp_path, spelling):
+    rows = write_tsv(tmp_path / "a.tsv", [("101", "red shoes"), ("102", "blue hats"), ("1103", "green pans")])
+    listed = f"label,name\n{spelling.format(101)},shoes\n{spelling.format(102)},hats\n1103,pans\n"
+    (tmp_path / "c.csv").write_text(listed)
+    message = ecoc("train", rows, "--classes", tmp_path / "c.csv", "--out", tmp_path / "m", exit_code=2).stderr
+    assert f"such as '101', which the class file writes as '{spelling.format(101)}'" in message
+
+
+def test_a_short_class_file_alone_is_never_sure(tmp_path):
+    (tmp_path / "c.csv").write_text("label,name\n" + "".join(f"{n},{text}\n" for n, text in catalogue(12, 1)))
+    fitted = ECOCClassifier(classes=tmp_path / "c.csv").fit([], [])
+    assert 0.5 < fitted.predict_proba([text for _, text in catalogue(12, 1)]).max() < 0.7
+
+
 def test_the_class_file_alone(ecoc, folder):
     metrics = train(ecoc, folder)["test"]
     assert metrics["without_rows"]["rows"] == len(TEST)

@@ -14,6 +14,7 @@ from dask_ecoc.dataset.census import Counts, counted_labels
 from dask_ecoc.dataset.draws import ANCHOR_DRAW
 from dask_ecoc.dataset.parse import regrouped
 from dask_ecoc.dataset.row_files import RowFile
+from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes
@@ -72,6 +73,7 @@ def describe_classes(work: Work, file: ClassFile, counts: list[Counts], layout: 
     owners, texts = _descriptions(table, is_class & layout.text)
     is_described = np.bincount(owners, minlength=len(table)) > 0
 
+    _refuse_other_spelling(trained.filter(taxonomy.entries(trained) == UNLISTED), taxonomy.labels.filter(~has_rows))
     warnings = unlisted_warnings(taxonomy, trained)
     if len(lost := taxonomy.labels.filter(is_class & ~has_rows & ~is_described)):
         lack = "neither training rows nor a name or text" if layout.text else "no training rows, and the rows no text"
@@ -104,6 +106,21 @@ def unlisted_warnings(taxonomy: Taxonomy, labels: pa.Array) -> list[str]:
     if not len(unlisted):
         return []
     return [f"the class file lacks {len(unlisted):,} of the training labels: {_examples(unlisted)}"]
+
+
+def _refuse_other_spelling(unlisted: pa.Array, rowless: pa.Array) -> None:
+    """Refuse a class file that spells most of the labels that it lacks in another way, as 0101 or 101.0 for 101."""
+
+    def plain(labels: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(labels)), r"^0*(\d+)(\.0+)?$", r"\1")
+
+    twins = rowless.take(pc.index_in(plain(unlisted), plain(rowless)))
+    if twins.null_count < len(twins) / 2:
+        ours, theirs = (shown(each.filter(twins.is_valid())[0].as_py()) for each in (unlisted, twins))
+        raise InputError(
+            f"the training rows have labels such as {ours}, which the class file writes as {theirs}; "
+            "spell them alike in both"
+        )
 
 
 def _examples(labels: pa.Array) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.features.keys import given_entries, has_gaps, numbered
+from dask_ecoc.features.keys import given_entries, has_gaps, numbered, numeric_rows
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
@@ -34,9 +34,16 @@ class Layout:
         kinds = {"text": self.text, "sparse features": self.given, f"{self.numbers:,} numbers": self.numbers}
         return " and ".join(name for name, present in kinds.items() if present)
 
-    def require(self, rows: pa.Table) -> None:
+    def required(self, rows: pa.Table) -> pa.Table:
+        """Refuse rows of another layout. Vectors that are all null, and so of unknown size, get the size of this."""
+        if Layout.of(rows).numbers == 1 < self.numbers and np.isnan(numeric_rows(rows)).all():
+            gaps = np.full(len(rows) * self.numbers, np.nan, np.float32)
+            rows = rows.drop_columns("dense").append_column(
+                "dense", pa.FixedSizeListArray.from_arrays(gaps, self.numbers)
+            )
         if Layout.of(rows) != self:
             raise InputError(f"the model was trained on rows with {self}, but these rows have {Layout.of(rows)}")
+        return rows
 
 
 @dataclass

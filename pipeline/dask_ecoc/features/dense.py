@@ -93,7 +93,7 @@ class DenseFeaturiser(Featuriser):
         return Vocabulary(self.indices)
 
     def apply(self, batch: Batch) -> None:
-        self.layout.require(batch.rows)
+        batch.rows = self.layout.required(batch.rows)
         batch.features = np.empty((len(batch.rows), self.width), np.float32)
         raw = self._filled(batch, self.layout.numbers) if self.given else numeric_rows(batch.rows)
         values, batch.wild_numbers = self.cleaning.reshaped_later(raw)

@@ -203,7 +203,7 @@ class SparseFeaturiser(Featuriser):
         return self.idf.astype(np.float32)
 
     def apply(self, batch: Batch) -> None:
-        self.layout.require(batch.rows)
+        batch.rows = self.layout.required(batch.rows)
         blocks = []
         squares = np.zeros(len(batch.rows))  # of the rows, with what is unknown in them
         if self.text:

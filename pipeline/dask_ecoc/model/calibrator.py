@@ -21,7 +21,7 @@ _WEAKEST = 0.005  # of the right answers
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _BLANK_FAMILIARITY = 0.01
 _CUES = 4
-_ASSUMED_ODDS = 1.4  # logarithmic, of both familiarity and presence: no answer then gets more than 0.65
+_ASSUMED_MOST = 0.65  # that an answer may get
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
 _ALWAYS_FAMILIAR = np.array([100, 0, 0, 0], np.float32)
 
@@ -137,7 +137,8 @@ class Calibrator(Part):
     @classmethod
     def assumed(cls, complete: bool) -> Self:
         """Make one for a model of descriptions alone, which has no rows to fit to but far more than chance to go by."""
-        odds = np.array([_ASSUMED_ODDS, 0, 0, 0], np.float32)
+        factor = _ASSUMED_MOST if complete else _ASSUMED_MOST**0.5  # familiarity alone, or with presence
+        odds = np.array([np.log(factor / (1 - factor)), 0, 0, 0], np.float32)
         return cls(1.0, np.zeros(_CUES, np.float32), odds, complete, odds.copy())
 
     def apply(self, batch: Batch) -> None:

@@ -44,6 +44,7 @@ _PARTS = {
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "prototypes": "recipes.dense.prototypes:Prototypes",
     "calibrator": "model.calibrator:Calibrator",
+    "fallback": "recipes.grouped.vectors.fallback:Fallback",
     "repeats": "model.repeats:Repeats",
 }
 KINDS = frozenset(_PARTS)

@@ -210,4 +210,5 @@ class Ranker(Part):
         return scores
 
     def apply(self, batch: Batch) -> None:
+        batch.unranked = batch.classes
         batch.classes, batch.scores = best_first(batch.classes, self.scores(batch.signals))

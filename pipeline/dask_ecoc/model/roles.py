@@ -32,6 +32,7 @@ class ModelParts:
     memory: Part | None = None  # answers the rows that training had several times
     taxonomy: Taxonomy | None = None
     encoder: Part | None = None
+    fallback: Part | None = None  # answers the rows that lack an embedding
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -45,8 +46,9 @@ class ModelParts:
         (memory,) = by_role["memory"] or [None]
         (taxonomy,) = by_role["taxonomy"] or [None]
         (encoder,) = by_role["encoder"] or [None]
+        (fallback,) = by_role["fallback"] or [None]
         scorers, rankers = tuple(by_role["scorer"]), tuple(by_role["ranker"])
-        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder)
+        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder, fallback)
 
     def __iter__(self) -> Iterator[Part]:
         parts = [self.classes, self.taxonomy, self.encoder, self.featuriser, *self.after_featuriser]
@@ -55,7 +57,8 @@ class ModelParts:
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
-        return [part for part in (*self.scorers, *self.rankers, self.calibrator, self.memory) if part is not None]
+        parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory]
+        return [part for part in parts if part is not None]
 
     @cached_property
     def class_paths(self) -> Array | None:

@@ -42,9 +42,12 @@ def first_vector_size(pieces: Iterable[pa.Array]) -> int:
 
 
 def dense_lists(column: pa.Array, width: int, title: str, faults: Faults) -> Array:
-    """Read lists of one length as rows. All the numbers of a null list are missing."""
+    """Read lists of one length as rows. All the numbers of a null list are missing.
+
+    A column of nothing but nulls has no known length, and is one missing number.
+    """
     if not width and column.null_count == len(column) > 0:
-        raise InputError(f"{title} holds only nulls, so the size of its vectors is unknown")
+        return np.full((len(column), 1), np.nan, np.float32)
     check_width(width, title)
     fits = _check_sizes(column, width, title, faults)
     if fits.all():

@@ -1,5 +1,7 @@
 """Text with embeddings of the user's own."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -36,11 +38,24 @@ def test_an_embedding_of_noise_is_noted():
         ECOCClassifier().fit(table, labels)
 
 
-def test_a_row_without_an_embedding_is_answered_by_its_text():
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32(), 48), pa.list_(pa.float32()), pa.null()])
+def test_a_row_without_an_embedding_is_answered_by_its_text(kind):
     table, labels = rows(10, 0)
-    bare = table.set_column(1, "embedding", pa.nulls(len(table), pa.list_(pa.float32(), 48)))
+    bare = table.set_column(1, "embedding", pa.nulls(len(table), kind))
     answers = ECOCClassifier().fit(table, labels).predict_top_k(bare[::50], k=8)
     assert np.mean((answers.labels == labels[::50, None]).any(axis=1)) > 0.9
+    assert answers.probabilities[:, 0].mean() == pytest.approx(1 / 8, abs=0.06)
+
+
+def test_a_file_whose_embeddings_are_all_null(ecoc, tmp_path):
+    table, labels = rows(10, 0)
+    texts = [text for _, text in catalogue(CLASSES, 10)]
+    ECOCClassifier().fit(table.set_column(0, "text", pa.array(texts)), labels).save(tmp_path / "m")
+    lines = [json.dumps({"label": label, "text": text, "embedding": None}) for label, text in catalogue(CLASSES, 1, 1)]
+    (tmp_path / "new.jsonl").write_text("\n".join(lines))
+    metrics = json.loads(ecoc("evaluate", tmp_path / "m", tmp_path / "new.jsonl", "--json").stdout)
+    assert metrics["top1"] > 0.7
+    assert metrics["calibration_error"] < 0.12
 
 
 def test_a_limit_on_size_counts_the_vectors(tmp_path):

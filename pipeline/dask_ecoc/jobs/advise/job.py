@@ -123,7 +123,7 @@ class Adviser:
             data = self.data
             fitted = self.recipe(dimension).fit(self.runner, data)
             # Without the calibrator, which keeps the order, these are tasks that most recipes have run already.
-            parts = [part for name, part in fitted.trial.parts.items() if name != "calibrator"]
+            parts = [part for name, part in fitted.trial.parts.items() if name not in ("calibrator", "fallback")]
             listed = [
                 self.runner.submit(list_validation, shard, parts, data.classes.count).output
                 for shard in fitted.trial.shards

@@ -52,6 +52,7 @@ def report_help(runner: Runner, top1: float, without: float) -> dict[str, float]
     """Tell the user if the embeddings add nothing on validation rows, and give the facts to save with the model."""
     if top1 - without < _LEAST_HELP:
         runner.note(
-            f"the embeddings do not help: top-1 on validation rows is {top1:.1%}, and {without:.1%} without them"
+            f"the embeddings do not help: top-1 on validation rows is {top1:.1%}, and {without:.1%} without them; "
+            "on rows unlike those, they still may"
         )
     return {"top1_without_embeddings": without}

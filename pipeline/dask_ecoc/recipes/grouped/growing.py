@@ -7,7 +7,7 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.grouped.extras import grow_extras
 from dask_ecoc.recipes.grouped.groups import join_groups
-from dask_ecoc.recipes.grouped.ranking import measure_ranker
+from dask_ecoc.recipes.grouped.ranking import RANKING_PARTS, measure_ranker
 from dask_ecoc.recipes.grouped.rivals import mark_gainers, pair_old_rows
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
 from dask_ecoc.recipes.grouped.vectors.parts import CANDIDATES
@@ -18,7 +18,7 @@ from dask_ecoc.recipes.shared.profiles import ProfileBlock, deal_to_blocks, prof
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
-_NOT_SCORERS = ("classes", "taxonomy", "encoder", "featuriser", "ranker", "calibrator", "repeats")
+_NOT_SCORERS = ("classes", "taxonomy", "encoder", "featuriser", *RANKING_PARTS, "repeats")
 _LEAST_AGREEMENT = 0.5  # of the top-1 on the full run's validation rows
 
 

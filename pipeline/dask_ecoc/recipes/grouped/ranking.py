@@ -17,12 +17,16 @@ from dask_ecoc.model.ranker import LEFT_OUT, Ranker, held_out_offsets, joined_si
 from dask_ecoc.parts import Signals
 from dask_ecoc.recipes.grouped.descriptions import ROWLESS
 from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals, hide_even_sizes
+from dask_ecoc.recipes.grouped.vectors.fallback import Fallback
+from dask_ecoc.recipes.grouped.vectors.parts import SIGNAL_NAMES
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
 from dask_ecoc.recipes.shared.fitted import Judged
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
+
+RANKING_PARTS = ("ranker", "calibrator", "fallback")
 
 _LEAST_ROWLESS_EXAMPLES = 10
 
@@ -57,29 +61,33 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassT
 
 
 @stage("calibrate")
-def fit_ranker(
-    work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int, without: tuple[str, ...]
-) -> Calibrated:
-    """Fit the ranker, and the calibrator after it. `held_out` says that the rows were taken out of training."""
+def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int) -> Calibrated:
+    """Fit the ranker, the calibrator, and with embeddings the fallback. `held_out` rows were taken out of training."""
     first = read_fields(judged[0].file)
     batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
     values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
     signals = Signals(first["names"], first["start"], values)
     hide_even_sizes(signals)
     _excuse_rowless(signals, offsets, hits)
-    for name in without:
-        values[:, :, signals.names.index(name)] = 0
-    ranker = Ranker.fit(signals, offsets, hits, importance, seed)
-
-    order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
-    hits = np.take_along_axis(hits, order, axis=1)
-    complete = hits.shape[1] == judged[0].classes.count
-    if ROWLESS in signals.names and not len(hits):
-        calibrator = Calibrator.assumed(complete)
-    else:
-        calibrator = Calibrator.fit(scores, hits, complete, scale=1.0)
     seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
-    return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, top_accuracy(hits, seen))
+    complete = hits.shape[1] == judged[0].classes.count
+
+    def fitted() -> tuple[Ranker, Calibrator, dict[str, float]]:
+        ranker = Ranker.fit(signals, offsets, hits, importance, seed)
+        order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
+        ranked = np.take_along_axis(hits, order, axis=1)
+        if ROWLESS in signals.names and not len(hits):
+            return ranker, Calibrator.assumed(complete), top_accuracy(ranked, seen)
+        return ranker, Calibrator.fit(scores, ranked, complete, scale=1.0), top_accuracy(ranked, seen)
+
+    ranker, calibrator, accuracy = fitted()
+    parts = {"ranker": ranker.save(work), "calibrator": calibrator.save(work)}
+    of_embeddings = np.isin(signals.names, SIGNAL_NAMES)
+    if not of_embeddings.any():
+        return Calibrated(parts, accuracy)
+    values[:, :, of_embeddings] = 0
+    ranker, calibrator, without = fitted()
+    return Calibrated(parts | {"fallback": Fallback.of(ranker, calibrator).save(work)}, accuracy, without.get("top1"))
 
 
 @stage("calibrate")

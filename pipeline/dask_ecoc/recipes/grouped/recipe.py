@@ -10,9 +10,9 @@ from dask_ecoc.recipes.grouped.describing import make_descriptions
 from dask_ecoc.recipes.grouped.extras import fit_extras, report_help
 from dask_ecoc.recipes.grouped.groups import join_segments
 from dask_ecoc.recipes.grouped.growing import Rejudging, grow
+from dask_ecoc.recipes.grouped.ranking import RANKING_PARTS
 from dask_ecoc.recipes.grouped.sizing import grouped_needs
 from dask_ecoc.recipes.grouped.steps import Learned, Steps
-from dask_ecoc.recipes.grouped.vectors.parts import SIGNAL_NAMES
 from dask_ecoc.recipes.grouped.vectors.steps import VectorSteps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.calibration import Calibrated
@@ -25,7 +25,6 @@ from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.files import File
 
-_RANKING = ("ranker", "calibrator")
 _PROTOTYPE_SHARE = 0.25  # of what a limit leaves beyond the smallest model
 
 
@@ -71,10 +70,9 @@ class GroupedRecipe(Recipe):
         draft_parts = steps.plain_parts(draft, index)
         judged = steps.judged(draft_parts, data.validation)
         ranking = steps.ranking_from(judged)
-        unaided = steps.ranking_from(judged, SIGNAL_NAMES) if data.features.vector_width and data.validation else None
         goes_on_judging = data.to_go_on and data.held_out and self.judges_by_added_rows
         if not goes_on_judging:
-            runner.discard([each.file for each in judged], after=[ranking, unaided])
+            runner.discard([each.file for each in judged], after=ranking)
         if not data.to_go_on:
             for shard, its_examples in list(zip(data.shards, examples))[1:]:  # the first may yet name the signals
                 runner.discard(shard, after=[profiles, weights, its_examples, draft_extras, extras])
@@ -110,8 +108,8 @@ class GroupedRecipe(Recipe):
             "assignment": code.score,
             "validation": ranking.validation,
         }
-        if unaided is not None:
-            facts |= report_help(runner, ranking.validation["top1"], runner.result(unaided).validation["top1"])
+        if ranking.top1_without_embeddings is not None:
+            facts |= report_help(runner, ranking.validation["top1"], ranking.top1_without_embeddings)
         whole = Fitted(parts | ranking.parts, facts, checkpoint, Trial(draft_parts | ranking.parts, data.validation))
         fitted = (
             whole if self._fits(data, whole.parts) else _shrunk(steps, whole, draft, final, self._room(steps, final))
@@ -136,7 +134,7 @@ class GroupedRecipe(Recipe):
         elif judged and judged != checkpoint.judged:
             ranking = steps.ranking_from(judged)
         else:
-            ranking = Calibrated({name: old.parts[name] for name in _RANKING}, validation={})
+            ranking = _ranking_of(old)
         parts, ranking = runner.result((steps.stored_parts(learned), ranking))
         parts |= ranking.parts
         checkpoint = Checkpoint(
@@ -176,6 +174,10 @@ class GroupedRecipe(Recipe):
         return self.settings.max_size is None or folder_bytes(data, parts.values()) <= self.settings.max_size
 
 
+def _ranking_of(fitted: Fitted) -> Calibrated:
+    return Calibrated({name: part for name, part in fitted.parts.items() if name in RANKING_PARTS}, validation={})
+
+
 def _shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned, room: int) -> Fitted:
     """Cut a model that is too large, in the way that costs its draft the least."""
     best = shrinking.best_shares(steps, draft, room)
@@ -198,7 +200,7 @@ def _shrunk_again(steps: Steps, whole: Fitted, learned: Learned, room: int, whol
         runner.discard(validation, after=fitting)
         ranking = runner.result(fitting)
     else:
-        ranking = Calibrated({name: whole.parts[name] for name in _RANKING}, validation={})
+        ranking = _ranking_of(whole)
     parts |= ranking.parts
     cost = _cost(steps, parts, whole.parts, ranking.validation, whole_accuracy)
     return Fitted(parts, whole.facts | cost, whole.checkpoint)

@@ -21,6 +21,7 @@ from dask_ecoc.storage.files import File
 _FEATURE_BYTES = 10  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
 _SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
+_FALLBACK_BYTES = 9000
 _REPEATS_HEADER_BYTES = 1000
 _LEAST_ROOM = 16_000  # for the three tables together
 _LEAST_WEIGHTED = 4  # features whose weights the room must hold, so that a wide code leaves some to the others
@@ -74,7 +75,8 @@ def _fixed_bytes(steps: Steps, extras: Extras) -> int:
     data = steps.data
     by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
     whole = filter(None, steps.runner.result([extras.descriptions, extras.vectors]))
-    return folder_bytes(data, whole) - _FEATURE_BYTES * data.features.width + by_class + _SMALL_BYTES
+    small = _SMALL_BYTES + (_FALLBACK_BYTES if data.features.vector_width else 0)
+    return folder_bytes(data, whole) - _FEATURE_BYTES * data.features.width + by_class + small
 
 
 def best_shares(steps: Steps, draft: Learned, room: int) -> Shrunk:

@@ -212,11 +212,11 @@ class Steps:
             for shard in validation or self.data.shards[:1]
         ]
 
-    def ranking_from(self, judged: list[Pending[Judged]], without: tuple[str, ...] = ()) -> Pending[Calibrated]:
-        """Fit the ranker and the calibrator, perhaps `without` some signals."""
+    def ranking_from(self, judged: list[Pending[Judged]]) -> Pending[Calibrated]:
+        """Fit the ranker and the calibrator."""
         held_out = bool(self.data.held_out)
         settings = self.settings
-        return self.runner.submit(fit_ranker, judged, held_out, settings.class_balance, settings.seed, without).output
+        return self.runner.submit(fit_ranker, judged, held_out, settings.class_balance, settings.seed).output
 
     def ranking(self, parts: Pending[PartFiles], validation: list[Pending[Shard]]) -> Pending[Calibrated]:
         """Fit the ranker and the calibrator that follow `parts`, and keep nothing else."""

@@ -23,6 +23,7 @@ from dask_ecoc.storage.work import Work, stage
 class Calibrated:
     parts: PartFiles  # the calibrator, and any ranker before it
     validation: dict[str, int | float]  # rows, and accuracy on them; a marker must give the count back as an integer
+    top1_without_embeddings: float | None = None
 
 
 def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dict[str, Any]) -> Fitted:
