@@ -3,7 +3,7 @@ import pytest
 from scipy.special import logsumexp
 
 from dask_ecoc.errors import EcocError
-from dask_ecoc.model.ranker import Ranker, _gradient, held_out_offsets
+from dask_ecoc.model.ranker import Ranker, _gradient, _linear_gradient, held_out_offsets
 from dask_ecoc.parts import Signals
 
 SIGNALS = 7
@@ -37,6 +37,15 @@ def test_scores_and_gradient_match_their_slow_twins():
     for direction in rng.normal(size=(5, *both.shape)):
         slope = (loss(both + 1e-6 * direction) - loss(both - 1e-6 * direction)) / 2e-6
         np.testing.assert_allclose(np.sum(gradient * direction), slope, atol=1e-3)
+
+
+def test_without_hidden_units_the_linear_gradient_is_the_whole_one():
+    rng = np.random.default_rng(0)
+    weights, output = np.zeros((SIGNALS + 1, 32), "f4"), np.eye(1, 32, dtype="f4")[0]
+    weights[:, 0] = rng.normal(size=SIGNALS + 1)
+    examples = rng.standard_normal((6, 5, SIGNALS), "f4"), rng.random((6, 5), "f4"), np.eye(6, 5, dtype=bool)
+    arguments = (*examples, rng.random(6, "f4"), np.array([0, 5, 5, 2]), weights, output)
+    np.testing.assert_allclose(_linear_gradient(*arguments), _gradient(*arguments), atol=1e-6)
 
 
 def test_learns_what_no_linear_ranker_could():

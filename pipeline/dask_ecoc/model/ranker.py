@@ -86,6 +86,21 @@ def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradie
             store(gradient, s * _UNITS + h, load(gradient, s * _UNITS + h) + x * load(units, h))
 
 
+@leaf_kernel
+def _to_errors(scores: Array, offsets: Array, hits: Array) -> None:
+    """Replace one row's scores by how far each class's probability exceeds the truth."""
+    highest = np.float32(0)
+    for i in range(len(scores)):
+        scores[i] += offsets[i]
+        highest = max(highest, scores[i])
+    mass = np.exp(-highest)
+    for i in range(len(scores)):
+        scores[i] = np.exp(scores[i] - highest) if scores[i] > highest - 12 else 0
+        mass += scores[i]
+    for i in range(len(scores)):
+        scores[i] = scores[i] / mass - np.float32(hits[i])
+
+
 @kernel
 def _gradient(
     signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
@@ -94,21 +109,42 @@ def _gradient(
     size = hits.shape[1]
     gradient = np.zeros((len(weights) + 1, _UNITS), np.float32)
     units = np.empty((size, _UNITS), np.float32)
-    odds = np.empty(size, np.float32)
+    errors = np.empty(size, np.float32)
     for row in rows:
-        _forward((signals,), np.int64(row), weights, output, units, odds)
-        highest = np.float32(0)
+        _forward((signals,), np.int64(row), weights, output, units, errors)
+        _to_errors(errors, offsets[row], hits[row])
         for i in range(size):
-            odds[i] += offsets[row, i]
-            highest = max(highest, odds[i])
-        mass = np.exp(-highest)
+            if abs(errors[i]) > _NEGLIGIBLE:
+                error = np.float32(errors[i] * importance[row] / len(rows))
+                _backward(signals[row, i], units[i], output, error, gradient)
+    return gradient
+
+
+@kernel
+def _linear_gradient(
+    signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
+) -> Array:
+    """The same, several times faster, for a ranker that has only its linear term."""
+    _, size, count = signals.shape
+    linear = weights[:, 0].copy()
+    sums = np.zeros(count + 1, np.float32)
+    errors = np.empty(size, np.float32)
+    for row in rows:
         for i in range(size):
-            odds[i] = np.exp(odds[i] - highest) if odds[i] > highest - 12 else 0
-            mass += odds[i]
+            score = linear[count]
+            for s in range(count):
+                score += signals[row, i, s] * linear[s]
+            errors[i] = score
+        _to_errors(errors, offsets[row], hits[row])
         for i in range(size):
-            error = odds[i] / mass - np.float32(hits[row, i])
-            if abs(error) > _NEGLIGIBLE:
-                _backward(signals[row, i], units[i], output, np.float32(error * importance[row] / len(rows)), gradient)
+            if abs(errors[i]) > _NEGLIGIBLE:
+                error = np.float32(errors[i] * importance[row] / len(rows))
+                sums[count] += error
+                for s in range(count):
+                    sums[s] += error * signals[row, i, s]
+    gradient = np.zeros((count + 2, len(output)), np.float32)
+    for s in range(count + 1):
+        gradient[s, 0] = sums[s]
     return gradient
 
 
@@ -174,7 +210,9 @@ class Ranker(Part):
         raw = _standardiser(signals.values)
         importance = (importance / importance.mean()).astype(np.float32)
         change, mean, square = np.zeros((3, *start.shape), np.float32)  # from `start`, and Adam's two moments
-        if len(hits) >= _LEAST_ROWS_FOR_UNITS:
+        has_units = len(hits) >= _LEAST_ROWS_FOR_UNITS
+        gradient_of = _gradient if has_units else _linear_gradient
+        if has_units:
             change[:, 1:] = rng.normal(0, 0.2, (len(change), _UNITS - 1))
 
         least = np.full(len(names), -np.inf)  # changes of the linear term
@@ -186,7 +224,7 @@ class Ranker(Part):
 
         steps = int(np.clip(len(hits) // 8, *_STEPS))
         for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
-            gradient = _gradient(signals.values, offsets, hits, importance, rows, *current())
+            gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current())
             gradient[:-1] = raw.T @ gradient[:-1]
             gradient[-1, 0] = 0
             gradient += _PULL / len(hits) * change
