@@ -1,5 +1,7 @@
 """Small generated text data that can be learned: each class has a name, which its rows misspell among filler words."""
 
+from functools import cache
+
 import numpy as np
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
@@ -7,9 +9,10 @@ _LETTERS = np.array(list("abcdefghijklmnopqrstuvwxyz"))
 
 
 def _word(rng, syllables):
-    return "".join(rng.choice(_SYLLABLES, syllables))
+    return "".join(_SYLLABLES[each] for each in rng.integers(len(_SYLLABLES), size=syllables))
 
 
+@cache
 def class_words(number):
     """A class's name, and its family's."""
     return _word(np.random.default_rng([2, number]), 4), _word(np.random.default_rng([3, number // 8]), 3)

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 from contextlib import closing
@@ -28,6 +29,18 @@ QUICK_FOLDERS = {
     "storage",
 }
 SERVER_FIXTURES = {"scheduler", "s3_server", "azure_server", "sftp_server"}
+# Left to their defaults, idle clusters and idle BLAS threads take about a sixth of the tests' processor time.
+QUIET_WHEN_IDLE = {
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "5s",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+}
+
+
+def pytest_configure():
+    """Runs before the processes that run the tests are started, so that they and their children inherit this."""
+    os.environ.update(QUIET_WHEN_IDLE)
 
 
 @pytest.hookimpl(tryfirst=True)
