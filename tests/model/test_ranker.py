@@ -45,7 +45,9 @@ def test_without_hidden_units_the_linear_gradient_is_the_whole_one():
     weights[:, 0] = rng.normal(size=SIGNALS + 1)
     examples = rng.standard_normal((6, 5, SIGNALS), "f4"), rng.random((6, 5), "f4"), np.eye(6, 5, dtype=bool)
     arguments = (*examples, rng.random(6, "f4"), np.array([0, 5, 5, 2]), weights, output)
-    np.testing.assert_allclose(_linear_gradient(*arguments), _gradient(*arguments), atol=1e-6)
+    whole = _gradient(*arguments)
+    whole[-1, 0] = 0  # the linear term has a fixed output
+    np.testing.assert_allclose(_linear_gradient(*arguments), whole, atol=1e-6)
 
 
 def test_learns_what_no_linear_ranker_could():
