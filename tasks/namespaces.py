@@ -17,6 +17,7 @@ from pathlib import Path
 
 import click
 
+from dask_ecoc.jobs.saved_model import open_model
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tests.s3_server import client_environment, server_command
@@ -33,7 +34,7 @@ _UPLOAD = (
     "s3.put(sys.argv[1:], ['cities/train.tsv.gz', 'cities/test.tsv.gz'])"
 )
 _FINGERPRINT = (
-    "import sys; from dask_ecoc.jobs.predict.job import open_model; print(open_model(sys.argv[1])[0].fingerprint)"
+    f"import sys; from {open_model.__module__} import open_model; print(open_model(sys.argv[1])[0].fingerprint)"
 )
 
 
