@@ -42,6 +42,7 @@ class Batch:
     wild_numbers: int = 0  # that lie far outside the range of the training rows
     blank: Array | None = None  # by row: every one of its numbers is missing
     outputs: Array = field(default_factory=_nothing)  # rows by columns
+    decoder: "Part | None" = None  # that made them, if it is a fitted one
     classes: Array = field(default_factory=_nothing)  # rows by shortlist; after the last decoder, best first
     scores: Array = field(default_factory=_nothing)  # like classes
     profiles: "Part | None" = None  # unpacked by the part that listed candidates, for a later one to match with

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,7 @@ class PeerResult:
     predict_microseconds: float | None = None  # a row, with the model loaded
     model_bytes: int | None = None
     peak_bytes: int | None = None
+    ranked: np.ndarray | None = field(default=None, repr=False)  # test rows by places; -1 where it gave no answer
 
 
 def install(data: Path) -> Path:
@@ -57,7 +58,8 @@ def run_peer(name: str, matrices: Path, data: Path, time_limit: float) -> PeerRe
     """Train and test a peer, within `time_limit` seconds for everything.
 
     `matrices` holds `train.npz` and `test.npz` (SciPy CSR; or `.npy`, if dense), and `train_labels.npy` and
-    `test_labels.npy` (class numbers, -1 for a class that training lacks).
+    `test_labels.npy` (class numbers, -1 for a class that training lacks). For rows with several labels there is only
+    `train_labels.npz`, of rows by labels, and the caller scores the answers.
     """
     if name not in PEERS:
         raise ValueError(f"no peer is called {name!r}; there are {', '.join(PEERS)}")
@@ -78,6 +80,8 @@ def run_peer(name: str, matrices: Path, data: Path, time_limit: float) -> PeerRe
         if report["status"] != "ok":
             return PeerResult(name, **report)
         ranked = np.load(scratch / "ranked.npy")
+    if not (matrices / "test_labels.npy").exists():
+        return PeerResult(name, peak_bytes=peak_bytes, ranked=ranked, **report)
     truth = np.load(matrices / "test_labels.npy")[:, None]
     hits = (ranked == truth) & (truth >= 0)
     accuracy = {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if k <= ranked.shape[1]}

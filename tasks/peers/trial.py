@@ -24,8 +24,8 @@ class Trial:
 
     def __init__(self, matrices, scratch, threads, memory_limit):
         self.train, self.test = (_load(matrices / side) for side in ("train", "test"))
-        self.labels = np.load(matrices / "train_labels.npy")
-        self.classes = int(self.labels.max()) + 1
+        self.labels = _load(matrices / "train_labels")  # class numbers, or a sparse matrix of rows by labels
+        self.classes = self.labels.shape[1] if sp.issparse(self.labels) else int(self.labels.max()) + 1
         self.scratch, self.threads, self.memory_limit = scratch, threads, memory_limit
         self.model = scratch / "model"
         self.model.mkdir()
@@ -38,6 +38,8 @@ class Trial:
         self.seconds[step] = time.perf_counter() - start
 
     def indicator(self):
+        if sp.issparse(self.labels):
+            return self.labels
         rows = len(self.labels)
         return sp.csr_matrix((np.ones(rows, np.float32), self.labels, np.arange(rows + 1)), (rows, self.classes))
 
@@ -108,7 +110,9 @@ def omikuji(trial):
         return ffi.gc(lib.init_omikuji_thread_pool(threads), lib.free_omikuji_thread_pool)
 
     shape = f"{trial.train.shape[0]} {trial.train.shape[1]} {trial.classes}\n"
-    path = _write_text(trial.scratch / "train.txt", map(str, trial.labels), trial.train, shape)
+    targets = trial.indicator()
+    heads = (",".join(map(str, own)) for own in np.split(targets.indices, targets.indptr[1:-1]))
+    path = _write_text(trial.scratch / "train.txt", heads, trial.train, shape)
     pool = thread_pool(trial.threads)
     rows = lib.load_omikuji_data_set(path.encode(), pool)
     with trial.timing("train"):

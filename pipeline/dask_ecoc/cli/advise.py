@@ -53,6 +53,8 @@ def advise(
     if not tolerance >= 0:
         raise InputError(f"--tolerance must be a number of points, not {tolerance}")
     refuse_unused(settings)
+    if values["multi_label"]:
+        raise InputError("advise measures rows of one class, so it cannot go with --multi-label; see --first-label")
     with reading(inputs, options, values) as (runner, rows):
         others = parse_like(runner, list_sources(validation), rows.with_columns(options), rows) if validation else None
         adviser = Adviser(runner, take_census(runner, rows), others, settings)

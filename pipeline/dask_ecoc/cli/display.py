@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from dask_ecoc.settings.limits import AT_K
+
 WILD_NUMBERS = "numbers far outside the range of the training rows were clipped, or taken as missing"
 
 
@@ -13,6 +15,9 @@ def show_json(result: Any) -> None:
 
 
 def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
+    if "threshold" in metrics:
+        _show_label_metrics(metrics, tables)
+        return
     accuracy = "  ".join(f"top-{k} {metrics[f'top{k}']:.2%}" for k in (1, 5, 10))
     click.echo(f"{metrics['rows']:,} rows: {accuracy}  macro top-1 {metrics['macro_top1']:.2%}")
     click.echo(f"calibration error {metrics['calibration_error']:.3f}")
@@ -25,10 +30,7 @@ def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
         )
     if metrics["unseen_label_rows"]:
         click.echo(f"{metrics['unseen_label_rows']:,} rows have a label that training lacked; they count as misses")
-    if metrics["unseen_features"]:
-        click.echo(f"{metrics['unseen_features']:,} feature values were ignored, because training lacked the feature")
-    if metrics.get("wild_numbers"):  # an older record has no such count
-        click.echo(f"{metrics['wild_numbers']:,} {WILD_NUMBERS}")
+    _show_oddities(metrics)
     if tables:
         click.echo("\nmin probability  answered  accuracy")
         for row in metrics["coverage"][::2]:
@@ -37,6 +39,36 @@ def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
         for row in metrics["by_frequency"]:
             band = f"{row['least_rows']:,} to {row['most_rows']:,}"
             click.echo(f"{band:>26}  {row['rows']:9,}  {row['top1']:6.1%}  {row['top10']:6.1%}")
+
+
+def _show_label_metrics(metrics: dict[str, Any], tables: bool) -> None:
+    places = (1, 3, 5, 10)
+    click.echo(f"{metrics['rows']:,} rows, with {metrics['labels_a_row']:.1f} labels a row")
+    click.echo(" " * 28 + "".join(f"{f'at {k}':>8}" for k in places))
+    for key, title in AT_K.items():
+        click.echo(f"{title:28}" + "".join(f"{metrics[f'{key}_at_{k}']:8.2%}" for k in places))
+    click.echo(
+        f"with --min-probability {metrics['threshold']:g}, which suited the validation rows: "
+        f"micro F1 {metrics['micro_f1']:.2%}  macro F1 {metrics['macro_f1']:.2%}"
+    )
+    click.echo(f"calibration error of each row's first five labels {metrics['calibration_error']:.3f}")
+    if metrics["rows_without_labels"]:
+        click.echo(f"{metrics['rows_without_labels']:,} rows have no label; every answer for them is a miss")
+    if metrics["unseen_labels"]:
+        click.echo(f"{metrics['unseen_labels']:,} of the rows' labels are ones that training lacked; they are missed")
+    _show_oddities(metrics)
+    if tables:
+        click.echo("\ntraining rows of the label       rows  found among the first 10")
+        for row in metrics["by_frequency"]:
+            band = f"{row['least_rows']:,} to {row['most_rows']:,}"
+            click.echo(f"{band:>26}  {row['rows']:9,}  {row['top10']:24.1%}")
+
+
+def _show_oddities(metrics: dict[str, Any]) -> None:
+    if metrics["unseen_features"]:
+        click.echo(f"{metrics['unseen_features']:,} feature values were ignored, because training lacked the feature")
+    if metrics.get("wild_numbers"):  # an older record has no such count
+        click.echo(f"{metrics['wild_numbers']:,} {WILD_NUMBERS}")
 
 
 def show_bounds(bounds: list[dict[str, Any]]) -> None:

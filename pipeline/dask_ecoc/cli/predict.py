@@ -82,7 +82,12 @@ def measure(
 @click.option(
     "--top", type=click.IntRange(1, MAX_TOP), default=DEFAULT_TOP, show_default=True, help="Labels for each row."
 )
-@click.option("--min-probability", type=click.FloatRange(0, 1), default=0.0, help="Leave less certain rows unanswered.")
+@click.option(
+    "--min-probability",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    help="Leave less certain rows unanswered. With several labels a row, leave out each less likely label.",
+)
 @click.option("--names", is_flag=True, help="Give each label's name too, from the class file of training.")
 @reads_input
 def predict(

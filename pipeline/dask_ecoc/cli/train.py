@@ -48,7 +48,7 @@ def train_job(job: Job, as_json: bool = False) -> None:
     from dask_ecoc.jobs.train import train
     from dask_ecoc.recipes.unused import refuse_unused
 
-    refuse_unused(job.model)
+    refuse_unused(job.model, job.input.multi_label)
     with training_runner(job, sources) as runner, progress(runner):
         run = runner.repairing(lambda: train(runner, job))
     if as_json:
@@ -57,7 +57,12 @@ def train_job(job: Job, as_json: bool = False) -> None:
     click.echo(f"wrote {job.out} in {run['seconds']:.1f} s")
     if "test" in run:
         show_metrics(run["test"])
-    elif "seen" in (validation := run.get("validation", {})):
+    elif "threshold" in (validation := run.get("validation", {})):
+        click.echo(
+            f"validation precision at 1: {validation['precision_at_1']:.1%}; micro F1 {validation['micro_f1']:.1%} "
+            f"with --min-probability {validation['threshold']:g}"
+        )
+    elif "seen" in validation:
         seen = validation["seen"]
         if seen["rows"] != validation["rows"] or seen["top1"] != validation["top1"]:
             click.echo(f"validation top-1: {validation['top1']:.1%} on new rows, {seen['top1']:.1%} on seen ones")

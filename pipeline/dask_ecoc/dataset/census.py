@@ -1,13 +1,14 @@
 """Census: count classes and features in each part, add the counts up, and make the class table and the featuriser."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import ANCHOR_DRAW
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, has_label_lists
 from dask_ecoc.dataset.numbers import read_survey
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
@@ -15,7 +16,7 @@ from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
 from dask_ecoc.features.sparse import SparseFeaturiser
-from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.readers.labels import lookalike_warning
 from dask_ecoc.settings.limits import MAX_CLASSES
@@ -24,6 +25,8 @@ from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
 
 _RARE_ROWS = 64
+_LABEL_RARE_ROWS = 2  # a feature of so few rows cannot tell which of their several labels it speaks for
+_FEW_FEATURES = 1 << 18  # up to these, such features are kept all the same
 _MOST_CLIPPED = 0.1  # of a column's added values
 _MOST_UNFIT = 0.02  # of the columns
 
@@ -32,6 +35,9 @@ _MOST_UNFIT = 0.02  # of the columns
 class Counts:
     labels: File
     features: File
+    by_labels: list[int] = field(
+        default_factory=list
+    )  # by n: the rows that have n labels; empty unless they have lists
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,16 @@ class ClassTable:
     mean_weight: float
     warnings: list[str]
     described: int = 0  # of the rows, those that came from a class file
+    pairs: int = 0  # of a row and one of its labels; 0 unless the rows have lists of labels
+
+    @property
+    def multi_label(self) -> bool:
+        return self.pairs > 0
+
+    @property
+    def memberships(self) -> int:
+        """The rows of all classes together."""
+        return self.pairs or self.rows
 
 
 @dataclass(frozen=True)
@@ -65,13 +81,19 @@ def count_part(work: Work, part: RowFile) -> Counts:
         "weight": rows["weight"].cast(pa.float64()),
         "anchor": 2 * np.abs(draws - ANCHOR_DRAW) + (draws < ANCHOR_DRAW),  # least for the nearest draw
     }
-    return Counts(work.write_table(_by_label(pa.table(labels))), work.write_fields(**vars(census)))
+    table = pa.table(labels)
+    by_labels = []
+    if has_label_lists(rows):
+        lists = rows["label"].combine_chunks()
+        table = table.drop_columns("label").take(lists.value_parent_indices()).add_column(0, "label", lists.flatten())
+        by_labels = np.bincount(lists.value_lengths().to_numpy(), minlength=1).tolist()
+    return Counts(work.write_table(_by_label(table)), work.write_fields(**vars(census)), by_labels)
 
 
 @stage("census")
 def merge_counts(work: Work, counts: list[Counts]) -> Counts:
     """Add up the counts of several parts."""
-    return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))))
+    return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(_census(counts))), _by_labels(counts))
 
 
 @stage("census")
@@ -96,12 +118,14 @@ def list_classes(
         anchors = np.r_[before.anchors, anchors[new]]
         rows = np.r_[before.counts + np.bincount(numbers[~new], rows[~new], len(before)).astype(np.int64), rows[new]]
         integers = integers and before.integers
+    by_labels = _by_labels(counts + described)
     if len(labels) < 2:
-        found = f"only one class, {labels[0].as_py()!r}" if len(labels) else "no rows of positive weight"
+        nothing = "no row with a label" if sum(by_labels) else "no rows of positive weight"
+        found = f"only one class, {labels[0].as_py()!r}" if len(labels) else nothing
         raise InputError(f"the training input has {found}; at least two classes are needed")
     if len(labels) > MAX_CLASSES:
         raise InputError(f"the training input has {len(labels):,} classes; the limit is {MAX_CLASSES:,}")
-    classes = Classes.of(labels, integers, rows, anchors, anchors[anchors < gate])
+    classes = (Labels if by_labels else Classes).of(labels, integers, rows, anchors, anchors[anchors < gate])
     if old:
         classes.described = before.described
     elif described:
@@ -111,8 +135,22 @@ def list_classes(
     has_single_rows = rows.max() == 1 and not described
     single = "every class has a single row; check that the label column is the right one" if has_single_rows else None
     warnings = [warning for warning in (single, lookalike_warning(labels)) if warning]
-    part = classes.save(work)
-    return ClassTable(part, len(classes), int(rows.sum()), mean_weight, warnings, int(classes.described.sum()))
+    total, from_file = int(rows.sum()), int(classes.described.sum())
+    if not isinstance(classes, Labels):
+        return ClassTable(classes.save(work), len(classes), total, mean_weight, warnings, from_file)
+    all_rows = sum(by_labels) + (old.rows if old else 0)
+    classes.rows = all_rows - from_file
+    warnings += _label_list_warnings(_by_labels(counts), is_whole_input=not old)
+    return ClassTable(classes.save(work), len(classes), all_rows, mean_weight, warnings, from_file, pairs=total)
+
+
+def _label_list_warnings(by_labels: list[int], is_whole_input: bool) -> list[str]:
+    warnings = []
+    if by_labels and by_labels[0]:
+        warnings.append(f"{by_labels[0]:,} of {sum(by_labels):,} rows have no label; each teaches that none applies")
+    if len(by_labels) == 2 and is_whole_input:
+        warnings.append("no row has more than one label; if one cell holds several, give --label-separator")
+    return warnings
 
 
 @stage("census")
@@ -148,13 +186,16 @@ def make_sparse_featuriser(
     if not census.rows:
         raise InputError("the training input has no rows of positive weight")
     numbers = read_survey(survey) if survey else (Cleaning.none(0), ColumnSums.of([], Cleaning.none(0)))
-    featuriser = SparseFeaturiser.of(census, layout, *numbers, vectors)
+    most = MAX_FEATURES
+    if counts[0].by_labels:
+        most = int(np.clip(np.count_nonzero(census.frequencies > _LABEL_RARE_ROWS), _FEW_FEATURES, MAX_FEATURES))
+    featuriser = SparseFeaturiser.of(census, layout, *numbers, vectors, most)
     if unit_rows:
         featuriser.unseen_idf = 0
     if not featuriser.width:
         raise InputError("no training row has any features")
     by_frequency = np.bincount(np.minimum(census.frequencies, _RARE_ROWS + 1), minlength=_RARE_ROWS + 1)
-    dropped = max(len(census.keys) - MAX_FEATURES, 0)
+    dropped = max(len(census.keys) - most, 0)
     rare_from = featuriser.width - np.maximum(np.cumsum(by_frequency[: _RARE_ROWS + 1]) - dropped, 0)
     values = census.values + census.rows * featuriser.numbers_as_features
     vector_width = layout.numbers - featuriser.numbers_as_features
@@ -191,12 +232,23 @@ def describe_counts(work: Work, counts: list[Counts], layout: Layout) -> dict[st
         if len(table)
         else {}
     )
-    return {
+    return _describe_lists(_by_labels(counts)) | {
         "classes": len(table),
         "features": len(census.keys if layout.text else dense_indices(census)) + layout.numbers,
         "dense": dense_width(census, layout) > 0,
         "rows_a_class": sizes,
         "largest_classes": dict(zip(table["label"][:5].to_pylist(), table["rows"][:5].to_pylist())),
+    }
+
+
+def _describe_lists(by_labels: list[int]) -> dict[str, Any]:
+    if not sum(by_labels):
+        return {}
+    occurring = np.flatnonzero(by_labels).tolist()
+    mean = float(np.average(np.arange(len(by_labels)), weights=by_labels))
+    return {
+        "labels_a_row": {"least": occurring[0], "mean": mean, "most": occurring[-1]},
+        "rows_without_labels": by_labels[0],
     }
 
 
@@ -217,6 +269,10 @@ def _by_label(table: pa.Table) -> pa.Table:
 
 def _labels(counts: list[Counts]) -> pa.Table:
     return _by_label(pa.concat_tables(read_table(each.labels) for each in counts))
+
+
+def _by_labels(counts: list[Counts]) -> list[int]:
+    return [sum(rows) for rows in zip_longest(*(each.by_labels for each in counts), fillvalue=0)]
 
 
 def _census(counts: list[Counts]) -> Census:

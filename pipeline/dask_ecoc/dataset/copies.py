@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.dataset.buckets import read_array, write_buckets
-from dask_ecoc.dataset.draws import hashes
+from dask_ecoc.dataset.draws import has_label_lists, hashes
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.features.identity import identities
 from dask_ecoc.kernels.arrays import Array
@@ -26,14 +26,17 @@ def list_all_rows(runner: Runner, parts: list[RowFile], dense: bool, buckets: in
 
 @stage("census")
 def list_rows(work: Work, part: RowFile, dense: bool, buckets: int) -> list[File]:
-    """Deal an entry for each row of positive weight into the buckets. Its place is among those rows."""
+    """Deal an entry for each row of positive weight into the buckets. Its place is among those rows.
+
+    Rows with lists of labels all count as of one label, so that their features alone make them copies.
+    """
     rows = read_table(part.file) if dense else part.read()
     entries = np.empty(len(rows), _ENTRY)
     if dense:  # their features may be rounded, but their draws are of the exact ones
         entries["exact"] = entries["near"] = part.content_draws(rows)
     else:
         entries["exact"], entries["near"] = identities(rows)
-    entries["label"] = label_hashes(rows["label"])
+    entries["label"] = 0 if has_label_lists(rows) else label_hashes(rows["label"])
     entries["draw"] = rows["draw"].to_numpy()
     entries["weight"] = rows["weight"].to_numpy()
     entries = entries[entries["weight"] > 0]

@@ -34,6 +34,7 @@ _PARTITION_VALUES = 1 << 20  # less work than this would not repay a task
 _MOST_DEFAULT_PARTITIONS = 32  # unless shards or blocks would then be too large for memory
 _SHUFFLED_PARTS = 64  # parts whose rows are mixed; a larger input is cut into interleaved sets of this many
 _MOST_GIVEN_VALIDATION = 50_000
+_LABELS_A_COPY = 4  # a row is copied for each of its labels, so with more than these the shards must be smaller
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,15 @@ class Shape:
     values: int  # entries of all rows
     dense: bool
     vector_width: int = 0
+    labels_a_row: float = 1
+    multi_label: bool = False
 
     @classmethod
     def of(cls, classes: ClassTable, features: Features) -> Self:
-        return cls(classes.rows, features.width, classes.count, features.values, features.dense, features.vector_width)
+        sizes = classes.rows, features.width, classes.count, features.values
+        return cls(
+            *sizes, features.dense, features.vector_width, classes.memberships / classes.rows, classes.multi_label
+        )
 
     def __str__(self) -> str:
         return f"{self.rows:,} rows of {self.features:,} features and {self.classes:,} classes"
@@ -84,6 +90,7 @@ class Data:
     to_go_on: bool = True  # a warm start may follow, so the checkpoint's files must stay
     described: Described | None = None
     encoder: File | None = None
+    label_validation: list[Shard] = field(default_factory=list)  # whole rows, if the others have been split by label
 
     @property
     def first_parts(self) -> dict[str, File]:
@@ -119,7 +126,7 @@ def take_census(runner: Runner, rows: Parsed, gate: float = 0, class_file: Class
     described = None
     more: list[Pending[Counts]] = []
     if class_file:
-        described = runner.result(runner.submit(describe_classes, class_file, counts, rows.layout))
+        described = runner.result(runner.submit(describe_classes, class_file, counts, rows.layout, rows.multi_label))
         runner.keep(described)
         if not rows.parts and not described.parts:
             raise InputError("there are no training rows, and the class file gives no class a name or a text")
@@ -181,7 +188,8 @@ class Sharding:
     @property
     def _row_values(self) -> float:
         """The size of a row. An embedding's entry takes a quarter of the bytes of a sparse one."""
-        return self.features.values / self.classes.rows + self.features.vector_width / 4
+        copies = max(self.classes.memberships / self.classes.rows / _LABELS_A_COPY, 1)
+        return copies * (self.features.values / self.classes.rows + self.features.vector_width / 4)
 
     def _dealing(self, rows: int, sets: int, gate: int, held: list[Held]) -> Dealing:
         values = self._row_values * rows

@@ -22,6 +22,7 @@ from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.taxonomy import UNLISTED, Taxonomy
 from dask_ecoc.readers.class_file import read_class_file
 from dask_ecoc.readers.faults import Faults, shown
+from dask_ecoc.readers.label_lists import lists_of
 from dask_ecoc.readers.rows import Batch
 from dask_ecoc.readers.sources import Source
 from dask_ecoc.settings.limits import NO_PARENT
@@ -63,7 +64,7 @@ def parse_class_file(work: Work, sources: list[Source], options: ReadOptions) ->
 
 
 @stage("census")
-def describe_classes(work: Work, file: ClassFile, counts: list[Counts], layout: Layout) -> Described:
+def describe_classes(work: Work, file: ClassFile, counts: list[Counts], layout: Layout, multi_label: bool) -> Described:
     """Write the rows that describe the classes. `counts` are of the training rows, of which there may be none."""
     table = read_table(file.table)
     taxonomy = load_as(Taxonomy, file.taxonomy)
@@ -79,7 +80,8 @@ def describe_classes(work: Work, file: ClassFile, counts: list[Counts], layout: 
         lack = "neither training rows nor a name or text" if layout.text else "no training rows, and the rows no text"
         warnings.append(f"{len(lost):,} of the class file's classes have {lack}, so they cannot be predicted: ")
         warnings[-1] += _examples(lost)
-    rows = _as_rows(taxonomy.labels.take(owners), texts, mean_weight, layout)
+    labels = taxonomy.labels.take(owners)
+    rows = _as_rows(lists_of(np.ones(len(labels), int), labels) if multi_label else labels, texts, mean_weight, layout)
     parts = [RowFile(work.write_table(each), len(each), layout) for each in regrouped([rows])]
     return Described(file.taxonomy, parts, int(np.count_nonzero(is_described & ~has_rows)), warnings)
 

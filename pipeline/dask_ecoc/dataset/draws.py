@@ -1,6 +1,7 @@
 """A row's draw: a hash of its id, or else of its label and features.
 
-It decides which side of a hold-out the row is on, so that the row stays there from one run to the next.
+It decides which side of a hold-out the row is on, so that the row stays there from one run to the next. A list of
+labels has no part in it, since copies of a row often differ in one label and share the rest.
 """
 
 import numpy as np
@@ -29,7 +30,16 @@ def draws_of(rows: pa.Table) -> Array:
 
 def content_draws(rows: pa.Table) -> Array:
     """Hash each row to the draw that it has without an id."""
-    return hashes(content_of(rows)).astype(np.uint32)
+    return hashes(content_of(rows.drop_columns("label") if has_label_lists(rows) else rows)).astype(np.uint32)
+
+
+def has_label_lists(rows: pa.Table) -> bool:
+    return bool(pa.types.is_list(rows["label"].type))
+
+
+def label_bytes(rows: pa.Table) -> pa.ChunkedArray:
+    """Give each row's label, or all its labels, as one binary value."""
+    return (pc.binary_join(rows["label"], "\x1f") if has_label_lists(rows) else rows["label"]).cast(pa.binary())
 
 
 def ids_of(rows: pa.Table) -> pa.ChunkedArray:
@@ -40,7 +50,8 @@ def ids_of(rows: pa.Table) -> pa.ChunkedArray:
 
 def content_of(rows: pa.Table) -> pa.ChunkedArray:
     """Join each row's label, if the table has that column, and its features into bytes."""
-    fields = [rows[name].cast(pa.binary()) for name in ("label", "text") if name in rows.column_names]
+    fields = [label_bytes(rows)] if "label" in rows.column_names else []
+    fields += [rows["text"].cast(pa.binary())] if "text" in rows.column_names else []
     fields += [as_binary(rows[name]) for name in ("indices", "values", "dense") if name in rows.column_names]
     return pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")
 

@@ -7,6 +7,9 @@ while a copy stays in training, and these are the seen rows.
 
 If some classes are known by a description alone, a few described ones give all their rows, so that the ranker sees
 such classes win.
+
+With lists of labels, most rows are the anchor of some rare label. Sparing them would leave only rows of common labels
+to judge by, so they are held out like any other, and the draft lacks a few labels' rows.
 """
 
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ import numpy as np
 from dask_ecoc.dataset.buckets import read_array, write_arrays
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.copies import label_hashes, learned_entries
-from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS
 from dask_ecoc.features.keys import ABSENT, Vocabulary, numbered
 from dask_ecoc.kernels.arrays import Array, places_by_key
 from dask_ecoc.model.classes import Classes
@@ -38,7 +41,7 @@ _LARGEST_WHOLE_CLASS = 20
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Which rows are kept from training. A class's anchor row never is, so every class is learned."""
+    """Which rows are kept from training. A class's anchor row never is, so the draft learns every class."""
 
     gate: int  # draws below this are left out altogether, to judge new versions
     generous: bool  # the held-out rows are learned in the end, so more can be afforded
@@ -79,9 +82,10 @@ def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, bu
     share = min(validation_share(max(len(sizes), 1) * buckets / present, how.generous) / present, _MOST_SHARE)
     largest = max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous)
     is_held = (rng.random(len(sizes)) < share) & (sizes <= largest)
-    if how.rowless and how.generous:
+    if how.rowless and how.generous and not table.multi_label:
         is_held[unit_of[np.isin(entries["label"], _whole_classes(classes, table, how.rowless, seed))]] = True
-    is_anchor = Vocabulary(classes.anchors).find(entries["draw"]) != ABSENT
+    anchors = np.array([ANCHOR_DRAW], np.uint32) if table.multi_label else classes.anchors
+    is_anchor = Vocabulary(anchors).find(entries["draw"]) != ABSENT
     is_held[unit_of[is_anchor]] = False
     sides = np.where(is_held[unit_of], SPARE, TRAINING).astype(np.int32)
     new = _one_of_each(np.flatnonzero(sides == SPARE), unit_of, rng)
@@ -106,22 +110,26 @@ def hold_out_added(
     """Choose the added rows of one bucket by which a warm start can judge the model so far.
 
     They are of its classes, and no near copies of its rows. A class gives little more than its share of the earlier
-    rows, so that a batch of a few classes does not speak for all.
+    rows, so that a batch of a few classes does not speak for all. Rows with lists of labels all have one chance.
     """
     classes = load_as(Classes, table.part)
     entries, parts = learned_entries(pieces, classes, gate)
     earlier, _ = learned_entries(old_pieces, classes, gate)
     rng = np.random.default_rng([seed, len(entries)])
-    numbers = Vocabulary(label_hashes(classes.strings)).find(entries["label"])
     pairs = entries["near"] ^ entries["label"]
-    is_new = (numbers < old.count) & ~np.isin(pairs, earlier["near"] ^ earlier["label"])
-    new = _one_of_each(np.flatnonzero(is_new), pairs, rng)
-
-    before = load_as(Classes, old.part).counts
-    gains = np.maximum(classes.counts[: old.count] - before, 1)
+    is_new = ~np.isin(pairs, earlier["near"] ^ earlier["label"])
     wanted = validation_rows(table.rows)
-    chances = np.minimum((wanted * before / old.rows + _SPARE_A_CLASS) / gains, wanted / (table.rows - old.rows))
-    new = new[rng.random(len(new)) < chances[numbers[new]]]
+    if table.multi_label:
+        chances = np.full(len(entries), wanted / table.rows)
+    else:
+        numbers = Vocabulary(label_hashes(classes.strings)).find(entries["label"])
+        is_new &= numbers < old.count
+        before = load_as(Classes, old.part).counts
+        gains = np.maximum(classes.counts[: old.count] - before, 1)
+        by_class = np.minimum((wanted * before / old.rows + _SPARE_A_CLASS) / gains, wanted / (table.rows - old.rows))
+        chances = by_class.take(numbers, mode="clip")
+    new = _one_of_each(np.flatnonzero(is_new), pairs, rng)
+    new = new[rng.random(len(new)) < chances[new]]
     sides = np.full(len(entries), TRAINING, np.int32)
     sides[new] = 1
     return Held(_write_sides(work, entries, parts, sides, len(pieces)), len(new), seen=0, spare=0, repeats=0)

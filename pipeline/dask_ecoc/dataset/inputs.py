@@ -34,6 +34,7 @@ class Parsed:
     columns: dict[str, list[str]] = field(default_factory=dict)  # the feature columns, as fields of ReadOptions
     formats: list[str] = field(default_factory=list)
     skipped: int = 0
+    multi_label: bool = False  # each row has a list of labels
 
     @property
     def rows(self) -> int:
@@ -80,7 +81,8 @@ def parse(
     for account in filled:
         _check_alike(account, filled[0], columns)
     integers = all(account.report.integer_labels for account in filled)
-    parsed = Parsed(parts, integers, columns, sorted({account.report.format for account in filled}), skipped)
+    formats = sorted({account.report.format for account in filled})
+    parsed = Parsed(parts, integers, columns, formats, skipped, labelled and options.multi_label)
     note_missing(runner, parsed)
     return parsed
 
@@ -224,7 +226,9 @@ def parse_inputs(
     class_paths = {source.path for source in sources.get("classes", [])}
     if both := next((source for source in sources.get("train", []) if source.path in class_paths), None):
         raise InputError(f"the class file {both.name} is also among the training files; keep it apart from them")
-    train = parse(runner, sources["train"], options, narrow=narrow) if "train" in sources else Parsed([])
+    train = Parsed([], multi_label=options.multi_label)
+    if "train" in sources:
+        train = parse(runner, sources["train"], options, narrow=narrow)
     options = train.with_columns(options)
 
     def further(role: str, how: ReadOptions) -> Parsed | None:

@@ -21,8 +21,9 @@ from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, Matrix, sparse
-from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import LabelSets, Truth, is_known, truth_column, truth_of_column
 from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import as_matrix, list_parts, pack_mappable_table, read_table
@@ -31,7 +32,7 @@ from dask_ecoc.storage.work import Work, stage
 
 class Rows(NamedTuple):
     features: Matrix
-    classes: Array
+    classes: Truth
     weights: Array  # 1 on average
     vectors: Array | None = None  # as in Batch
 
@@ -50,10 +51,11 @@ class Rows(NamedTuple):
         features, classes, weights, vectors = zip(*pieces)
         joined = sp.vstack(features, format="csr") if sp.issparse(features[0]) else np.concatenate(features)
         all_vectors = None if vectors[0] is None else np.concatenate(vectors)
-        return cls(joined, np.concatenate(classes), np.concatenate(weights), all_vectors)
+        truth = LabelSets.joined(classes) if isinstance(classes[0], LabelSets) else np.concatenate(classes)
+        return cls(joined, truth, np.concatenate(weights), all_vectors)
 
     def table(self) -> pa.Table:
-        columns = {"class": self.classes, "weight": self.weights}
+        columns = {"class": truth_column(self.classes), "weight": self.weights}
         matrix = self.features
         if sp.issparse(matrix):
             starts = matrix.indptr.astype(np.int32, copy=False)
@@ -96,7 +98,7 @@ class Shard:
     def read(self, wanted: Callable[[Array], Array] | None = None) -> Rows:
         """Read the rows, or those that `wanted` marks when it is given their classes. Their matrix is read-only."""
         table = read_table(self.file)
-        classes = np.array(table["class"])
+        classes = truth_of_column(table["class"])
         weights = np.array(table["weight"])
         kept = wanted(classes) if wanted else slice(None)
         if self.origin:
@@ -145,12 +147,16 @@ def _weights(table: pa.Table, mean_weight: float) -> Array:
 
 def _featurised(table: pa.Table, classes: Classes, featuriser: Featuriser, mean_weight: float) -> Rows:
     batch = apply_parts([featuriser], Batch(table, vectors=embeddings_in(table)))
-    return Rows(batch.features, classes.numbers(table["label"]), _weights(table, mean_weight), batch.vectors)
+    return Rows(batch.features, classes.truth(table["label"]), _weights(table, mean_weight), batch.vectors)
 
 
-def _training(sides: Array, numbers: Array, draws: Array, classes: Classes, gate: int) -> Array:
-    """Mark the rows that the draft learns. `numbers` are their classes."""
-    return np.asarray((sides == TRAINING) & ((draws >= gate) | (draws == classes.anchors[numbers])))
+def _training(sides: Array, truth: Truth, draws: Array, classes: Classes, gate: int) -> Array:
+    """Mark the rows that the draft learns."""
+    if isinstance(truth, LabelSets):
+        is_anchor = np.isin(draws, classes.anchors[classes.anchors < gate])
+    else:
+        is_anchor = draws == classes.anchors[truth]
+    return np.asarray((sides == TRAINING) & ((draws >= gate) | is_anchor))
 
 
 def _deal(work: Work, rows: Rows, chosen: Array, piles: int, rng: np.random.Generator) -> list[Shard]:
@@ -194,11 +200,11 @@ def split_dense_part(work: Work, part: RowFile, held: list[File], dealing: Deali
     places = np.flatnonzero(parsed["weight"].to_numpy() > 0)
     parsed = parsed.take(places)
     classes = load_as(Classes, dealing.table.part)
-    numbers = classes.numbers(parsed["label"])
+    numbers = classes.truth(parsed["label"])
     weights = _weights(parsed, dealing.table.mean_weight)
     sides = read_sides(held, len(parsed))
     origin = Origin(part, dealing.features.part)
-    pointers = pa.table({"class": numbers, "weight": weights, "place": places.astype(np.int32)})
+    pointers = pa.table({"class": truth_column(numbers), "weight": weights, "place": places.astype(np.int32)})
     pointers = pointers.filter(_training(sides, numbers, parsed["draw"].to_numpy(), classes, dealing.gate))
     (file,) = work.write_pieces([pack_mappable_table(pointers)])
     shard = Shard(file, len(pointers), dealing.features.width, origin)
@@ -224,7 +230,9 @@ def featurise_validation(
     """Featurise about `share` of a part of the user's validation rows, less those of classes that training lacks."""
     parsed = part.read_weighted()
     rows = _featurised(parsed, load_as(Classes, table.part), load_as(Featuriser, featuriser_file), table.mean_weight)
-    chosen = (rows.classes != UNKNOWN) & (parsed["draw"].to_numpy() < share * DRAWS)
+    chosen = is_known(rows.classes) & (parsed["draw"].to_numpy() < share * DRAWS)
+    if isinstance(rows.classes, LabelSets):
+        rows = rows._replace(classes=rows.classes.only(rows.classes.classes >= 0))
     return _deal(work, rows, chosen, piles, np.random.default_rng(int(part.file.checksum, 16)))
 
 

@@ -17,6 +17,7 @@ from dask_ecoc.dataset.inputs import note_missing
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator import collections
 from dask_ecoc.estimator.blocks import blank, is_collection
+from dask_ecoc.estimator.label_lists import indicator_of
 from dask_ecoc.estimator.listed_classes import with_listed_classes
 from dask_ecoc.estimator.parameters import (
     classifier_facts,
@@ -36,6 +37,7 @@ from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
 from dask_ecoc.recipes.choose import takes_narrow_rows
+from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.settings.reading import ReadOptions
@@ -48,6 +50,9 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     `X` is an array or sparse matrix of rows by features, a list of strings, a frame or series of pandas, polars or
     Arrow, or a Dask array, frame or series. Training runs on the current Dask client if there is one, and otherwise on
     threads of this process.
+
+    `y` has a label for each row. For several, it has a list of labels for each row, or is a matrix of 0 and 1, dense or
+    sparse, with a column for each label.
 
     Parameters
     ----------
@@ -70,7 +75,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
-        The labels, sorted, with those that only the class file has.
+        The labels, sorted, with those that only the class file has. For a matrix `y`, the numbers of its columns.
     n_features_in_, feature_names_in_
         The number of columns of `X`, unless it was text, and their names if it was a frame.
     """
@@ -156,12 +161,18 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             aids = open_aids(runner, settings, ReadOptions())
             narrow = takes_narrow_rows(settings)
             rows, labels = collections.store(runner, columns, X, y, sample_weight, narrow, bool(aids.class_file))
+            refuse_unused(settings, rows.multi_label)
             note_missing(runner, rows)
+            if indicator := indicator_of(y):
+                labels = np.arange(indicator["columns"])
             if aids.class_file:
                 labels = with_listed_classes(labels, aids.class_file, rows.layout)
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
-            facts = {"input": columns, "classifier": classifier_facts(self, example, labels)}
+            facts: dict[str, Any] = {"input": columns, "classifier": classifier_facts(self, example, labels)}
+            if rows.multi_label:
+                facts["input"] = {**columns, "multi_label": True}
+                facts["classifier"]["indicator"] = indicator
             fitted = train.fit(runner, rows, None, settings, facts=facts, aids=aids)
             self._adopt(collections.parts_in_memory(fitted), fitted.facts | facts, labels, loaded=False)
         for note in runner.notes:
@@ -169,9 +180,18 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """The likeliest label of each row, of shape (n_rows,). Dask input gives a lazy Dask array, here and below."""
-        labels, _ = collections.answers(partial(Predictor.best, top=1), self._predictor(), self._checked_rows(X))
-        return labels[:, 0]
+        """The likeliest label of each row, of shape (n_rows,). Dask input gives a lazy Dask array, here and below.
+
+        With several labels a row it gives those that reach the model's threshold, as lists or as a matrix like `y`.
+        """
+        predictor = self._predictor()
+        X = self._checked_rows(X)
+        if self._parts.threshold is None:
+            return collections.answers(partial(Predictor.best, top=1), predictor, X)[0][:, 0]
+        if not (indicator := self._facts.get("classifier", {}).get("indicator")):
+            return collections.answers(Predictor.given_lists, predictor, X)[0]
+        indicator = indicator | {"sparse": None} if is_collection(X) else indicator
+        return collections.answers(partial(Predictor.given_marks, indicator=indicator), predictor, X)[0]
 
     def predict_top_k(self, X: Any, k: int = DEFAULT_TOP) -> Predictions:
         """`labels` and `probabilities`, each of shape (n_rows, min(k, n_classes)), best first."""
@@ -183,11 +203,12 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         """Probabilities of shape (n_rows, n_classes). With many classes `predict_top_k` takes far less memory.
 
         Classes outside a row's shortlist share what probability it leaves, up to that of its last. All share the rest.
+        With several labels a row, each has its own probability, which is almost 0 outside the shortlist.
         """
         return collections.answers(Predictor.probabilities, self._predictor(), self._checked_rows(X))[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows whose likeliest label is right, by weight. It takes whatever `fit` takes."""
+        """The share of the rows, by weight, for which `predict` is wholly right. It takes whatever `fit` takes."""
         self._require_labels(y)
         return collections.accuracy(self._predictor(), self._checked_rows(X), y, sample_weight)
 
@@ -203,7 +224,10 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         classifier = cls(**saved_parameters(model._facts))
         for name, value in saved_attributes(model._facts, model._parts.featuriser.layout).items():
             setattr(classifier, name, value)
-        classifier._adopt(model._parts, model._facts, np.sort(model.classes), loaded=True)
+        labels = np.sort(model.classes)
+        if indicator := model._facts.get("classifier", {}).get("indicator"):
+            labels = np.union1d(labels, np.arange(indicator["columns"]))
+        classifier._adopt(model._parts, model._facts, labels, loaded=True)
         return classifier
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -213,6 +237,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_label = self.recipe != "bch" and self.estimator is None and self.code_size is None
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

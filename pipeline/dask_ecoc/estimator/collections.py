@@ -16,9 +16,10 @@ from dask_ecoc.dataset.parse import store_rows
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.estimator.blocks import blank, cut, is_collection
+from dask_ecoc.estimator.label_lists import are_lists
 from dask_ecoc.estimator.pairing import held_values, map_labelled
 from dask_ecoc.estimator.predictor import Predictor
-from dask_ecoc.estimator.targets import joined
+from dask_ecoc.estimator.targets import distinct_labels, joined, label_column
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
@@ -39,6 +40,7 @@ class _Stored(NamedTuple):
     parts: list[RowFile]
     labels: Array  # distinct
     has_weight: bool
+    multi_label: bool
 
 
 def columns_of(runner: Runner, X: Any) -> Columns:
@@ -87,14 +89,19 @@ def store(
     if other := next((part.layout for part in parts if part.layout != parts[0].layout), None):
         raise InputError(f"one block of X has rows with {parts[0].layout}, but another has rows with {other}")
     distinct = np.unique(joined([block.labels for block in stored]))
-    return Parsed(parts, integer_labels=type(distinct[:1].tolist()[0]) in (int, float)), distinct
+    if not len(distinct):
+        raise InputError("no row has a label")
+    if len({block.multi_label for block in stored}) > 1:
+        raise InputError("one block of y has lists of labels, but another has none; give every row a list")
+    integers = type(distinct[:1].tolist()[0]) in (int, float)
+    return Parsed(parts, integer_labels=integers, multi_label=stored[0].multi_label), distinct
 
 
 def _store(
     work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns, narrow: bool
 ) -> _Stored:
-    parts = store_rows(work, [with_labels(as_table(rows, columns), labels, weights)], narrow)
-    return _Stored(parts, np.unique(labels), has_weight=weights is None or bool(weights.any()))
+    parts = store_rows(work, [with_labels(as_table(rows, columns), label_column(labels), weights)], narrow)
+    return _Stored(parts, distinct_labels(labels), weights is None or bool(weights.any()), are_lists(labels))
 
 
 def parts_in_memory(fitted: Fitted) -> ModelParts:
@@ -131,7 +138,7 @@ def _answer(answer: Answer, predictor: Predictor, rows: Any) -> tuple[Array, ...
 
 
 def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
-    """Compute the share of the rows' weight whose likeliest label is right."""
+    """Compute the share of the rows' weight whose answer is right."""
     if is_collection(X):
         tallies = map_labelled(partial(_compute_with, _shared(predictor)), Predictor.tally, X, y, sample_weight)
     else:

@@ -1,16 +1,21 @@
 """A fitted classifier's answers for rows in memory."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator.targets import are_strings
-from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.model import rank_rows
+from dask_ecoc.estimator.label_lists import Indicator, are_lists, as_indicator, object_array
+from dask_ecoc.estimator.targets import are_strings, distinct_labels
+from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.model.model import Ranking, model_rows, rank_likely, rank_rows
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import SHORTLIST
+
+_UNLISTED = 1e-9  # the probability of a label outside a row's shortlist, where a row may have several
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Predictor:
 
     def probabilities(self, rows: Any) -> tuple[Array]:
         """The probability of every label for each row."""
+        if self.parts.threshold is not None:
+            return (self._label_probabilities(rows),)
         ranking = rank_rows(self.parts, self.facts, rows, SHORTLIST, self.threads)
         places = self.places[ranking.classes]
         listed = ranking.probabilities.astype(float)
@@ -42,12 +49,49 @@ class Predictor:
         table /= table.sum(axis=1, keepdims=True)
         return (table,)
 
+    def given(self, rows: Any) -> sp.csr_array:
+        """Mark the labels that reach the threshold, as rows by `labels`."""
+        ranking = self._likely(rows)
+        is_given = ranking.probabilities >= self.parts.threshold
+        places = self.places[ranking.classes[is_given]]
+        marks = np.ones(len(places), bool), places, offsets_of(is_given.sum(axis=1))
+        return sp.csr_array(marks, shape=(len(is_given), len(self.labels)))
+
+    def given_lists(self, rows: Any) -> tuple[Array]:
+        """List the labels of each row that reach the threshold, best first."""
+        given = self.given(rows)
+        labels = self.labels[given.indices].tolist()
+        return (object_array([labels[start:stop] for start, stop in pairwise(given.indptr)]),)
+
+    def given_marks(self, rows: Any, indicator: Indicator) -> tuple[Any]:
+        return (as_indicator(self.given(rows).sorted_indices(), indicator),)
+
+    def _likely(self, rows: Any) -> Ranking:
+        assert self.parts.threshold is not None
+        return rank_likely(self.parts, model_rows(self.parts, self.facts, rows), self.parts.threshold, self.threads)
+
+    def _label_probabilities(self, rows: Any) -> Array:
+        ranking = self._likely(rows)
+        table = np.full((len(ranking.classes), len(self.labels)), _UNLISTED)
+        owners, columns = np.nonzero(ranking.probabilities >= 0)
+        listed = np.clip(ranking.probabilities[owners, columns].astype(float), 2 * _UNLISTED, 1 - _UNLISTED)
+        table[owners, self.places[ranking.classes[owners, columns]]] = listed
+        return table
+
     def tally(self, rows: Any, labels: Array, weights: Array | None = None) -> tuple[float, float]:
-        """The weight of the rows whose likeliest label is right, and that of all the rows."""
-        if len(labels) and are_strings(labels) != are_strings(self.labels):
-            given, own = labels[:1].tolist()[0], self.labels[:1].tolist()[0]
+        """The weight of the rows whose likeliest label, or whole set of labels, is right, and that of all the rows."""
+        multi_label = self.parts.threshold is not None
+        if are_lists(labels) and not multi_label:
+            raise InputError("y has several labels a row, but the classifier was fitted with one")
+        some = distinct_labels(labels) if are_lists(labels) else labels
+        if len(some) and are_strings(some) != are_strings(self.labels):
+            given, own = some[:1].tolist()[0], self.labels[:1].tolist()[0]
             raise InputError(f"y has labels such as {given!r}, but the classes are of another kind, such as {own!r}")
-        right = self.best(rows, 1)[0][:, 0] == labels
+        if multi_label:
+            true = labels if are_lists(labels) else labels[:, None].tolist()
+            right = np.array([set(one) == set(other) for one, other in zip(self.given_lists(rows)[0], true)], bool)
+        else:
+            right = self.best(rows, 1)[0][:, 0] == labels
         if weights is None:
             return float(right.sum()), float(len(right))
         return float(weights[right].sum(dtype=float)), float(weights.sum(dtype=float))

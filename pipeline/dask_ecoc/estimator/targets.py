@@ -11,15 +11,23 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.estimator.label_lists import are_lists, as_label_lists, flattened
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.arrow_types import plain
+from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.frames import arrow_column, column_names, is_frame, is_missing, is_series
+from dask_ecoc.readers.label_lists import label_lists, lists_of
 from dask_ecoc.readers.python_rows import in_memory
 from dask_ecoc.readers.rows import exact_integers, label_texts
 
 
 def checked_labels(y: Any) -> Array:
-    """Give labels in their own kind: strings, booleans, or integers of any size. A missing one is refused."""
+    """Give labels in their own kind: strings, booleans, or integers of any size. A missing one is refused.
+
+    If rows have several, each row's are a tuple.
+    """
+    if (lists := as_label_lists(in_memory(y, "y"))) is not None:
+        return lists
     y = _only_column(in_memory(y, "y"), "y")
     labels = _series_labels(y) if is_series(y) else _array_labels(y)
     if labels.dtype.kind == "f":
@@ -50,6 +58,26 @@ def joined(pieces: Sequence[Array]) -> Array:
     if len({piece.dtype.kind for piece in filled}) > 1:
         return _from_objects([value for piece in filled for value in piece.tolist()])
     return np.concatenate(filled)
+
+
+def distinct_labels(labels: Array) -> Array:
+    """Sort the labels that checked ones have."""
+    if not are_lists(labels):
+        return np.unique(labels)
+    items = flattened(labels)
+    return np.unique(_array_labels(items)) if items else np.empty(0, object)
+
+
+def label_column(labels: Array) -> pa.Array:
+    """Spell checked labels as the row schema does."""
+    if not are_lists(labels):
+        return label_texts(labels)
+    items = flattened(labels)
+    texts = label_texts(_array_labels(items)) if items else pa.array([], pa.string())
+    faults = Faults(len(labels))
+    column = label_lists(lists_of(np.fromiter(map(len, labels), int), texts), faults)
+    faults.refuse_any()
+    return column
 
 
 def are_strings(labels: Array) -> bool:
@@ -92,7 +120,7 @@ def _array_labels(y: Any) -> Array:
 def _from_objects(values: list[Any]) -> Array:
     kinds = set(map(type, values))
     if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
-        raise InputError("y must have one label for each row, not a list of them")
+        raise InputError("a label must be a string or a whole number, not a list")
     return exact_integers(values) if kinds == {int} else np.array(values)
 
 

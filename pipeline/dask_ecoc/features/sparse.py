@@ -143,10 +143,21 @@ class SparseFeaturiser(Featuriser):
     embeds: bool = False  # the numbers are an embedding of the text, and become the rows' vectors instead of features
 
     @classmethod
-    def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums, vectors: bool = False) -> Self:
-        """Make a featuriser. `cleaning` and `sums` are of the numeric columns. With `vectors`, it may embed."""
+    def of(
+        cls,
+        census: Census,
+        layout: Layout,
+        cleaning: Cleaning,
+        sums: ColumnSums,
+        vectors: bool = False,
+        most: int = MAX_FEATURES,
+    ) -> Self:
+        """Make a featuriser of the `most` commonest features.
+
+        `cleaning` and `sums` are of the numeric columns. With `vectors`, it may embed.
+        """
         embeds = vectors and layout.text and layout.numbers in _EMBEDDING_WIDTHS
-        order = commonest(census.frequencies, MAX_FEATURES)
+        order = commonest(census.frequencies, most)
         numeric = np.arange(layout.numbers).repeat(2) << KIND_BITS | np.tile([NUMERIC, NUMERIC + 1], layout.numbers)
         knots = np.arange(_KNOTS * layout.numbers if layout.numbers <= _MOST_KNOTTED else 0)
         gaps = np.flatnonzero(sums.gaps)

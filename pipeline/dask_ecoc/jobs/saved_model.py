@@ -42,5 +42,7 @@ def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadO
     if "weight_column" in given:
         raise InputError("--weight-column is for training; here every row counts once")
     saved = description["facts"]["input"]
+    if given.get("multi_label") and not saved.get("multi_label"):
+        raise InputError("--multi-label needs a model that was trained with it; this one gives a row one class")
     options = checked(ReadOptions, saved | given | {"weight_column": None}).inheriting(saved.keys() - given.keys())
     return options if "id_column" in given else options.after_training()

@@ -42,7 +42,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     runner.keep(inputs.test)  # it may share files with the training rows
     facts = input_facts(inputs.options)
     fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=facts, aids=aids, to_go_on=False)
-    tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.facts["classes"])
+    tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.parts["classes"])
     if tallies and (caveat := fitted.trial.caveat()):
         runner.note(caveat)
     out = absolute(job.out)
@@ -83,7 +83,7 @@ def fit(
         )
     census = take_census(runner, rows, gate, aids.class_file)
     recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
-    note_unused(runner, recipe)
+    note_unused(runner, recipe, rows.multi_label)
     data = prepare(runner, recipe, census, validation, aids.embedder)
     data = replace(data, fact_bytes=json_bytes({"facts": facts}), to_go_on=to_go_on)
     fitted = recipe.fit(runner, data)
@@ -105,7 +105,7 @@ def warm_fit(
         raise ColdStart("this kind of model is always trained afresh")
     features = old.checkpoint.data.features
     recipe = choose(settings, features.width if features.dense else 0)
-    note_unused(runner, recipe)
+    note_unused(runner, recipe, added.multi_label)
     data = extend(runner, recipe, old.checkpoint.data, added, validation, gate, embedder)
     if not data.shards + data.held_out:  # every added row is held back, so there is nothing to learn
         return old
@@ -123,7 +123,10 @@ def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: F
 def input_facts(options: ReadOptions) -> dict[str, Any]:
     """What a model records of how its rows were read."""
     given = options.model_dump(mode="json")
-    return {"input": {name: value for name, value in given.items() if "column" in name or name == "hash_features"}}
+    kept = {name: value for name, value in given.items() if "column" in name or name == "hash_features"}
+    if options.multi_label:
+        kept |= {"multi_label": True, "label_separator": options.label_separator}
+    return {"input": kept}
 
 
 @stage("save")

@@ -43,7 +43,7 @@ def _softmax(gaps: Array, cues: Array, sharpness: Array) -> tuple[Array, Array]:
     return exponents, shares / shares.sum(axis=1, keepdims=True)
 
 
-def _logistic(odds: Array) -> Array:
+def logistic(odds: Array) -> Array:
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
 
 
@@ -59,11 +59,13 @@ def _fit_sharpness(gaps: Array, cues: Array, hits: Array) -> Array:
     return _minimum(loss, _CUES)
 
 
-def _fit_logistic(cues: Array, outcomes: Array, weights: Array) -> Array:
+def fit_logistic(cues: Array, outcomes: Array, weights: Array, offsets: Array | float = 0) -> Array:
+    """Fit the weights of cues, whose sum with `offsets` is an outcome's log odds."""
+
     def loss(values: Array) -> tuple[float, Array]:
-        odds = cues @ values
+        odds = cues @ values + offsets
         total = float(weights @ np.logaddexp(0, np.where(outcomes, -odds, odds)))
-        return total, weights * (_logistic(odds) - outcomes) @ cues
+        return total, weights * (logistic(odds) - outcomes) @ cues
 
     return _minimum(loss, cues.shape[1])
 
@@ -88,7 +90,7 @@ def _fit_familiarity(scores: Array, hits: Array) -> Array:
     unit = max(scores[:, 0].std(), 1)
     best = (np.concatenate([scores[:, 0], np.where(right, scores[:, 1], scores[:, 0])]) - centre) / unit
     cues = np.stack([np.ones_like(best), best], axis=1)
-    intercept, slope = _fit_logistic(cues, np.arange(2 * rows) < rows, np.append(np.ones(rows), stranger_weights))
+    intercept, slope = fit_logistic(cues, np.arange(2 * rows) < rows, np.append(np.ones(rows), stranger_weights))
     slope = max(slope, 0) / unit
     weakest = np.quantile(scores[right | ~right.any(), 0], _WEAKEST)
     return np.array([intercept - slope * centre, slope, weakest, 1 / unit], np.float32)
@@ -131,7 +133,7 @@ class Calibrator(Part):
         listed = np.asarray(hits.any(axis=1))
         gaps, cues = _cues(scores, scale)
         sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
-        presence = _fit_logistic(cues, listed, np.ones(len(listed)))
+        presence = fit_logistic(cues, listed, np.ones(len(listed)))
         return cls(scale, sharpness, presence, complete, _fit_familiarity(scores * scale, hits))
 
     @classmethod
@@ -146,11 +148,11 @@ class Calibrator(Part):
         shares = _softmax(gaps, cues, self.sharpness)[1]
         intercept, slope, weakest, fall = self.familiarity
         best = self.scale * batch.scores[:, :1].astype(float)
-        familiarity = _logistic(intercept + slope * best) / (1 + (fall * np.maximum(weakest - best, 0)) ** 2)
+        familiarity = logistic(intercept + slope * best) / (1 + (fall * np.maximum(weakest - best, 0)) ** 2)
         if batch.blank is not None:
             familiarity[batch.blank] = _BLANK_FAMILIARITY
         if self.complete:
             probabilities = shares * familiarity + (1 - familiarity) / shares.shape[1]
         else:
-            probabilities = shares * (familiarity * _logistic(cues @ self.presence)[:, None])
+            probabilities = shares * (familiarity * logistic(cues @ self.presence)[:, None])
         batch.probabilities = probabilities.astype(np.float32)

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.model.label_sets import LabelSets, Truth
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.storage.strings import pack_strings, unpack_strings
 
@@ -62,5 +63,22 @@ class Classes(Part):
     def numbers(self, labels: pa.Array | pa.ChunkedArray) -> Array:
         return np.array(pc.index_in(labels, self.strings).fill_null(UNKNOWN), np.int32)
 
+    def truth(self, labels: pa.ChunkedArray) -> Truth:
+        """Give the classes of rows, from their `label` column."""
+        return self.numbers(labels)
+
     def apply(self, batch: Batch) -> None:
         batch.shortlist = min(batch.shortlist, len(self))
+
+
+@dataclass(eq=False)
+class Labels(Classes):
+    """The classes of a model whose rows may each have several. So `counts` add up to more than the rows."""
+
+    kind = "labels"
+    version = 1
+    rows: int = 0  # of the training input, without those from a class file
+
+    def truth(self, labels: pa.ChunkedArray) -> LabelSets:
+        lists = labels.combine_chunks()
+        return LabelSets(offsets_of(pc.list_value_length(lists).to_numpy()), self.numbers(lists.flatten()))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dask_ecoc.errors import DamagedFileError, InputError
-from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.classes import Classes, Labels
 from dask_ecoc.model.kinds import part_type
 from dask_ecoc.model.ownership import DESCRIPTION, FORMAT, RUN, check_destination, own_files
 from dask_ecoc.model.roles import ModelParts
@@ -121,7 +121,7 @@ def read_parts(url: str, description: dict[str, Any]) -> ModelParts:
 def read_classes(url: str) -> Classes:
     """Read a model's table of classes alone."""
     entries = {entry["kind"]: entry for entry in read_description(url)["parts"]}
-    classes = _read_part(url, entries[Classes.kind])
+    classes = _read_part(url, entries.get(Labels.kind) or entries[Classes.kind])
     assert isinstance(classes, Classes)
     return classes
 

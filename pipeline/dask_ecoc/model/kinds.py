@@ -17,6 +17,7 @@ _Part = TypeVar("_Part", bound=Part)
 # Saved models name their parts by these kinds, so a kind is never renamed or removed.
 _PARTS = {
     "classes": "model.classes:Classes",
+    "labels": "model.classes:Labels",
     "taxonomy": "model.taxonomy:Taxonomy",
     "encoder": "encoders.encoder:Encoder",
     "sparse-featuriser": "features.sparse:SparseFeaturiser",
@@ -30,6 +31,7 @@ _PARTS = {
     "word-decoder": "codes.word_decoder:WordDecoder",
     "matrix-decoder": "codes.matrix_decoder:MatrixDecoder",
     "group-decoder": "recipes.grouped.decoder:GroupDecoder",
+    "label-decoder": "recipes.grouped.decoder:LabelDecoder",
     "index": "similarity.index:Index",
     "channels": "recipes.grouped.signals:Channels",
     "profiles": "recipes.grouped.signals:ProfileSignals",
@@ -37,14 +39,19 @@ _PARTS = {
     "packed-profiles": "recipes.grouped.packed:PackedProfiles",
     "packed-signals": "recipes.grouped.packed:PackedSignals",
     "descriptions": "recipes.grouped.descriptions:Descriptions",
+    "precedents": "recipes.grouped.precedents:Precedents",
+    "standings": "model.standings:Standings",
     "vector-index": "recipes.grouped.vectors.parts:VectorIndex",
     "vector-signals": "recipes.grouped.vectors.parts:VectorSignals",
     "blend": "model.ranker:Ranker",
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "prototypes": "recipes.dense.prototypes:Prototypes",
+    "label-signals": "recipes.dense.label_signals:LabelSignals",
     "calibrator": "model.calibrator:Calibrator",
+    "label-calibrator": "model.label_calibrator:LabelCalibrator",
     "fallback": "recipes.grouped.vectors.fallback:Fallback",
+    "label-fallback": "recipes.grouped.vectors.fallback:LabelFallback",
     "repeats": "model.repeats:Repeats",
 }
 KINDS = frozenset(_PARTS)

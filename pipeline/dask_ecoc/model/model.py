@@ -19,6 +19,7 @@ from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve
 from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
 from dask_ecoc.readers.frames import column_numbers, has_named_columns
+from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
 from dask_ecoc.readers.python_rows import Columns, as_table, in_memory, text_column
 from dask_ecoc.readers.rows import exact_integers, row_count
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
@@ -79,6 +80,22 @@ def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int = 1) -> Ranki
     return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen), sum(wild))
 
 
+def rank_likely(parts: ModelParts, rows: pa.Table, threshold: float, threads: int = 1) -> Ranking:
+    """Rank a shortlist's worth of labels, and more for the rows in which even the last one reaches the threshold.
+
+    The other rows are then padded with probabilities of -1.
+    """
+    classes, probabilities, *oddities = rank(parts, rows, SHORTLIST, threads)
+    most = min(len(parts.classes), MAX_LABELS_A_ROW)
+    while classes.shape[1] < most and len(full := np.flatnonzero(probabilities[:, -1] >= threshold)):
+        longer = rank(parts, rows.take(full), min(4 * classes.shape[1], most), threads)
+        padding = (0, 0), (0, longer.classes.shape[1] - classes.shape[1])
+        classes = np.pad(classes, padding)
+        probabilities = np.pad(probabilities, padding, constant_values=-1)
+        classes[full], probabilities[full] = longer.classes, longer.probabilities
+    return Ranking(classes, probabilities, *oddities)
+
+
 class Model:
     """A trained model, from `dask_ecoc.load`. It is safe to share between threads."""
 
@@ -101,6 +118,11 @@ class Model:
         names = self._parts.class_names.to_pylist()
         return {label: name for label, name in zip(self.classes.tolist(), names) if name}
 
+    @property
+    def threshold(self) -> float | None:
+        """With several labels a row, the probability from which a label is best given. Otherwise None."""
+        return self._parts.threshold
+
     def predict(self, rows: Any, *, top: int = DEFAULT_TOP, threads: int | None = None) -> Predictions:
         """The `top` likeliest labels of each row, or all of them if the model has fewer.
 
@@ -116,9 +138,14 @@ class Model:
 
 
 def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, threads: int) -> Ranking:
-    """Take rows from memory through a whole model, in the form in which training had them."""
+    """Take rows from memory through a whole model."""
+    return rank(parts, model_rows(parts, facts, rows), top, threads)
+
+
+def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
+    """Give rows from memory the form in which training had them."""
     if not row_count(rows):
-        return rank(parts, pa.table({}), top)
+        return pa.table({})
     check_column_order(facts, rows)
     columns = feature_columns(facts)
     recorded = facts.get("classifier", {})
@@ -127,7 +154,7 @@ def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, thr
         columns = {"text_columns": [text_column(rows, recorded.get("series_name"))]}
     elif names and not any(columns.values()) and has_named_columns(rows):  # training read a frame as an array
         columns = {"numeric_columns": names}
-    return rank(parts, as_table(rows, columns, sparse=parts.featuriser.given), top, threads)
+    return as_table(rows, columns, sparse=parts.featuriser.given)
 
 
 def reads_one_text(parts: ModelParts, facts: dict[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 It is a linear term plus one small hidden layer. It is fitted on validation rows as a softmax over each row's shortlist
 and one more outcome, "none of these", whose score is 0. With few rows it stays near the signals' starting weights.
+Where a row may have several labels, each listed one is judged apart instead, and its score is its own log odds.
 
 `weights` has a row for each signal and then one for the bias, and a column for each unit.
 """
@@ -87,8 +88,12 @@ def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradie
 
 
 @leaf_kernel
-def _to_errors(scores: Array, offsets: Array, hits: Array) -> None:
+def _to_errors(scores: Array, offsets: Array, hits: Array, apart: bool) -> None:
     """Replace one row's scores by how far each class's probability exceeds the truth."""
+    if apart:
+        for i in range(len(scores)):
+            scores[i] = 1 / (1 + np.exp(min(-scores[i] - offsets[i], np.float32(30)))) - np.float32(hits[i])
+        return
     highest = np.float32(0)
     for i in range(len(scores)):
         scores[i] += offsets[i]
@@ -103,16 +108,23 @@ def _to_errors(scores: Array, offsets: Array, hits: Array) -> None:
 
 @kernel
 def _gradient(
-    signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
+    signals: Array,
+    offsets: Array,
+    hits: Array,
+    importance: Array,
+    rows: Array,
+    weights: Array,
+    output: Array,
+    apart: bool,
 ) -> Array:
-    """The mean gradient of the softmax's loss on some rows."""
+    """The mean gradient of the loss on some rows."""
     size = hits.shape[1]
     gradient = np.zeros((len(weights) + 1, _UNITS), np.float32)
     units = np.empty((size, _UNITS), np.float32)
     errors = np.empty(size, np.float32)
     for row in rows:
         _forward((signals,), np.int64(row), weights, output, units, errors)
-        _to_errors(errors, offsets[row], hits[row])
+        _to_errors(errors, offsets[row], hits[row], apart)
         for i in range(size):
             if abs(errors[i]) > _NEGLIGIBLE:
                 error = np.float32(errors[i] * importance[row] / len(rows))
@@ -122,7 +134,14 @@ def _gradient(
 
 @kernel
 def _linear_gradient(
-    signals: Array, offsets: Array, hits: Array, importance: Array, rows: Array, weights: Array, output: Array
+    signals: Array,
+    offsets: Array,
+    hits: Array,
+    importance: Array,
+    rows: Array,
+    weights: Array,
+    output: Array,
+    apart: bool,
 ) -> Array:
     """The same, several times faster, for a ranker that has only its linear term."""
     _, size, count = signals.shape
@@ -135,7 +154,7 @@ def _linear_gradient(
             for s in range(count):
                 score += signals[row, i, s] * linear[s]
             errors[i] = score
-        _to_errors(errors, offsets[row], hits[row])
+        _to_errors(errors, offsets[row], hits[row], apart)
         for i in range(size):
             if abs(errors[i]) > _NEGLIGIBLE:
                 error = np.float32(errors[i] * importance[row] / len(rows))
@@ -194,7 +213,9 @@ class Ranker(Part):
         return cls(signals=_VERSION_1_SIGNALS, **fields) if version == 1 else cls(**fields)
 
     @classmethod
-    def fit(cls, signals: Signals, offsets: Array, hits: Array, importance: Array, seed: int) -> Self:
+    def fit(
+        cls, signals: Signals, offsets: Array, hits: Array, importance: Array, seed: int, multi_label: bool = False
+    ) -> Self:
         """Fit a ranker by Adam. `hits`, rows by shortlist, marks the true class where it is listed.
 
         `offsets`, like `hits`, are added to the scores while fitting.
@@ -224,7 +245,7 @@ class Ranker(Part):
 
         steps = int(np.clip(len(hits) // 8, *_STEPS))
         for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
-            gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current())
+            gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current(), multi_label)
             gradient[:-1] = raw.T @ gradient[:-1]
             gradient[-1, 0] = 0
             gradient += _PULL / len(hits) * change

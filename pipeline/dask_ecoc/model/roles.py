@@ -14,6 +14,7 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import part_type
+from dask_ecoc.model.label_calibrator import LabelCalibrator
 from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.parts import Part, Role
 
@@ -28,7 +29,7 @@ class ModelParts:
     featuriser: Featuriser
     scorers: tuple[Part, ...]  # from features to a shortlist of classes, with its scores and signals
     rankers: tuple[Part, ...]  # put the shortlist in a better order
-    calibrator: Calibrator
+    calibrator: Calibrator | LabelCalibrator
     memory: Part | None = None  # answers the rows that training had several times
     taxonomy: Taxonomy | None = None
     encoder: Part | None = None
@@ -59,6 +60,11 @@ class ModelParts:
         """The parts that take a feature matrix to probabilities."""
         parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory]
         return [part for part in parts if part is not None]
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which a label is best given. None unless a row may have several labels."""
+        return self.calibrator.threshold if isinstance(self.calibrator, LabelCalibrator) else None
 
     @cached_property
     def class_paths(self) -> Array | None:

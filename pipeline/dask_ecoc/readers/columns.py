@@ -22,7 +22,8 @@ from dask_ecoc.readers.arrow_types import (
 )
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.hashing import category_indices
-from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
+from dask_ecoc.readers.label_lists import read_labels
+from dask_ecoc.readers.labels import as_strings, label_strings
 from dask_ecoc.readers.numerals import parse_numbers
 from dask_ecoc.readers.partitions import Partition
 from dask_ecoc.readers.reading import Carried, Reading
@@ -71,8 +72,8 @@ class Converter:
         columns = {name: plain(columns[name]) for name in roles.used}
         batch = Batch(faults)
         if roles.label is not None:
-            batch.labels = label_strings(columns[roles.label], faults, first_label=self.options.first_label)
-            check_labels(batch.labels, faults, f"no label: {shown(roles.label.strip())} is empty")
+            missing = f"no label: {shown(roles.label.strip())} is empty"
+            batch.labels = read_labels(columns[roles.label], faults, self.options, missing)
         if roles.weight is not None:
             weights = self._numbers(columns[roles.weight], roles.weight, faults)
             no_weight = f"no weight: {shown(roles.weight.strip())} is missing"

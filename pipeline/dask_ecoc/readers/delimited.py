@@ -43,7 +43,7 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
     positions = first_cells.positions
     stored = [name for name in converter.roles.used if name in positions]
     keeps_empty_rows = _keeps_empty_rows(dialect.header, converter.roles)
-    last_label = None
+    last_label = ""
     for table, lines, causes in Splitter(dialect, reading).batches():
         is_row = np.asarray(mask_of(pc.not_equal(table, "")).reshape(len(lines), -1).any(axis=1))
         is_row[list(causes)] = True
@@ -54,9 +54,10 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
             faults.add_row(row, cause)
         columns = {name: table.take(rows * len(dialect.header) + positions[name]) for name in stored}
         converted = converter.convert(reading, columns, faults, lines[rows])
-        last_label = converted["label"][-1].as_py() if len(converted) else last_label
+        if len(converted):
+            last_label = "".join(converted["label"][-1].as_py() or "")  # it may be a list
         yield converted
-    if converter.roles.numeric and reading.block.ends_text and folded(last_label or "") in _TOTALS:
+    if converter.roles.numeric and reading.block.ends_text and folded(last_label) in _TOTALS:
         reading.warn(f"the last row, {shown(last_label)}, is read as a class; delete it if it sums the others")
 
 

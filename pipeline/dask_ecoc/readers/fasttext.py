@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.readers.arrow_types import lengths_of, mask_of
 from dask_ecoc.readers.faults import Faults
-from dask_ecoc.readers.labels import check_labels, label_strings
+from dask_ecoc.readers.label_lists import read_labels
 from dask_ecoc.readers.lines import read_lines
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.rows import Batch
@@ -33,12 +33,11 @@ def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
         if reading.labelled:
             names = pc.utf8_slice_codeunits(words.filter(is_label), len(LABEL_PREFIX))
             labels = pa.ListArray.from_arrays(label_offsets, names)
-            batch.labels = label_strings(labels, batch.faults, first_label=reading.options.first_label)
             if reading.folder_label:
-                batch.labels = batch.labels.fill_null(reading.folder_label)
-            check_labels(batch.labels, batch.faults, _NO_LABEL)
-            swallowed = mask_of(pc.match_substring_regex(batch.labels, r"\pZ")) & (lengths_of(other_words) == 0)
-            batch.faults.add(swallowed, lambda _: _SWALLOWED_TEXT)
+                labels = pc.if_else(lengths_of(labels) > 0, labels, pa.scalar([reading.folder_label], labels.type))
+            batch.labels = read_labels(labels, batch.faults, reading.options, _NO_LABEL)
+            has_space = np.diff(offsets_of(mask_of(pc.match_substring_regex(names, r"\pZ")))[label_offsets]) > 0
+            batch.faults.add(has_space & (lengths_of(other_words) == 0), lambda _: _SWALLOWED_TEXT)
             if mask_of(pc.match_substring(names, ",")).all() and 1 < len(names) == len(names.unique()):
                 reading.warn("every class has a single row and a comma; a label ends only at a space")
         yield reading.finish(batch, first_line + numbers)

@@ -62,4 +62,4 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 
 def several_labels(labels: object) -> str:
-    return f"several labels, {shown(labels)}; a row has one class, and --first-label keeps the first"
+    return f"several labels, {shown(labels)}; --multi-label learns them all, and --first-label keeps the first"

@@ -13,6 +13,8 @@ from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.columns import Converter
 from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
+from dask_ecoc.readers.label_cells import labels_in
+from dask_ecoc.readers.label_lists import LABEL_LISTS
 from dask_ecoc.readers.labels import class_id
 from dask_ecoc.readers.limits import MAX_COLUMNS
 from dask_ecoc.readers.numerals import is_missing, kind_of_cells, parse_number
@@ -108,7 +110,9 @@ def _fields(roles: Roles, sample: dict[str, list[Any]], reading: Reading) -> dic
             fields[name] = (_INDICES, _indices) if folded(name) == "indices" else (_NUMBERS, _numbers)
         else:
             fields[name] = (pa.float64(), lambda value: _number(value, reading.options.decimal or "."))
-    if roles.label is not None:
+    if roles.label is not None and reading.options.splits_labels:
+        fields[roles.label] = (LABEL_LISTS, lambda value: _labels(value, reading))
+    elif roles.label is not None:
         fields[roles.label] = (pa.string(), lambda value: _label(value, reading))
     return {name: field for name, field in fields.items() if name in sample}  # the others are partitions
 
@@ -132,11 +136,21 @@ def _columns(
     return {name: pa.array(columns[name], kind) for name, (kind, _) in fields.items()}
 
 
+def _labels(value: Any, reading: Reading) -> list[str | None]:
+    if isinstance(value, str):
+        value = labels_in(_exact_text(value), reading.options.label_separator)
+    return [_one_label(each, reading) for each in (value if isinstance(value, list) else [value])]
+
+
 def _label(value: Any, reading: Reading) -> str | None:
     if isinstance(value, list):
         if len(value) > 1 and not reading.options.first_label:
             raise BadRowError(several_labels(value))
         value = value[0] if value else None
+    return _one_label(value, reading)
+
+
+def _one_label(value: Any, reading: Reading) -> str | None:
     if value is None:
         return None
     if type(value) is int:
@@ -145,7 +159,7 @@ def _label(value: Any, reading: Reading) -> str | None:
         if abs(value) >= _EXACT_FLOATS:
             raise BadRowError(f"{value} is too large for a float to be exact; write an integer or a string")
         return class_id(repr(value).encode())
-    if isinstance(value, list):
+    if isinstance(value, list | dict):
         raise BadRowError(f"{shown(value)} is not a label")
     reading.report.integer_labels = False
     return _exact_text(value)

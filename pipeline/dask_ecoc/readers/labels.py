@@ -11,6 +11,7 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.readers.arrow_types import is_list, lengths_of, plain
 from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
 from dask_ecoc.readers.limits import MAX_LABEL_LENGTH
+from dask_ecoc.settings.reading import ReadOptions
 
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _EXACT_INTEGERS = {16: 2**11, 32: 2**24, 64: 2**53}  # by a float's width in bits
@@ -25,6 +26,16 @@ def class_id(token: bytes) -> str:
     if _NUMBER.fullmatch(token) and (number := Decimal(token.decode())) == int(number):
         return str(int(number))
     raise BadRowError(_not_class_id(token))
+
+
+def class_ids(joined: bytes, options: ReadOptions) -> str | list[str]:
+    """Read the class ids between commas: all of them with `multi_label`, and otherwise the only or the first one."""
+    tokens = [token.strip() for token in joined.split(b",")]
+    if options.multi_label:
+        return [class_id(token) for token in tokens if token]
+    if len(tokens) > 1 and not options.first_label:
+        raise BadRowError(several_labels(joined))
+    return class_id(tokens[0])
 
 
 def as_strings(column: pa.Array, name: str) -> pa.Array:

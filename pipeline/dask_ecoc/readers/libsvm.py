@@ -9,8 +9,9 @@ import pyarrow as pa
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.cutting import RowRule
-from dask_ecoc.readers.faults import BadRowError, counted, several_labels, shown
-from dask_ecoc.readers.labels import class_id
+from dask_ecoc.readers.faults import BadRowError, counted, shown
+from dask_ecoc.readers.label_lists import id_column
+from dask_ecoc.readers.labels import class_id, class_ids
 from dask_ecoc.readers.limits import MAX_INDEX
 from dask_ecoc.readers.lines import read_head, read_lines
 from dask_ecoc.readers.reading import Reading
@@ -81,28 +82,24 @@ def _parse(text: str, reading: Reading) -> tuple[Batch, Array]:
     heads = [head.strip() for head in scan.heads()]
     has_features = ~np.isin(scan.after_heads(), list(b"\n#"))
     batch, lines = scan.rows(has_features | np.array([bool(head) for head in heads]))
-    labels: list[str | None] = [None] * len(lines)
+    labels: list[str | list[str] | None] = [None] * len(lines)
     for row, line in enumerate(lines.tolist()):
         try:
             labels[row] = _label(heads[line], reading)
         except BadRowError as fault:
             batch.faults.add_row(row, str(fault))
-    batch.labels = pa.array(labels, pa.string())
+    batch.labels = id_column(labels, batch.faults, reading.lists_labels)
     return batch, lines
 
 
-def _label(head: bytes, reading: Reading) -> str | None:
-    if head.isdigit() and reading.labelled:
+def _label(head: bytes, reading: Reading) -> str | list[str] | None:
+    if head.isdigit() and reading.labelled and not reading.options.multi_label:
         return class_id(head)
-    labels = [label.strip() for label in head.split(b",")]
-    if any(len(label.split()) > 1 for label in labels):
+    if any(len(label.split()) > 1 for label in head.split(b",")):
         raise BadRowError(f"expected a label and then index:value pairs, found {shown(head)}")
     if not reading.labelled:
         return None
-    if not head and reading.folder_label:
-        return class_id(reading.folder_label.encode())
-    if not head:
+    head = head or (reading.folder_label or "").encode()
+    if not head and not reading.options.multi_label:
         raise BadRowError("no label")
-    if len(labels) > 1 and not reading.options.first_label:
-        raise BadRowError(several_labels(head))
-    return class_id(labels[0])
+    return class_ids(head, reading.options)

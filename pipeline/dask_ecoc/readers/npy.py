@@ -13,7 +13,7 @@ from numpy.lib import format as npy_format
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults
-from dask_ecoc.readers.labels import check_labels, label_strings
+from dask_ecoc.readers.label_lists import label_lists, lists_of, read_labels
 from dask_ecoc.readers.listing import labels_path
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.rows import Batch, check_width
@@ -42,21 +42,26 @@ def read_npy(reading: Reading) -> Iterator[pa.Table]:
             raise reading.error(f"no labels; save them, one a row, as {labels_path(block.source.name)}")
         if reading.labelled and block.source.labels:
             labels = _StoredArray(files.enter_context(open_source(block.source.labels)), block.source.labels)
-            labels.check_labels(features.rows)
-            reading.report.integer_labels = labels.dtype.kind in "iuf"
+            labels.check_labels(features.rows, reading.options.multi_label)
+            reading.report.integer_labels = labels.dtype.kind in "iuf" or labels.width > 1
         step = _BATCH_BYTES // max(features.row_bytes, 4 * features.width, labels.row_bytes if labels else 0) + 1
         end = features.rows if block.stop is None else block.stop
         for start in range(block.start, end, step):
             stop = min(start + step, end)
             batch = Batch(Faults(stop - start))
-            if labels:
-                batch.labels = label_strings(pa.array(labels.read(start, stop).ravel()), batch.faults)
+            if labels and labels.width > 1:
+                batch.labels = _marked_labels(labels.read(start, stop), batch.faults)
             elif reading.labelled:
-                batch.labels = pa.repeat(reading.folder_label, stop - start)
-            if batch.labels is not None:
-                check_labels(batch.labels, batch.faults, "no label")
+                column = labels.read(start, stop).ravel() if labels else [reading.folder_label] * (stop - start)
+                batch.labels = read_labels(pa.array(column), batch.faults, reading.options, "no label")
             batch.dense = dense_rows(features.read(start, stop), batch.faults)
             yield reading.finish(batch, np.arange(start, stop))
+
+
+def _marked_labels(marks: Array, faults: Faults) -> pa.Array:
+    """Give the numbers of the columns in which each row has a 1."""
+    faults.add(((marks != 0) & (marks != 1)).any(axis=1), lambda _: "a matrix of labels must hold only 0 and 1")
+    return label_lists(lists_of(np.count_nonzero(marks, axis=1), pa.array(marks.nonzero()[1])), faults)
 
 
 class _StoredArray:
@@ -83,11 +88,13 @@ class _StoredArray:
             raise InputError(f"{self._name}: expected numbers, rows x features; found {self.dtype}, {self._shape}")
         check_width(self.width, self._name)
 
-    def check_labels(self, rows: int) -> None:
+    def check_labels(self, rows: int, multi_label: bool) -> None:
         if self.dtype.kind not in "biufUS" or not self.dtype.itemsize:
             raise InputError(f"{self._name}: labels of type {self.dtype}; save integers, or labels.astype(str)")
-        if (self.rows, self.width) != (rows, 1):
-            raise InputError(f"{self._name}: expected {rows} labels, one a row; found shape {self._shape}")
+        is_matrix = self.rows == rows and self.width > 1 and len(self._shape) == 2 and self.dtype.kind in "biuf"
+        if (self.rows, self.width) != (rows, 1) and not (is_matrix and multi_label):
+            advice = "; --multi-label takes rows by labels, of 0 and 1" * is_matrix
+            raise InputError(f"{self._name}: expected {rows} labels, one a row; found shape {self._shape}{advice}")
 
     def read(self, start: int, stop: int) -> Array:
         if self._by_column:

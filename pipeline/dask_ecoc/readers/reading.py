@@ -80,6 +80,11 @@ class Reading:
     rows: int = 0
     maybe_numeric: list[str] = field(default_factory=list)  # columns that hold numbers, or nothing in the first rows
 
+    @property
+    def lists_labels(self) -> bool:
+        """Whether each row gets a list of labels."""
+        return self.labelled and self.options.multi_label
+
     def error(self, cause: str, line: int | None = None) -> InputError:
         """Make the error for a fault that skipping rows cannot mend. Lines count from 0 at the start of the block."""
         return InputError(f"{self.block.source.name if line is None else self.place(line)}: {cause}")

@@ -43,8 +43,13 @@ def folded(name: str) -> str:
 def expected_names(options: ReadOptions) -> set[str]:
     """Names by which a header can be recognised."""
     features = (*options.text_columns, *options.categorical_columns, *options.numeric_columns) or ("text",)
-    names = (options.label_column, options.weight_column, options.id_column, *features)
-    return {folded(name) for name in names if name}
+    names = (options.weight_column, options.id_column, *features)
+    return {folded(name) for name in (*names, *_label_names(options)) if name}
+
+
+def _label_names(options: ReadOptions) -> tuple[str, ...]:
+    """The names that the label column may have, the first preferred."""
+    return ("label", "labels") if options.label_column == "label" else (options.label_column,)
 
 
 def assign_roles(
@@ -67,10 +72,12 @@ def assign_roles(
     header = _Header([*names, *implied], reading)
     if reading.carried:
         return _carrying_roles(names, header, reading.carried.names, reading)
-    label = header.find(options.label_column)
+    features = set(map(folded, (*options.text_columns, *options.categorical_columns, *options.numeric_columns)))
+    usual, *alternatives = _label_names(options)
+    label = header.find(usual) or next((header.find(name) for name in alternatives if name not in features), None)
     weight = header.find(options.weight_column) if options.weight_column else None
     if reading.labelled:
-        label = header.require(options.label_column, "--label-column")
+        label = label or header.require(usual, "--label-column")
         weight = header.require(options.weight_column, "--weight-column") if options.weight_column else None
     text = [header.require(name, "--text-columns") for name in options.text_columns]
     categorical = [header.require(name, "--categorical-columns") for name in options.categorical_columns]

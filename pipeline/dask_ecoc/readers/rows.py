@@ -1,7 +1,8 @@
 """The one schema that every reader yields, and the account of what reading found.
 
 Always `label` (string or null), `weight` (float32), `id` (string or null) and `position` (int64, from 0 in each
-block). Then whichever features the input has: `text`; `indices` with `values`; `dense`.
+block). Then whichever features the input has: `text`; `indices` with `values`; `dense`. With `multi_label`, the
+`label` of labelled rows is a list of distinct strings, in order.
 """
 
 from contextlib import suppress
@@ -123,9 +124,9 @@ def rows_table(
     return batch.table()
 
 
-def with_labels(rows: pa.Table, labels: Any, weights: Array | None) -> pa.Table:
-    """Unlabelled rows from memory, with a label and perhaps a weight for each."""
-    rows = rows.set_column(rows.schema.get_field_index("label"), "label", label_texts(labels))
+def with_labels(rows: pa.Table, labels: pa.Array, weights: Array | None) -> pa.Table:
+    """Unlabelled rows from memory, with a column of labels and perhaps a weight for each."""
+    rows = rows.set_column(rows.schema.get_field_index("label"), "label", labels)
     if weights is None:
         return rows
     faults = Faults(len(rows))

@@ -19,6 +19,7 @@ _FORMATS = {
     "numeric_columns": _TABLES,
     "weight_column": _TABLES,
     "id_column": _TABLES,
+    "label_separator": _TABLES,
     "first_label": _NESTED | _LINES,
     "hash_features": _NESTED | {"libsvm", "xmc", "vw"},
 }

@@ -1,17 +1,22 @@
 """Vowpal Wabbit text: `label [importance] [tag]|namespace[:scale] name[:value] ...`. A tag becomes the row's id."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.readers.faults import BadRowError, several_labels, shown
-from dask_ecoc.readers.labels import class_id
+from dask_ecoc.readers.faults import BadRowError, shown
+from dask_ecoc.readers.label_lists import id_column
+from dask_ecoc.readers.labels import class_ids
 from dask_ecoc.readers.lines import read_lines
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.rows import checked_weights
 from dask_ecoc.readers.scanned import Scan
 from dask_ecoc.readers.scanning import scan_vw
+
+_COMMA = re.compile(rb" ?, ?")
+_IDS = re.compile(rb"[\d,]+")
 
 
 def read_vw(reading: Reading) -> Iterator[pa.Table]:
@@ -23,8 +28,8 @@ def read_vw(reading: Reading) -> Iterator[pa.Table]:
         heads = scan.heads()
         has_bar = scan.after_heads() == ord("|")
         batch, lines = scan.rows(has_bar | np.array([bool(head.strip()) for head in heads]))
-        labels: list[str | None] = [None] * len(lines)
-        tags = labels.copy()
+        labels: list[str | list[str] | None] = [None] * len(lines)
+        tags: list[str | None] = [None] * len(lines)
         weights = np.ones(len(lines))
         for row, line in enumerate(lines.tolist()):
             try:
@@ -32,12 +37,13 @@ def read_vw(reading: Reading) -> Iterator[pa.Table]:
                     labels[row], weights[row], tags[row] = _parse_head(heads[line], reading)
             except BadRowError as fault:
                 batch.faults.add_row(row, str(fault))
-        batch.labels, batch.ids = pa.array(labels, pa.string()), pa.array(tags, pa.string())
+        batch.labels = id_column(labels, batch.faults, reading.lists_labels)
+        batch.ids = pa.array(tags, pa.string())
         batch.weights = checked_weights(weights, batch.faults)
         yield reading.finish(batch, first_line + lines)
 
 
-def _parse_head(head: bytes, reading: Reading) -> tuple[str | None, float, str | None]:
+def _parse_head(head: bytes, reading: Reading) -> tuple[str | list[str] | None, float, str | None]:
     tokens = head.split()
     touches_bar = bool(tokens) and not head[-1:].isspace()
     tag = None
@@ -47,19 +53,17 @@ def _parse_head(head: bytes, reading: Reading) -> tuple[str | None, float, str |
         return None, 1.0, tag
     if not tokens and reading.folder_label:
         tokens = [reading.folder_label.encode()]
+    if not tokens and reading.options.multi_label and not (touches_bar and _IDS.fullmatch(head.strip())):
+        return [], 1.0, tag
     if not tokens:
         advice = f"; {shown(tag)} touches the bar, which makes it a tag: put a space before the bar"
         raise BadRowError("no label" + advice * touches_bar)
-    label, *rest = tokens
+    label, *rest = _COMMA.sub(b",", b" ".join(tokens)).split()
     if b":" in label:
         raise BadRowError(f"cost-sensitive labels such as {shown(label)} are not supported")
-    if b"," in label:
-        if not reading.options.first_label:
-            raise BadRowError(several_labels(head.strip()))
-        label, *rest = b" ".join(tokens).replace(b", ", b",").split()
-        label = label.partition(b",")[0]
+    ids = class_ids(label, reading.options)
     try:
         (weight,) = map(float, rest or [b"1"])
     except ValueError:
         raise BadRowError(f"expected a label, an importance and a 'tag before the bar, found {shown(head)}") from None
-    return class_id(label), weight, tag
+    return ids, weight, tag

@@ -60,7 +60,9 @@ def prepare(
     gate = int(left_out * DRAWS)
     how = HoldOut(gate, generous, census.described.rowless if census.described else 0)
     held = [] if validation else _held(runner, listed, classes, how, settings.seed)
-    repeats = remember(runner, listed, classes, gate, settings.max_size) if remembers else None
+    repeats = (
+        remember(runner, listed, classes, gate, settings.max_size) if remembers and not classes.multi_label else None
+    )
     features, held, number_notes = runner.result((featuriser, held, number_notes))
 
     needs = {}
@@ -117,7 +119,7 @@ def extend(
         features = runner.submit(extend_featuriser, counts, old.features, old.classes.rows).output
     listed = old.listed + list_all_rows(runner, added.parts, False, len(old.listed[0])) if old.listed else []
     classes, features, listed = runner.result((table, features, listed))
-    repeats = remember(runner, listed, classes, gate, settings.max_size) if listed else None
+    repeats = remember(runner, listed, classes, gate, settings.max_size) if listed and not classes.multi_label else None
     held = []
     if recipe.judges_by_added_rows and not validation:
         earlier = len(old.listed)

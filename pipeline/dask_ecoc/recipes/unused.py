@@ -17,21 +17,29 @@ _ALWAYS_TAKEN = {"recipe", "seed", "compress", "clean", "classes"}  # they count
 _NEVER_REFUSED = {"projection", "quantise"}  # programs that give these with any recipe must keep working
 
 
-def refuse_unused(settings: Settings) -> None:
-    """Refuse, before any work is done, a setting that does not go with the others."""
+def refuse_unused(settings: Settings, multi_label: bool = False) -> None:
+    """Refuse, before any work is done, a setting that does not go with the others, or with several labels a row."""
+    if multi_label and settings.recipe != "grouped":
+        raise InputError(
+            "the bch recipe decodes one class a row, so it cannot learn several labels; use the default recipe"
+        )
+    if multi_label and settings.compress == "auto":
+        raise InputError("compress 'auto' is judged by rows of one class; with several labels, give a dimension")
     for name in _unused(settings, _NEVER_REFUSED):
         is_default = getattr(settings, name) == Settings.model_fields[name].default
         if not is_default and name not in _taken_for_some_rows(settings):
             raise InputError(f"{name} {_condition(name, settings)}")
 
 
-def note_unused(runner: Runner, recipe: Recipe) -> None:
+def note_unused(runner: Runner, recipe: Recipe, multi_label: bool = False) -> None:
     """Tell the user of each setting that the chosen recipe has no use for."""
     settings = recipe.settings
     if settings.max_size and "max_size" not in recipe.takes():
         raise InputError(f"max_size cannot be met by {recipe.title} on these rows; use the default recipe")
     if settings.encoder and "encoder" not in recipe.takes():
         raise InputError("encoder needs rows with text, and the default recipe without compression")
+    if multi_label and "class_balance" in settings.given:
+        runner.note("class_balance has no effect with several labels a row, since each has its own probability")
     for name in _unused(settings, recipe.takes()):
         condition = "" if name in _taken_for_some_rows(settings) else f": it {_condition(name, settings)}"
         runner.note(f"{name} has no effect on {recipe.title}{condition}")

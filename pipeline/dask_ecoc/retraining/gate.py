@@ -19,6 +19,8 @@ from dask_ecoc.settings.manifest import StoreSettings
 Metrics = dict[str, Any]
 Scores = dict[str, dict[str, Metrics]]  # by rows ("gate", "earlier", "test"), then by model ("new", "current")
 
+# Several labels are judged by both, since an export that has lost all but one label of each row keeps its top-1.
+_MEASURES = {"top1": "top-1", "row_f1": "mean F1"}
 _ENOUGH_ROWS = 30  # with fewer held-back rows of the current version, a sample of the input is tried too
 _COLLAPSE = 0.5  # a top-1 below this share of the expected one
 _SIGN_TEST = 1.645  # standard errors, which luck alone exceeds one time in twenty
@@ -75,7 +77,9 @@ class Gate:
         judges, surely_unlearned = self._judges(current)
         scores = self._score({"new": self.model, "current": current.model}, judges)
         bars = scores if surely_unlearned else self._without_flattery(scores, current)
-        why = loss.objection(margin) or objection(self._beyond_chance(bars, judges, current), margin)
+        why = loss.objection(margin)
+        for measure in _MEASURES if self.train.multi_label else ["top1"]:
+            why = why or objection(self._beyond_chance(bars, judges, current, measure), margin, measure)
         why = why or self._unlearnable(scores)
         if not why and judges["earlier"].rows < _ENOUGH_ROWS:
             why = self._collapse(current)
@@ -113,12 +117,12 @@ class Gate:
         )
         return scores | {"gate": scores["gate"] | {"current": now | {"top1": bar}}}
 
-    def _beyond_chance(self, scores: Scores, judges: dict[str, Parsed], current: Current) -> Scores:
+    def _beyond_chance(self, scores: Scores, judges: dict[str, Parsed], current: Current, measure: str) -> Scores:
         """Leave out the held-back rows on which a loss above the margin could be mere luck. Test rows always count."""
         kept = dict(scores)
         for name in sorted(scores.keys() - {"test"}):
-            if why := objection({name: scores[name]}, self.policy.margin):
-                lost, gained = disagreements(self.runner, current.model, self.model, judges[name])
+            if why := objection({name: scores[name]}, self.policy.margin, measure):
+                lost, gained = disagreements(self.runner, current.model, self.model, judges[name], measure)
                 if lost - gained <= _SIGN_TEST * sqrt(lost + gained):
                     self.runner.note(f"{why}; with {lost:,} rows lost and {gained:,} gained, that may be chance")
                     del kept[name]
@@ -183,24 +187,24 @@ class Gate:
         return scores
 
 
-def objection(scores: Scores, margin: float) -> str | None:
+def objection(scores: Scores, margin: float, measure: str = "top1") -> str | None:
     """Why the new version may not replace the current one, if it may not."""
     for name, both in scores.items():
         new = both["new"]
         current = both.get("current")
-        if current and round(current["top1"] - new["top1"], 12) > margin:
+        if current and round(current[measure] - new[measure], 12) > margin:
             rows = "rows that the current version held back" if name == "earlier" else f"{name} rows"
             return (
-                f"its top-1 on {new['rows']:,} {rows} is {new['top1']:.2%}, "
-                f"against the current version's {current['top1']:.2%}"
+                f"its {_MEASURES[measure]} on {new['rows']:,} {rows} is {new[measure]:.2%}, "
+                f"against the current version's {current[measure]:.2%}"
             )
     return None
 
 
 def headlines(scores: Scores) -> Scores:
-    kept = ("rows", "top1", "top5", "top10", "macro_top1", "calibration_error")
+    kept = ("rows", "top1", "top5", "top10", "macro_top1", "calibration_error", "row_f1", "micro_f1", "precision_at_5")
     return {
-        name: {which: {key: metrics[key] for key in kept} for which, metrics in both.items()}
+        name: {which: {key: metrics[key] for key in kept if key in metrics} for which, metrics in both.items()}
         for name, both in scores.items()
     }
 
@@ -219,4 +223,4 @@ def _own_validation(model: SavedModel) -> Metrics | None:
 
 def _columns(model: SavedModel) -> dict[str, Any]:
     saved = folder.read_description(model.url)["facts"]["input"]
-    return {name: value for name, value in saved.items() if name != "weight_column"}
+    return {name: value for name, value in saved.items() if name not in ("weight_column", "label_separator")}

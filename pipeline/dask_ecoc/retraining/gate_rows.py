@@ -13,7 +13,7 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
-from dask_ecoc.model.classes import UNKNOWN
+from dask_ecoc.model.label_sets import is_known
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
@@ -78,7 +78,7 @@ def pick_rows(work: Work, held: File, models: list[SavedModel], share: float, sh
         classes = folder.read_classes(model.url)
         usable &= ~np.isin(rows["draw"].to_numpy(), classes.spared)
         if shared_classes:
-            usable &= classes.numbers(rows["label"]) != UNKNOWN
+            usable &= is_known(classes.truth(rows["label"]))
     return store_rows(work, [rows.filter(usable).drop_columns("draw")])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import content_of, hashes
+from dask_ecoc.dataset.draws import content_of, has_label_lists, hashes, label_bytes
 from dask_ecoc.kernels.arrays import Array
 
 # A version's ledger has one entry for each row. Stores keep it, so neither the fields nor the hashes may change.
@@ -32,8 +32,8 @@ def entries_of(rows: pa.Table) -> Array:
     entries["features"] = hashes(content_of(rows.drop_columns("label")))
     entries["row"] = _mixed(content, weights.view(np.uint32))
     entries["draw"] = rows["draw"].to_numpy()
-    entries["label"] = hashes(rows["label"].cast(pa.binary()))
-    entries["plain_draw"] = content.astype(np.uint32)
+    entries["label"] = 0 if has_label_lists(rows) else hashes(label_bytes(rows))
+    entries["plain_draw"] = (entries["features"] if has_label_lists(rows) else content).astype(np.uint32)
     entries["place"] = np.arange(len(rows))
     return entries[weights > 0]
 

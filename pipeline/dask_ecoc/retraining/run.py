@@ -114,7 +114,7 @@ class _Run:
         from dask_ecoc.recipes.unused import refuse_unused
         from dask_ecoc.retraining.candidate import Candidate
 
-        refuse_unused(self.manifest.model)
+        refuse_unused(self.manifest.model, self.manifest.input.multi_label)
         version = self.state.version(self.state.current)
         draft = draft_version(self.files, self.summary.run)
         before = read_record(self.files, version) if version else None

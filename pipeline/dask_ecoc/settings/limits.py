@@ -8,3 +8,12 @@ DEFAULT_TOLERANCE = 1.0  # points of top-1 that compression may cost
 MAX_LEVELS = 32  # of a taxonomy
 
 NO_PARENT = -1
+
+# The measures of several labels that are taken at each row's first k answers, by the start of their keys.
+AT_K = {
+    "precision": "precision",
+    "recall": "recall",
+    "ndcg": "nDCG",
+    "f1": "F1",
+    "ps_precision": "propensity-scored precision",
+}

@@ -1,9 +1,9 @@
 """What a user can say about input files. Light to import, because the command line builds its flags from it."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 Format: TypeAlias = Literal["csv", "tsv", "jsonl", "json", "parquet", "arrow", "npy", "libsvm", "xmc", "vw", "fasttext"]
 
@@ -30,7 +30,7 @@ class ReadOptions(BaseModel):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="Decimal mark, where numbers like 1,234 leave doubt."
     )
-    label_column: str = Field(default="label", description="Column that holds the class.")
+    label_column: str = Field(default="label", description="Column that holds the class. 'labels' is found too.")
     text_columns: tuple[str, ...] = Field(default=(), description="Columns of free text.")
     categorical_columns: tuple[str, ...] = Field(default=(), description="Columns in which each value is a category.")
     numeric_columns: tuple[str, ...] = Field(default=(), description="Columns of numbers or vectors.")
@@ -38,9 +38,18 @@ class ReadOptions(BaseModel):
     id_column: str | None = Field(
         default=None, description="Column carried into predictions. By default 'id', if present."
     )
+    multi_label: bool = Field(default=False, description="A row may have any number of labels.")
+    label_separator: str | None = Field(
+        default=None, min_length=1, description="What stands between the labels in one cell, or 'space'."
+    )
     first_label: bool = Field(default=False, description="Keep the first label of a row that has several.")
     skip_bad_rows: bool = Field(default=False, description="Skip and report bad rows instead of stopping.")
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
+
+    @property
+    def splits_labels(self) -> bool:
+        """Whether a cell of text may hold several labels."""
+        return self.multi_label or self.label_separator is not None
 
     def after_training(self) -> "ReadOptions":
         """Give the options for rows to test or predict on, which need not have training's weights and ids."""
@@ -77,6 +86,17 @@ class ReadOptions(BaseModel):
         if len(delimiter) != 1 or delimiter in '"\r\n':
             raise ValueError(f"{given!r} is not a separator: give one character, or 'tab'")
         return delimiter
+
+    @field_validator("label_separator")
+    @classmethod
+    def _named_separator(cls, given: str | None) -> str | None:
+        return given and _DELIMITER_NAMES.get(given, given)
+
+    @model_validator(mode="after")
+    def _all_labels_or_the_first(self) -> Self:
+        if self.multi_label and self.first_label:
+            raise ValueError("multi_label learns all of a row's labels, so it cannot go with first_label")
+        return self
 
 
 class _AfterTraining(ReadOptions):

@@ -89,13 +89,14 @@ def as_binary(column: pa.ChunkedArray | pa.Array) -> pa.Array:
 
 
 def pack_table(table: pa.Table) -> list[Bytes]:
-    """Parquet, with lists stored as binary values: list columns decode about ten times more slowly.
+    """Parquet, with lists of numbers stored as binary values: list columns decode about ten times more slowly.
 
     Whole numbers, such as indices and counts, are stored in the narrowest type that gives them back to the bit.
     """
     lists = {}
     for index, field in enumerate(table.schema):
-        if pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type):
+        is_list = pa.types.is_list(field.type) or pa.types.is_fixed_size_list(field.type)
+        if is_list and field.type.value_type != pa.string():
             starts, values = list_parts(table[index])
             stored = _narrowest(values)
             lists[field.name] = [stored.dtype.str, getattr(field.type, "list_size", 0)]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.label_sets import LabelSets, Truth, hits_of
 from dask_ecoc.parts import Batch, Part, apply_parts
 
 _KEPT_PAIRS = 100_000  # at each merge; only beyond this can a count come out too low
@@ -18,13 +19,14 @@ _LISTED_PAIRS = 20
 _EXAMPLE_LENGTH = 100
 
 
-def confusions(truth: Array, answers: Array, examples: pa.Array) -> pa.Table:
+def confusions(truth: Truth, answers: Array, examples: pa.Array) -> pa.Table:
     """Count each pair of a true class and a wrong first answer, and keep its first and last example."""
-    short = pc.utf8_slice_codeunits(examples, 0, _EXAMPLE_LENGTH)
-    rows = pa.table(
-        {"truth": truth, "answer": answers, "rows": np.ones(len(truth), int), "first": short, "last": short}
-    )
-    return merge_confusions([rows.filter((truth != answers) & (truth != UNKNOWN))])
+    true = LabelSets.of(truth)
+    is_wrong = ~hits_of(truth, answers[:, None])[:, 0]
+    missed = true.only(is_wrong[true.rows] & (true.classes != UNKNOWN))
+    short = pc.utf8_slice_codeunits(examples.take(missed.rows), 0, _EXAMPLE_LENGTH)
+    pairs = {"truth": missed.classes, "answer": answers[missed.rows], "rows": np.ones(len(short), int)}
+    return merge_confusions([pa.table(pairs | {"first": short, "last": short})])
 
 
 def merge_confusions(tables: Sequence[pa.Table]) -> pa.Table:
@@ -47,14 +49,14 @@ def commonest_confusions(pairs: pa.Table, classes: Classes) -> list[dict[str, An
     ]
 
 
-def column_tally(parts: Iterable[Part], batch: Batch, truth: Array) -> Array:
+def column_tally(parts: Iterable[Part], batch: Batch, truth: Truth) -> Array:
     """Count, for each column, the rows whose class has a sign in it, and those whose output has the other sign.
 
-    The result is 2 by columns. It has no columns if the model's decoder has no fixed codewords.
+    The result is 2 by columns. It has no columns if the model's decoder has no fixed codewords, or rows have several.
     """
     parts = list(parts)
     decoder = next((part for part in parts if isinstance(part, CodeDecoder)), None)
-    if decoder is None:
+    if decoder is None or isinstance(truth, LabelSets):
         return np.zeros((2, 0), int)
     apply_parts(takewhile(lambda part: part is not decoder, parts), batch)
     known = truth != UNKNOWN

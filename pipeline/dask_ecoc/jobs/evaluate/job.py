@@ -26,14 +26,14 @@ def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
     return summarise(runner, model, tallies)
 
 
-def tally_trial(runner: Runner, trial: Trial, class_count: int) -> dict[str, list[Pending[Tallied]]]:
+def tally_trial(runner: Runner, trial: Trial, table: File) -> dict[str, list[Pending[Tallied]]]:
     """Start tallying some validation rows, so that a model that was given no test rows still has metrics to report."""
     parts = list(trial.parts.values())
     by_kind = {
         "new": [each for each in trial.shards if not each.seen],
         "seen": [each for each in trial.shards if each.seen],
     }
-    return {kind: _tally_shards(runner, parts, shards, class_count) for kind, shards in by_kind.items() if shards}
+    return {kind: _tally_shards(runner, parts, shards, table) for kind, shards in by_kind.items() if shards}
 
 
 def summarise_trial(runner: Runner, model: SavedModel, tallies: dict[str, list[Pending[Tallied]]]) -> dict[str, Any]:
@@ -45,14 +45,14 @@ def summarise_trial(runner: Runner, model: SavedModel, tallies: dict[str, list[P
     return metrics
 
 
-def _tally_shards(runner: Runner, parts: list[File], shards: list[Shard], class_count: int) -> list[Pending[Tallied]]:
+def _tally_shards(runner: Runner, parts: list[File], shards: list[Shard], table: File) -> list[Pending[Tallied]]:
     tallies = []
     left = _TRIAL_ROWS
     for shard in shards:
         rows = min(shard.rows, left)
         for first in range(0, rows, _TASK_ROWS):
             span = range(first, min(first + _TASK_ROWS, rows))
-            tallies.append(runner.submit(tally_shard, parts, shard, span, class_count).output)
+            tallies.append(runner.submit(tally_shard, parts, shard, span, table).output)
         left -= shard.rows
     return tallies
 

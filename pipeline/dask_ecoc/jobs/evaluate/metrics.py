@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN
+from dask_ecoc.model.label_sets import LabelSets, Truth, hits_of, is_known
 from dask_ecoc.model.model import Ranking
 
 TOP = 10
@@ -16,8 +17,27 @@ _BINS = 15
 _THRESHOLDS = 20
 
 
+def probability_tally(probabilities: Array, is_right: Array) -> Array:
+    """Count answers by steps of their probability: all, the right ones, and the sum of their probabilities."""
+    steps = np.minimum(probabilities * _STEPS, _STEPS - 1).astype(int)
+    return np.array([np.bincount(steps, each, _STEPS) for each in (None, is_right, probabilities)])
+
+
+def calibration(by_probability: Array) -> dict[str, Any]:
+    """Give the expected calibration error of tallied answers, and the bins behind it."""
+    bins = by_probability.reshape(3, _BINS, -1).sum(axis=2)
+    return {
+        "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / bins[0].sum()),
+        "calibration": [
+            {"rows": int(n), "probability": p / n, "accuracy": hit / n} for n, hit, p in bins.T.tolist() if n
+        ],
+    }
+
+
 @dataclass
 class Tally:
+    """What every model is measured by. Where a row has several labels, an answer is right if it is one of them."""
+
     ranks: Array  # rows whose true class came first, second, ... and not at all
     by_class: Array  # 3 by (classes and one for unknown labels): rows, right first answers, right within the top
     by_probability: Array  # 3 by steps of the first answer's probability: rows, right ones, sum of probabilities
@@ -26,23 +46,21 @@ class Tally:
     wild_numbers: int
 
     @classmethod
-    def of(cls, truth: Array, ranking: Ranking, class_count: int, paths: Array | None = None) -> Self:
+    def of(cls, truth: Truth, ranking: Ranking, class_count: int, paths: Array | None = None) -> Self:
         """Tally answers. `paths` are the classes' nodes by level, if there is a taxonomy."""
         classes, probabilities, *oddities = ranking
-        hits = classes[:, :TOP] == truth[:, None]
+        hits = hits_of(truth, classes[:, :TOP])
         ranks = np.where(hits.any(axis=1), hits.argmax(axis=1), TOP)
-        owners = np.where(truth == UNKNOWN, class_count, truth)
-        by_class = np.array(
-            [np.bincount(owners[rows], minlength=class_count + 1) for rows in (..., ranks == 0, ranks < TOP)], np.int32
-        )
-        steps = np.minimum(probabilities[:, 0] * _STEPS, _STEPS - 1).astype(int)
-        by_probability = np.array(
-            [np.bincount(steps, each, _STEPS) for each in (None, ranks == 0, probabilities[:, 0])]
-        )
-        known = truth != UNKNOWN
-        by_level = (
-            np.empty(0, int) if paths is None else np.sum(paths[truth[known]] == paths[classes[known, 0]], axis=0)
-        )
+        true = LabelSets.of(truth)
+        known = true.only(true.classes != UNKNOWN)
+        found = [known.classes, classes[:, 0][hits[:, 0]], classes[:, :TOP][hits]]
+        by_class = np.array([np.bincount(each, minlength=class_count + 1) for each in found], np.int32)
+        by_class[0, -1] = np.count_nonzero(~is_known(truth))
+        by_level = np.empty(0, int)
+        if paths is not None:
+            agreeing = paths[known.classes] == paths[classes[known.rows, 0]]
+            by_level = np.array([np.count_nonzero(known.any(level)) for level in agreeing.T])
+        by_probability = probability_tally(probabilities[:, 0], hits[:, 0])
         return cls(np.bincount(ranks, minlength=TOP + 1), by_class, by_probability, by_level, *oddities)
 
     @classmethod
@@ -55,20 +73,18 @@ class Tally:
         rows = int(self.ranks.sum())
         top = np.cumsum(self.ranks[:TOP]) / rows
         tested, right, _ = self.by_class[:, :-1]
-        bins = self.by_probability.reshape(3, _BINS, -1).sum(axis=2)
+        calibrated = calibration(self.by_probability)
         above = np.cumsum(self.by_probability[:2, ::-1], axis=1)[:, ::-1][:, :: _STEPS // _THRESHOLDS]
         return {
             "rows": rows,
             **{f"top{k}": float(top[k - 1]) for k in (1, 5, 10)},
             "macro_top1": float(np.mean(right[tested > 0] / tested[tested > 0])) if tested.any() else 0.0,
-            "calibration_error": float(np.abs(bins[1] - bins[2]).sum() / rows),
+            "calibration_error": calibrated["calibration_error"],
             "unseen_label_rows": int(self.by_class[0, -1]),
             "unseen_features": self.unseen_features,
             "wild_numbers": self.wild_numbers,
             "top_k": top.tolist(),
-            "calibration": [
-                {"rows": int(n), "probability": p / n, "accuracy": hit / n} for n, hit, p in bins.T.tolist() if n
-            ],
+            "calibration": calibrated["calibration"],
             "coverage": [
                 {"min_probability": step / _THRESHOLDS, "coverage": n / rows, "accuracy": hit / n}
                 for step, (n, hit) in enumerate(above.T.tolist())

@@ -1,22 +1,27 @@
 """Evaluate: tally a model's answers on each part of an input, and add the tallies up."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_ecoc.dataset.copies import label_hashes
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.encoders.encoder import Encoder
 from dask_ecoc.jobs.evaluate import diagnosis
+from dask_ecoc.jobs.evaluate.label_metrics import LabelTally
 from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.kinds import load_part
-from dask_ecoc.model.model import Ranking, rank
+from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
+from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.model.label_calibrator import LabelCalibrator
+from dask_ecoc.model.label_sets import Truth
+from dask_ecoc.model.model import Ranking, rank, rank_likely
 from dask_ecoc.parts import Batch, Part, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
@@ -30,6 +35,7 @@ class Tallied:
     tally: File
     columns: File
     confusions: File
+    labels: File | None = None  # a LabelTally, if rows may have several labels
 
 
 @stage("evaluate")
@@ -40,38 +46,53 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
     if isinstance(parts.encoder, Encoder):  # once, for both the columns and the ranking
         rows = parts.encoder.attached(rows)
     classes = parts.classes
-    truth = classes.numbers(rows["label"])
+    truth = classes.truth(rows["label"])
     sample = _sample(parts, len(rows))
     columns = diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample])
-    ranking = rank(parts, rows, TOP)
+    ranking = rank(parts, rows, TOP) if parts.threshold is None else rank_likely(parts, rows, parts.threshold)
     tally = Tally.of(truth, ranking, len(classes), parts.class_paths)
-    return _write(work, tally, truth, ranking, columns, _examples(rows, rows_before))
+    tallied = _write(work, tally, truth, ranking, columns, _examples(rows, rows_before))
+    if not isinstance(classes, Labels) or parts.threshold is None:
+        return tallied
+    unknown = label_hashes(pc.list_flatten(rows["label"]).filter(truth.classes == UNKNOWN))
+    return _with_labels(work, tallied, LabelTally.of(truth, ranking, classes, parts.threshold, unknown))
 
 
 @stage("evaluate")
-def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, class_count: int) -> Tallied:
+def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, table: File) -> Tallied:
     """Tally some rows of a validation shard, through the parts that follow the featuriser."""
     parts = [load_part(file) for file in part_files]
+    labels = load_as(Classes, table)
+    class_count = len(labels)
     rows = shard.read().take(slice(span.start, span.stop))
-    listed = [(each.classes[:, :TOP], each.probabilities[:, :TOP]) for each in shortlists(parts, rows, class_count)]
+    listed = [(each.classes, each.probabilities) for each in shortlists(parts, rows, class_count)]
     classes, probabilities = map(np.concatenate, zip(*listed))
     sample = rows.take(_sample(parts, len(classes)))
     columns = diagnosis.column_tally(parts, sample.batch(class_count), sample.classes)
     no_examples = pa.nulls(len(classes), pa.string())
     ranking = Ranking(classes, probabilities)
-    return _write(work, Tally.of(rows.classes, ranking, class_count), rows.classes, ranking, columns, no_examples)
+    tallied = _write(work, Tally.of(rows.classes, ranking, class_count), rows.classes, ranking, columns, no_examples)
+    if not isinstance(labels, Labels):
+        return tallied
+    (threshold,) = (part.threshold for part in parts if isinstance(part, LabelCalibrator))
+    return _with_labels(work, tallied, LabelTally.of(rows.classes, ranking, labels, threshold, np.empty(0, np.int64)))
 
 
 @stage("evaluate")
 def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
-    return _store(work, *_merged(tallies))
+    tallied = _store(work, *_merged(tallies))
+    return _with_labels(work, tallied, _merged_labels(tallies)) if tallies[0].labels else tallied
 
 
 @stage("evaluate")
 def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> dict[str, Any]:
     tally, (rows, wrong), pairs = _merged(tallies)
-    classes = model_parts(model).classes
-    return tally.metrics(classes.own_rows) | {
+    parts = model_parts(model)
+    classes = parts.classes
+    metrics = tally.metrics(classes.own_rows)
+    if parts.threshold is not None:
+        metrics |= _merged_labels(tallies).metrics(parts.threshold)
+    return metrics | {
         "confusions": diagnosis.commonest_confusions(pairs, classes),
         "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
     }
@@ -88,12 +109,20 @@ def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
     return rows["text"] if "text" in rows.column_names else pc.coalesce(*named)
 
 
-def _write(work: Work, tally: Tally, truth: Array, ranking: Ranking, columns: Array, examples: pa.Array) -> Tallied:
+def _write(work: Work, tally: Tally, truth: Truth, ranking: Ranking, columns: Array, examples: pa.Array) -> Tallied:
     return _store(work, tally, columns, diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples))
 
 
 def _store(work: Work, tally: Tally, columns: Array, confusions: pa.Table) -> Tallied:
     return Tallied(work.write_fields(**vars(tally)), work.write_fields(counts=columns), work.write_table(confusions))
+
+
+def _with_labels(work: Work, tallied: Tallied, labels: LabelTally) -> Tallied:
+    return replace(tallied, labels=work.write_fields(**vars(labels)))
+
+
+def _merged_labels(tallies: list[Tallied]) -> LabelTally:
+    return LabelTally.merge([LabelTally(**read_fields(each.labels)) for each in tallies if each.labels])
 
 
 def _merged(tallies: list[Tallied]) -> tuple[Tally, Array, pa.Table]:

@@ -59,7 +59,8 @@ def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
         if not number:
             writer.writerow([*ids, *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)])
         for row in _rows(table):
-            answers = list(chain.from_iterable(zip(*(row[name] for name in lists)))) or [""] * (len(lists) * top)
+            answers = list(chain.from_iterable(zip(*(row[name] for name in lists))))
+            answers += [""] * (len(lists) * top - len(answers))
             writer.writerow(map(_as_text, [*(row[name] for name in ids), *answers]))
         file.write(text.getvalue().encode())
 

@@ -33,7 +33,10 @@ class Predicted:
 def predict_part(
     work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float, names: bool
 ) -> Predicted:
-    """Predict one part. A row whose best answer is less likely than `min_probability` gets empty lists."""
+    """Predict one part. A row whose best answer is less likely than `min_probability` gets empty lists.
+
+    Where a row may have several labels, each one that is less likely is left out.
+    """
     parts = model_parts(model)
     rows = read_table(part.file)
     step = _ANSWERS_A_FILE // top
@@ -43,20 +46,22 @@ def predict_part(
     wild = 0
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
         ranking = rank(parts, piece, top)
-        answered = ranking.probabilities[:, 0] >= min_probability
-        pq.write_table(_answers(piece, ranking, answered, parts, names), sink := pa.BufferOutputStream())
+        is_given = ranking.probabilities >= min_probability
+        if parts.threshold is None:
+            is_given[:] = is_given[:, :1]
+        pq.write_table(_answers(piece, ranking, is_given, parts, names), sink := pa.BufferOutputStream())
         written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
-        unanswered += int(np.count_nonzero(~answered))
+        unanswered += int(np.count_nonzero(~is_given[:, 0]))
         unseen += ranking.unseen_features
         wild += ranking.wild_numbers
     return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen, wild)
 
 
-def _answers(rows: pa.Table, ranking: Ranking, answered: Array, parts: ModelParts, names: bool) -> pa.Table:
-    starts = np.r_[0, np.cumsum(answered * ranking.classes.shape[1])].astype(np.int32)
-    listed = ranking.classes[answered].ravel()
+def _answers(rows: pa.Table, ranking: Ranking, is_given: Array, parts: ModelParts, names: bool) -> pa.Table:
+    starts = np.r_[0, np.cumsum(is_given.sum(axis=1))].astype(np.int32)
+    listed = ranking.classes[is_given]
     labels = pa.ListArray.from_arrays(starts, parts.classes.labels.take(listed))
-    probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[answered].ravel())
+    probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[is_given])
     named = {"names": pa.ListArray.from_arrays(starts, parts.class_names.take(listed))} if names else {}
     return pa.table({"id": rows["id"], "labels": labels, **named, "probabilities": probabilities})
 

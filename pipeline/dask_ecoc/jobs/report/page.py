@@ -8,11 +8,26 @@ import jinja2
 
 from dask_ecoc.jobs.report import charts
 from dask_ecoc.jobs.report.charts import Chart, Series, count_axis, named_axis, percent_axis
+from dask_ecoc.settings.limits import AT_K
 from dask_ecoc.storage import files
 
 _MOST_DOTS = 4096
 _HEAD = re.compile(rb"\s*<!DOCTYPE html>.*default-src 'none'.*: model report</title>", re.DOTALL)
 _HEAD_BYTES = 4096
+_HEADLINES = {
+    "top1": "top-1",
+    "top5": "top-5",
+    "top10": "top-10",
+    "macro_top1": "top-1, mean over classes",
+    "calibration_error": "calibration error",
+}
+_LABEL_HEADLINES = {
+    "precision_at_1": "precision at 1",
+    "precision_at_5": "precision at 5",
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "calibration_error": "calibration error",
+}
 
 
 def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[str, Any] | None, source: str) -> str:
@@ -21,7 +36,9 @@ def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[
     environment.filters |= {"count": "{:,.0f}".format, "percent": "{:.1%}".format}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     drawn = _charts(metrics) if metrics else {}
-    return template.render(name=name, facts=facts, run=run, metrics=metrics, source=source, charts=drawn, frame=charts)
+    headlines = _LABEL_HEADLINES if metrics and "threshold" in metrics else _HEADLINES
+    given = {"name": name, "facts": facts, "run": run, "metrics": metrics, "source": source}
+    return template.render(**given, charts=drawn, frame=charts, headlines=headlines.items(), at_k=AT_K)
 
 
 def is_report(url: str) -> bool:
@@ -41,7 +58,7 @@ def _charts(metrics: dict[str, Any]) -> dict[str, Chart | None]:
         "top": Chart(count_axis("k", len(top)), accuracy, [Series("top-k", list(enumerate(top, 1)))]),
         "frequency": _by_frequency(metrics["by_frequency"]),
         "calibration": Chart(
-            percent_axis("stated probability of the first answer"),
+            percent_axis("stated probability of the first " + ("five labels" if "threshold" in metrics else "answer")),
             accuracy,
             [Series("measured", calibration), Series("ideal", [(0, 0), (1, 1)], "guide")],
         ),

@@ -54,9 +54,17 @@ class FittedDecoder(Part):
         words = self.float_words(slice(None))
         return self.weights if self.steps is None else self.weights * self.steps[0], words, _minus_half_squares(words)
 
+    def likeness(self, outputs: Array, listed: Array) -> tuple[Array, Array]:
+        """Give each listed class's log odds against a class at the mean of all rows, and its word's cosine."""
+        _, words, biases = self._floats
+        products = np.stack([np.einsum("ij,ij->i", outputs, words[column]) for column in listed.T], axis=1)
+        lengths = 2 * np.sqrt(biases[listed] * _minus_half_squares(outputs)[:, None])
+        return products + biases[listed], products / np.maximum(lengths, 1e-12)
+
     def apply(self, batch: Batch) -> None:
         weights, words, biases = self._floats
         batch.outputs = batch.features @ weights
+        batch.decoder = self
         classes, scores = empty_heaps(len(batch.outputs), min(batch.shortlist, len(words)))
         for first in range(0, len(words), _TILE_CLASSES):
             some = slice(first, first + _TILE_CLASSES)

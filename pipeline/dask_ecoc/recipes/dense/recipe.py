@@ -14,14 +14,17 @@ from dask_ecoc.recipes.dense.prototypes import prototype_count
 from dask_ecoc.recipes.dense.sizing import MOST_FEATURES, dense_needs
 from dask_ecoc.recipes.dense.solving import Solver
 from dask_ecoc.recipes.dense.stages.decoding import Choice
+from dask_ecoc.recipes.dense.stages.labels import by_pairs, make_label_signals, ranked
 from dask_ecoc.recipes.dense.steps import Design, Steps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.assignment import Code
 from dask_ecoc.recipes.shared.calibration import calibrated
-from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, PartFiles
 from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes, require_size
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
+from dask_ecoc.settings.learning import Settings
 
 _MOST_GROWTH = 2
 
@@ -41,11 +44,15 @@ class DenseRecipe(Recipe):
         return dense_needs(shape, self.settings, code_columns=None)
 
     def fit(self, runner: Runner, data: Data) -> Fitted:
+        data = by_pairs(runner, data)
         self._require_size(data)
-        return _fit(Solver(runner, data, self.settings, code=None))
+        return _fit(Solver(runner, data, self._for(data), code=None))
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
         """Add rows to the statistics, and make the model that the last full run chose. Nothing is approximated."""
+        added = by_pairs(runner, added)
+        if not added.shards:
+            raise ColdStart("none of the added rows has a label")
         data = replace(added, shards=checkpoint.data.shards + added.shards)
         choices = _CHOICES.validate_python(checkpoint.choices)
         if reason := _outgrown(choices, checkpoint.data, data):
@@ -57,15 +64,22 @@ class DenseRecipe(Recipe):
         elif design.prototypes:
             count = prototype_count(data.classes.count, data.features.width, data.classes.rows)
             design = replace(design, form=replace(design.form, prototypes=count or design.form.prototypes))
-        solver = Solver(runner, data, self.settings, code=None)
-        steps = Steps(runner, data, self.settings, solver.solve_again(checkpoint, added.shards, choices.choice))
+        solver = Solver(runner, data, self._for(data), code=None)
+        steps = Steps(runner, data, solver.settings, solver.solve_again(checkpoint, added.shards, choices.choice))
         parts = steps.final(design)
         if data.validation:
-            parts = calibrated(runner, data, parts, facts={}).parts
+            parts = _finished(steps, parts).parts
         else:
+            if data.classes.multi_label:
+                parts["label_signals"] = runner.result(runner.submit(make_label_signals, data.classes))
+                parts["ranker"] = old.parts["ranker"]
             parts["calibrator"] = old.parts["calibrator"]
         facts = old.facts | {"columns": solver.columns, "prototypes": design.form.prototypes}
         return Fitted(parts, facts, _checkpoint(steps, choices))
+
+    def _for(self, data: Data) -> Settings:
+        """A label's own probability rests on how common it is, so nothing may even that out."""
+        return self.settings.model_copy(update={"class_balance": 0.0}) if data.classes.multi_label else self.settings
 
     def _require_size(self, data: Data) -> None:
         if self.settings.max_size:
@@ -148,16 +162,22 @@ def _fit(solver: Solver) -> Fitted:
 def _judge(steps: Steps, forms: list[Form], code: Code | None, refining: bool = False) -> list[_Judged]:
     """Settle the design of each form, and calibrate its draft. A given code has only a decoder."""
     designs = map(Design, forms) if code else (steps.settled(each, refining) for each in list(map(steps.trying, forms)))
-    return [
-        _Judged(design, calibrated(steps.runner, steps.data, steps.parts(steps.solved.draft, design), facts={}))
-        for design in designs
-    ]
+    return [_Judged(design, _finished(steps, steps.parts(steps.solved.draft, design))) for design in designs]
+
+
+def _finished(steps: Steps, parts: Pending[PartFiles]) -> Fitted:
+    """Add the parts that turn a shortlist's scores into probabilities."""
+    if steps.data.classes.multi_label:
+        return ranked(steps.runner, steps.data, parts, steps.settings.seed)
+    return calibrated(steps.runner, steps.data, parts, facts={})
 
 
 def _checkpoint(steps: Steps, choices: _Choices) -> Checkpoint:
     data, solved = steps.data, steps.solved
     blocks, moments = steps.runner.result((solved.final.blocks, solved.moments))
-    learned = replace(data, shards=data.shards + data.held_out, validation=[], held_out=solved.unsummed)
+    learned = replace(
+        data, shards=data.shards + data.held_out, validation=[], label_validation=[], held_out=solved.unsummed
+    )
     return Checkpoint(learned, blocks, moments=moments, choices=_CHOICES.dump_python(choices, mode="json"))
 
 

@@ -59,7 +59,7 @@ class Steps:
         trials = {}
         if form.prototypes:
             earlier = [decoder.part, self._experts(basis, form, factors)]
-            taken_from = self.data.classes if self.data.held_out else None
+            taken_from = self.data.classes if self.data.held_out and not self.data.classes.multi_label else None
             for own_units in (False,) if self.data.compressor else (True, False):
                 part = self._prototypes(basis, form, own_units)
                 trials[own_units] = submit(
@@ -146,6 +146,6 @@ class Steps:
             some
             for shards in (self.data.shards, basis.held_out)
             for some in shard_groups(
-                shards, dealing_tasks(values * row_count(shards) / self.data.classes.rows, task_count(shards))
+                shards, dealing_tasks(values * row_count(shards) / self.data.classes.memberships, task_count(shards))
             )
         ]

@@ -1,12 +1,13 @@
 """Soft decoding of a code made of segments, in each of which a group of classes shares a word.
 
 A class's score is the mean, over the segments, of its group's log probability. Only the members of each segment's best
-groups are scored, besides the classes that an earlier part has listed.
+groups are scored, besides the classes that an earlier part has listed. For rows with several labels, it is the mean
+of its groups' log odds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class _Groups(NamedTuple):
     members: Array
     of_member: Array  # `of_class[members]`, so that a group's are read in one sweep
     offsets: Array  # segments by words
+    biases: Array  # likewise, if scores are log odds; otherwise empty
 
 
 @leaf_kernel
@@ -108,10 +110,13 @@ def _decode(
         for segment in range(segments):
             own = z[segment * words : (segment + 1) * words]
             score_words(plan, outputs[row, segment], own)
+            for word in range(groups.biases.shape[1]):
+                own[word] += groups.biases[segment, word]
             _best_groups(own, groups.offsets[segment], segment * words, best[segment], best_scores)
             _prefetch_members(groups, best[segment])
-            mass, peak = exponentiate(own, groups.offsets[segment], scratch)
-            normaliser += np.log(mass) + peak
+            if not groups.biases.size:
+                mass, peak = exponentiate(own, groups.offsets[segment], scratch)
+                normaliser += np.log(mass) + peak
         for known in listed[row]:
             if known != NO_CLASS:
                 classes[row, count] = known
@@ -144,6 +149,7 @@ def word_offsets(messages: Array, bits: int) -> Array:
 class GroupDecoder(CodeDecoder):
     kind = "group-decoder"
     version = 2
+    multi_label: ClassVar[bool] = False
     bits: int
     masks: Array  # by column of one segment; all segments have the same code
     messages: Array  # classes by segments
@@ -164,6 +170,10 @@ class GroupDecoder(CodeDecoder):
         segments = np.hsplit(outputs, self.messages.shape[1])
         return np.hstack([each[:, : len(self.masks)] for each in segments])
 
+    @property
+    def _biases(self) -> Array:
+        return np.empty((0, 0), np.float32)
+
     @cached_property
     def _groups(self) -> _Groups:
         segments = self.messages.shape[1]
@@ -173,7 +183,7 @@ class GroupDecoder(CodeDecoder):
         places, starts = places_by_key(of_class.ravel(), segments << self.bits)
         members = places // np.uint32(segments)
         offsets = np.stack([word_offsets(each, self.bits) for each in self.messages.T])
-        return _Groups(of_class, starts.astype(np.uint32), members, of_class[members], offsets)
+        return _Groups(of_class, starts.astype(np.uint32), members, of_class[members], offsets, self._biases)
 
     def apply(self, batch: Batch) -> None:
         count = len(batch.outputs)
@@ -185,3 +195,21 @@ class GroupDecoder(CodeDecoder):
         batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
         outputs = np.require(batch.outputs, np.float32, ["C", "W"]).reshape(count, segments, -1)
         _decode(self.plan, self._groups, beam, outputs, listed, batch.classes, batch.scores)
+
+
+@dataclass(eq=False)
+class LabelDecoder(GroupDecoder):
+    """The same code for rows with several labels, whose words have biases and do not compete."""
+
+    kind = "label-decoder"
+    version = 1
+    multi_label = True
+    biases: Array = field(default_factory=lambda: np.empty((0, 0), np.float32))  # segments by words, once trained
+
+    @classmethod
+    def restore(cls, fields: dict[str, Any], version: int) -> Self:
+        return cls(**fields)
+
+    @property
+    def _biases(self) -> Array:
+        return np.array(self.biases)

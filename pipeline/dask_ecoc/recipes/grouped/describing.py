@@ -9,6 +9,7 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.grouped.descriptions import Descriptions
 from dask_ecoc.recipes.grouped.packed import PackedProfiles
@@ -41,11 +42,11 @@ def describe_block(
     featuriser = load_as(SparseFeaturiser, featuriser_file)
 
     def in_block(rows: pa.Table) -> pa.Table:
-        numbers = classes.numbers(rows["label"])
+        numbers = LabelSets.of(classes.truth(rows["label"])).classes  # one a row
         return rows.filter((numbers >= block.first) & (numbers < block.stop))
 
     rows = pa.concat_tables(in_block(part.read()) for part in parts)
-    owners = classes.numbers(rows["label"]) - np.int32(block.first)
+    owners = LabelSets.of(classes.truth(rows["label"])).classes - np.int32(block.first)
     features = apply_parts([featuriser], Batch(rows)).features
     numbers = np.arange(block.first, block.stop, dtype=np.int32)
     sizes = np.bincount(owners, minlength=len(block))

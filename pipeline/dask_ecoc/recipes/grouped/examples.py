@@ -14,6 +14,7 @@ from dask_ecoc.kernels.arrays import Array, Csr, csr, offsets_of, places_by_key
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
 from dask_ecoc.similarity.profiles import Profiles, set_slots
 
@@ -44,25 +45,35 @@ class Pairs(NamedTuple):
     signs: Array  # like `rows`
 
     @classmethod
-    def of(cls, own: Array, rivals: Array, weights: Array, class_count: int, most_rivals: int) -> "Pairs":
-        """Pair each row with its `own` class and its `rivals`, any of which may be NO_CLASS.
+    def of(cls, own: LabelSets, rivals: Array, weights: Array, class_count: int, most_rivals: int) -> "Pairs":
+        """Pair each row with its `own` classes and with its `rivals`, any of which may be NO_CLASS.
 
         A class takes the first `most_rivals` rows that it is a rival for. Shards are shuffled, so that is fair.
         """
-        listed = np.hstack([own[:, None], rivals])
-        _cap_rivals(listed, np.full(class_count + 1, most_rivals, np.int32))
-        places, bounds = places_by_key(listed.ravel() + 1, class_count + 1)  # NO_CLASS comes first
-        rows, columns = np.divmod(places[bounds[1] :], np.uint32(listed.shape[1]))
-        return cls(bounds[1:] - bounds[1], rows, weights[rows] * (np.float32(1) - np.float32(2) * (columns > 0)))
+        room = np.full(class_count, most_rivals, np.int32)
+        classes, rows = np.empty((2, len(own.classes) + rivals.size), np.int32)
+        signs = np.empty(len(rows), np.float32)
+        count = _list_pairs(own.starts, own.classes, rivals, weights, room, classes, rows, signs)
+        places, bounds = places_by_key(classes[:count], class_count)
+        return cls(bounds, rows.view(np.uint32)[places], signs[places])
 
 
 @kernel
-def _cap_rivals(listed: Array, room: Array) -> None:
-    for row in range(len(listed)):
-        for column in range(1, listed.shape[1]):
-            room[listed[row, column]] -= 1
-            if room[listed[row, column]] < 0:
-                listed[row, column] = NO_CLASS
+def _list_pairs(
+    starts: Array, own: Array, rivals: Array, weights: Array, room: Array, classes: Array, rows: Array, signs: Array
+) -> int:
+    """Fill the last three arrays row by row, and count the pairs. `room` counts down each class's rival rows."""
+    count = 0
+    for row in range(len(rivals)):
+        for each in own[starts[row] : starts[row + 1]]:
+            classes[count], rows[count], signs[count] = each, row, weights[row]
+            count += 1
+        for each in rivals[row]:
+            if each != NO_CLASS and room[each] > 0:
+                room[each] -= 1
+                classes[count], rows[count], signs[count] = each, row, -weights[row]
+                count += 1
+    return count
 
 
 @kernel

@@ -9,7 +9,7 @@ from dask_ecoc.codes.word_decoder import WordDecoder
 from dask_ecoc.kernels.arrays import Array, kept_offsets, largest_entries, offsets_of, sparse, unit_rows
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.recipes.grouped.clustering import tree_paths
-from dask_ecoc.recipes.grouped.decoder import GroupDecoder, beam_of
+from dask_ecoc.recipes.grouped.decoder import GroupDecoder, LabelDecoder, beam_of
 from dask_ecoc.recipes.shared.assignment import Code, assign_messages
 from dask_ecoc.recipes.shared.class_blocks import joined_fields
 from dask_ecoc.recipes.shared.new_classes import centroid_outputs, nearest_words
@@ -51,7 +51,9 @@ def segment_masks(bits: int, columns: int) -> Array:
 
 
 @stage("grouping")
-def group_classes(work: Work, sketch_file: File, bits: int, columns: int, how: str, seed: tuple[int, ...]) -> Code:
+def group_classes(
+    work: Work, sketch_file: File, bits: int, columns: int, how: str, seed: tuple[int, ...], multi_label: bool
+) -> Code:
     """Make one segment's code. With the assignment 'tree', a group's path is its message."""
     sketches = sparse(**read_fields(sketch_file))
     rng = np.random.default_rng(seed)
@@ -72,9 +74,9 @@ def group_classes(work: Work, sketch_file: File, bits: int, columns: int, how: s
         )
         found = neighbours(groups, Index.of(groups, CENTROID), mean_overlaps(groups), range(count), rng)
         messages, score = assign_messages(merged([found]), count, bits, masks, how, rng)
-    return Code(
-        GroupDecoder(bits, masks, messages[paths][:, None].astype(np.int16), beam_of(1)).save(work), len(masks), score
-    )
+    kind = LabelDecoder if multi_label else GroupDecoder
+    decoder = kind(bits, masks, messages[paths][:, None].astype(np.int16), beam_of(1))
+    return Code(decoder.save(work), len(masks), score)
 
 
 @stage("assign")

@@ -21,7 +21,7 @@ CLASS_BYTES = 18
 
 _FAR = 0xFFFF
 _WEIGHT_STEP = 18  # 8-bit weights are rounded to the multiples of this from -7 to 7 times
-_UNPACKING = threading.Lock()  # so that threads which start together do not each unpack a table
+UNPACKING = threading.Lock()  # so that threads which start together do not each unpack a table
 
 # The 8-bit values that a profile's codes stand for. They rise as squares, since most values are small.
 _RISING = np.maximum(np.rint(127 * (np.arange(32) / 31) ** 2), np.arange(32)).astype(np.int8)  # 5 bits
@@ -79,7 +79,7 @@ class PackedScorer(Part):
         return 16 * self.pairs.shape[1]
 
     def apply(self, batch: Batch) -> None:
-        with _UNPACKING:
+        with UNPACKING:
             scorer = self._scorer
         scorer.apply(batch)
 
@@ -183,7 +183,7 @@ class PackedProfiles(Part):
         return profiles, Index.of(profiles)
 
     def apply(self, batch: Batch) -> None:
-        with _UNPACKING:
+        with UNPACKING:
             profiles, index = self._tables
         index.apply(batch)
         batch.profiles = profiles

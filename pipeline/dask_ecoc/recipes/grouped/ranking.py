@@ -2,25 +2,26 @@
 
 from itertools import groupby
 from operator import attrgetter
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as, load_part
-from dask_ecoc.model.ranker import LEFT_OUT, Ranker, held_out_offsets, joined_signals
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.ranker import LEFT_OUT, Ranker, held_out_offsets
+from dask_ecoc.model.standings import Standings
 from dask_ecoc.parts import Signals
 from dask_ecoc.recipes.grouped.descriptions import ROWLESS
-from dask_ecoc.recipes.grouped.signals import Channels, ProfileSignals, hide_even_sizes
-from dask_ecoc.recipes.grouped.vectors.fallback import Fallback
+from dask_ecoc.recipes.grouped.signals import CHANNELS, Channels, ProfileSignals, hide_even_sizes
+from dask_ecoc.recipes.grouped.vectors.fallback import fallback_of
 from dask_ecoc.recipes.grouped.vectors.parts import SIGNAL_NAMES
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
 from dask_ecoc.recipes.shared.fitted import Judged
+from dask_ecoc.recipes.shared.label_ranking import LabelExamples
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, assembled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
@@ -29,6 +30,8 @@ from dask_ecoc.storage.work import Work, stage
 RANKING_PARTS = ("ranker", "calibrator", "fallback")
 
 _LEAST_ROWLESS_EXAMPLES = 10
+_ROWS_TO_WEIGH_MATCHES = 50
+_CODE = "code.score"
 
 
 @stage("index")
@@ -45,58 +48,75 @@ def join_profiles(work: Work, blocks: list[ProfileBlock]) -> File:
 
 
 @stage("calibrate")
-def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassTable, names_only: bool) -> Judged:
-    """List each row's candidate classes, with the signals that the parts give for them.
-
-    With `names_only` no row is kept, which still tells a ranker that has no validation rows what its signals are.
-    """
-    rows = shard.read().take(slice(1)) if names_only else shard.read()
-    batch = rows.batch(table.count)
-    for file in part_files:  # they are large, so only one is held at a time
-        load_part(file).apply(batch)
-    names, start, values = joined_signals(batch.signals)
-    by_row = {"values": values, "listed": batch.classes, "classes": rows.classes, "weights": rows.weights}
-    file = work.write_fields(names=names, start=start, **by_row)
-    return Judged(file, 0 if names_only else shard.rows, shard.seen, table)
+def make_standings(work: Work) -> File:
+    matches = {name: [f"channel{n}.{name}" for n in range(CHANNELS)] for name in ("expert", "centroid")}
+    return Standings({f"behind.{name}": terms for name, terms in ({"code": [_CODE]} | matches).items()}).save(work)
 
 
 @stage("calibrate")
 def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float, seed: int) -> Calibrated:
     """Fit the ranker, the calibrator, and with embeddings the fallback. `held_out` rows were taken out of training."""
-    first = read_fields(judged[0].file)
-    batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
-    values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
-    signals = Signals(first["names"], first["start"], values)
+    multi_label = judged[0].classes.multi_label
+    examples = _label_examples(judged) if multi_label else _ClassExamples.read(judged, held_out, balance)
+    signals = examples.signals
     hide_even_sizes(signals)
-    _excuse_rowless(signals, offsets, hits)
-    seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
-    complete = hits.shape[1] == judged[0].classes.count
-
-    def fitted() -> tuple[Ranker, Calibrator, dict[str, float]]:
-        ranker = Ranker.fit(signals, offsets, hits, importance, seed)
-        order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
-        ranked = np.take_along_axis(hits, order, axis=1)
-        if ROWLESS in signals.names and not len(hits):
-            return ranker, Calibrator.assumed(complete), top_accuracy(ranked, seen)
-        return ranker, Calibrator.fit(scores, ranked, complete, scale=1.0), top_accuracy(ranked, seen)
-
-    ranker, calibrator, accuracy = fitted()
+    _excuse_rowless(signals, examples.offsets, examples.hits)
+    ranker, calibrator, accuracy = examples.fit(seed)
     parts = {"ranker": ranker.save(work), "calibrator": calibrator.save(work)}
     of_embeddings = np.isin(signals.names, SIGNAL_NAMES)
     if not of_embeddings.any():
         return Calibrated(parts, accuracy)
-    values[:, :, of_embeddings] = 0
-    ranker, calibrator, without = fitted()
-    return Calibrated(parts | {"fallback": Fallback.of(ranker, calibrator).save(work)}, accuracy, without.get("top1"))
+    signals.values[:, :, of_embeddings] = 0
+    ranker, calibrator, without = examples.fit(seed)
+    return Calibrated(parts | {"fallback": fallback_of(ranker, calibrator).save(work)}, accuracy, without.get("top1"))
 
 
 @stage("calibrate")
 def measure_ranker(work: Work, judged: list[Judged], ranker: File) -> float:
     """Give a ranker's top-1 on some rows and one more that is right, so that a very few cannot condemn it."""
-    first = read_fields(judged[0].file)
-    values, _, hits, _ = _examples(judged, held_out=False, balance=0)
-    best = load_as(Ranker, ranker).scores([Signals(first["names"], first["start"], values)]).argmax(axis=1)
-    return float((hits[np.arange(len(hits)), best].sum() + 1) / (len(hits) + 1))
+    multi_label = judged[0].classes.multi_label
+    examples = LabelExamples.read(judged) if multi_label else _ClassExamples.read(judged, held_out=False, balance=0)
+    best = load_as(Ranker, ranker).scores([examples.signals]).argmax(axis=1)
+    return float((examples.hits[np.arange(len(best)), best].sum() + 1) / (len(best) + 1))
+
+
+class _ClassExamples(NamedTuple):
+    """Validation rows of one class each. The fields are as in LabelExamples."""
+
+    signals: Signals
+    offsets: Array
+    hits: Array
+    importance: Array
+    seen: Array
+    class_count: int
+
+    @classmethod
+    def read(cls, judged: list[Judged], held_out: bool, balance: float) -> Self:
+        first = read_fields(judged[0].file)
+        batches = [_examples(list(alike), held_out, balance) for _, alike in groupby(judged, attrgetter("classes"))]
+        values, offsets, hits, importance = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches))
+        seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
+        signals = Signals(first["names"], first["start"], values)
+        return cls(signals, offsets, hits, importance, seen, judged[0].classes.count)
+
+    def fit(self, seed: int) -> tuple[Ranker, Calibrator, dict[str, float]]:
+        signals, hits = self.signals, self.hits
+        ranker = Ranker.fit(signals, self.offsets, hits, self.importance, seed)
+        order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
+        ranked = np.take_along_axis(hits, order, axis=1)
+        complete = hits.shape[1] == self.class_count
+        if ROWLESS in signals.names and not len(hits):
+            return ranker, Calibrator.assumed(complete), top_accuracy(ranked, self.seen)
+        return ranker, Calibrator.fit(scores, ranked, complete, scale=1.0), top_accuracy(ranked, self.seen)
+
+
+def _label_examples(judged: list[Judged]) -> LabelExamples:
+    """Read rows with several labels. The code's score is log odds already, so the ranker starts mostly from that."""
+    examples = LabelExamples.read(judged)
+    signals = examples.signals
+    trust = 1 / (1 + len(examples.hits) / _ROWS_TO_WEIGH_MATCHES)
+    start = tuple(1.0 if name == _CODE else trust * weight for name, weight in zip(signals.names, signals.start))
+    return examples._replace(signals=signals._replace(start=start))
 
 
 def _excuse_rowless(signals: Signals, offsets: Array, hits: Array) -> None:

@@ -73,7 +73,7 @@ class GroupedRecipe(Recipe):
         goes_on_judging = data.to_go_on and data.held_out and self.judges_by_added_rows
         if not goes_on_judging:
             runner.discard([each.file for each in judged], after=ranking)
-        if not data.to_go_on:
+        if not data.to_go_on and not steps.retrains_segments:
             for shard, its_examples in list(zip(data.shards, examples))[1:]:  # the first may yet name the signals
                 runner.discard(shard, after=[profiles, weights, its_examples, draft_extras, extras])
 
@@ -82,7 +82,11 @@ class GroupedRecipe(Recipe):
             held_out = steps.paired(data.held_out, index, grown)
             more = [each.examples for each in held_out]
             experts = steps.retrained(grown, more, draft.profiles, examples)
-            final = Learned(steps.continued(data.held_out, code.decoder, weights), code.decoder, experts, extras)
+            if steps.retrains_segments:
+                all_weights = [steps.segment(data.shards + data.held_out, each.decoder) for each in codes]
+            else:
+                all_weights = steps.continued(data.held_out, code.decoder, weights)
+            final = Learned(all_weights, code.decoder, experts, extras)
             runner.discard(more, after=experts)
             for spent, retrained in zip(grown, experts):  # block by block, since the work folder is at its fullest
                 runner.discard(spent, after=retrained)

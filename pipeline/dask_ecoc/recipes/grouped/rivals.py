@@ -12,6 +12,7 @@ from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import LabelSets, hits_of
 from dask_ecoc.recipes.grouped.examples import Pairs, cut_rows
 from dask_ecoc.recipes.shared.class_blocks import own_rows
 from dask_ecoc.recipes.shared.fitted import Rivalled
@@ -23,7 +24,8 @@ from dask_ecoc.storage.work import Work, stage
 
 RIVALS = 12
 _LATE_RIVALS = 2  # that a learned row can gain in one warm start
-_MOST_RIVALS = 20
+_LABEL_RIVALS = 48  # with several labels a row, which are among these at first
+_MOST_RIVALS = 20  # unless a row began with more
 _LATE_BUDGET = 100
 _BUDGET = 1000  # postings read for a row
 _MOST_RIVAL_ROWS = 4000  # of all shards, that one class learns from
@@ -44,11 +46,13 @@ def make_index(work: Work, blocks: list[ProfileBlock]) -> File:
 
 @stage("rivals")
 def pair_rows(work: Work, shard: Shard, index: File, blocks: list[ProfileBlock], table: ClassTable) -> Paired:
-    """Make each row an example for its own class, and for its rivals: the wrong classes that the index scores best."""
+    """Make each row an example for its own classes, and for its rivals: the wrong ones that the index scores best."""
     rows = shard.read()
-    rivals, scores = load_as(Index, index).search(rows.features, RIVALS + 1, _BUDGET)
-    rivals[rivals == rows.classes[:, None]] = NO_CLASS
-    examples = _write_examples(work, rows, _own_classes(shard, rows, table), rivals, blocks, table)
+    rivals, scores = load_as(Index, index).search(
+        rows.features, _LABEL_RIVALS if table.multi_label else RIVALS + 1, _BUDGET
+    )
+    rivals[hits_of(rows.classes, rivals)] = NO_CLASS
+    examples = _write_examples(work, rows, own_rows(shard, rows, table)[0], rivals, blocks, table)
     return Paired(examples, Rivalled(shard, work.write_fields(rivals=rivals, floors=scores.min(axis=1))))
 
 
@@ -71,21 +75,24 @@ def pair_old_rows(
     rows = old.shard.read()
     saved = read_fields(old.file)
     late, _ = load_as(Index, added_index).search(rows.features, _LATE_RIVALS, _LATE_BUDGET, saved["floors"])
-    rivals = _with_late(saved["rivals"], late, rows.classes)
+    late[hits_of(rows.classes, late)] = NO_CLASS
+    rivals = _with_late(saved["rivals"], late)
     gained = read_fields(gainers)["gained"]
-    own, theirs = (np.where(gained[each], each, NO_CLASS) for each in (_own_classes(old.shard, rows, table), rivals))
-    examples = _write_examples(work, rows, own, theirs, blocks, table)
+    own, _ = own_rows(old.shard, rows, table)
+    theirs = np.where(gained[rivals], rivals, NO_CLASS)
+    examples = _write_examples(work, rows, own.only(gained[own.classes]), theirs, blocks, table)
     return Paired(examples, Rivalled(old.shard, work.write_fields(rivals=rivals, floors=saved["floors"])))
 
 
 @kernel
-def _with_late(rivals: Array, late: Array, classes: Array) -> Array:
+def _with_late(rivals: Array, late: Array) -> Array:
     """List each row's late rivals and then its earlier ones, each once, as far as there is room."""
-    merged = np.full((len(rivals), min(rivals.shape[1] + late.shape[1], _MOST_RIVALS)), NO_CLASS, np.int32)
+    most = max(_MOST_RIVALS, rivals.shape[1])
+    merged = np.full((len(rivals), min(rivals.shape[1] + late.shape[1], most)), NO_CLASS, np.int32)
     for row in range(len(rivals)):
         count = 0
         for each in late[row]:
-            if each != NO_CLASS and each != classes[row] and each not in rivals[row]:
+            if each != NO_CLASS and each not in rivals[row]:
                 merged[row, count] = each
                 count += 1
         for each in rivals[row]:
@@ -95,12 +102,8 @@ def _with_late(rivals: Array, late: Array, classes: Array) -> Array:
     return merged
 
 
-def _own_classes(shard: Shard, rows: Rows, table: ClassTable) -> Array:
-    return np.where(own_rows(shard, rows, table)[0], rows.classes, NO_CLASS)
-
-
 def _write_examples(
-    work: Work, rows: Rows, own: Array, rivals: Array, blocks: list[ProfileBlock], table: ClassTable
+    work: Work, rows: Rows, own: LabelSets, rivals: Array, blocks: list[ProfileBlock], table: ClassTable
 ) -> list[File]:
     most_rivals = ceil(_MOST_RIVAL_ROWS * len(own) / table.rows) + _SPARE_RIVAL_ROWS
     pairs = Pairs.of(own, rivals, rows.weights, table.count, most_rivals)

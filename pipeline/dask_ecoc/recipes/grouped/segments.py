@@ -1,5 +1,7 @@
 """Train: the weights of a segment, from all rows or from partitions of them that are then merged."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dask_ecoc.dataset.shards import Shard
@@ -7,7 +9,8 @@ from dask_ecoc.kernels.arrays import Array, csr
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.scorer import LinearScorer
-from dask_ecoc.recipes.grouped.decoder import GroupDecoder, word_offsets
+from dask_ecoc.recipes.grouped.decoder import GroupDecoder, LabelDecoder, word_offsets
+from dask_ecoc.recipes.grouped.logistic import logistic_pass, starting_biases
 from dask_ecoc.recipes.grouped.softmax import softmax_pass
 from dask_ecoc.recipes.shared.weights import Schedule, save_block, starting_block, stream_rows
 from dask_ecoc.storage.files import File
@@ -15,6 +18,7 @@ from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _MERGE_POWER = 0.75
+_BIAS_SHARDS = 16  # that are read for the words' shares of the rows
 
 
 @stage("train")
@@ -24,19 +28,39 @@ def train_segment(
     """Train one segment's columns on some shards, from zero or from the weights of an `earlier` task."""
     decoder = load_as(GroupDecoder, decoder_file)
     messages = decoder.messages[:, segment]
-    block = starting_block(earlier, schedule.features, len(decoder.masks))
+    block = starting_block(earlier, schedule.features, len(decoder.masks), caution=schedule.caution)
     plan = decoder.plan
     offsets = word_offsets(messages, decoder.bits)
     rate = np.float32(schedule.rate)
+    if decoder.multi_label and not earlier:
+        block.biases = _starting_biases(shards, messages, len(offsets))
     for rows in stream_rows(shards, schedule.passes, seed=int(decoder_file.checksum, 16)):
-        softmax_pass(
-            csr(rows.features), messages[rows.classes], rows.weights, plan, offsets, block.weights, block.history, rate
-        )
+        features = csr(rows.features)
+        if decoder.multi_label:
+            targets = rows.classes.starts, messages[rows.classes.classes]
+            state = block.weights, block.history, block.biases
+            logistic_pass(features, targets, rows.weights, plan, offsets, state, rate)
+        else:
+            true = messages[rows.classes]
+            softmax_pass(features, true, rows.weights, plan, offsets, block.weights, block.history, rate)
     return save_block(work, block, schedule.quantise)
 
 
+def _starting_biases(shards: list[Shard], messages: Array, words: int) -> Array:
+    sample = shards[:_BIAS_SHARDS]
+    counts = sum(np.bincount(messages[shard.read().classes.classes], minlength=words) for shard in sample)
+    return starting_biases(np.asarray(counts), sum(shard.rows for shard in sample))
+
+
 @stage("train")
-def merge_weights(work: Work, earlier: File | None, partitions: list[File], span: range, quantise: bool) -> File:
+def add_biases(work: Work, decoder_file: File, segments: list[File]) -> File:
+    """Give a decoder for several labels the biases that its segments have learned for their words."""
+    biases = np.stack([read_fields(file)["biases"] for file in segments])
+    return replace(load_as(LabelDecoder, decoder_file), biases=biases).save(work)
+
+
+@stage("train")
+def merge_weights(work: Work, earlier: File | None, partitions: list[File], span: range, schedule: Schedule) -> File:
     """Merge some features' weights, from row partitions that went on from `earlier` apart.
 
     A power of 1 would average their changes by how much each has learned, which suits common features. A power of 1/2
@@ -44,14 +68,15 @@ def merge_weights(work: Work, earlier: File | None, partitions: list[File], span
     """
     saved = [read_fields(file) for file in partitions]
     some = slice(span.start, span.stop)
-    block = starting_block(earlier, len(span), saved[0]["weights"].shape[1], span.start)
+    block = starting_block(earlier, len(span), saved[0]["weights"].shape[1], span.start, schedule.caution)
+    block.biases = np.mean([each["biases"] for each in saved], axis=0)
     learned = np.maximum([each["history"][some] - block.history for each in saved], 0)
     shares = (learned / np.maximum(learned.sum(axis=0), 1e-30)) ** _MERGE_POWER
     block.history += learned.sum(axis=0)
     block.weights *= 1 - shares.sum(axis=0)[:, None]
     for each, share in zip(saved, shares):
         block.weights += each["weights"][some] * (each["scales"][some] * share)[:, None]
-    return save_block(work, block, quantise)
+    return save_block(work, block, schedule.quantise)
 
 
 @stage("train")

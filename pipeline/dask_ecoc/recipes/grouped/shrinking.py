@@ -74,8 +74,10 @@ def table_room(steps: Steps, limit: int, extras: Extras) -> int:
 def _fixed_bytes(steps: Steps, extras: Extras) -> int:
     data = steps.data
     by_class = (CLASS_BYTES + 2 * steps.code.segments) * data.classes.count
-    whole = filter(None, steps.runner.result([extras.descriptions, extras.vectors]))
+    whole = filter(None, steps.runner.result([extras.descriptions, extras.vectors, extras.precedents]))
     small = _SMALL_BYTES + (_FALLBACK_BYTES if data.features.vector_width else 0)
+    if data.classes.multi_label:
+        small += (4 << steps.code.bits) * steps.code.segments  # the words' biases
     return folder_bytes(data, whole) - _FEATURE_BYTES * data.features.width + by_class + small
 
 

@@ -17,6 +17,8 @@ from dask_ecoc.settings.learning import Settings
 _SEGMENTS, _COLUMNS = 8, 63  # many narrow segments are as accurate as a few wide ones of twice the size
 _GROUP_SIZE = 96
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
+_PLAIN_LABEL_BITS = 10  # the same with several labels a row, which would fill most groups
+_LABEL_WEIGHTS = 0.4  # of the usual features, where such rows' labels share words; more add nothing
 _MOST_BITS = 11  # a row costs as much as there are words, so beyond this the groups grow instead
 _WEIGHTED_FEATURES = (3 << 14, 1 << 17)
 _WEIGHTED_FOR_SHORT_ROWS = (5 << 14, 1 << 17)  # such a row has few features to spare, and more cost it little time
@@ -35,12 +37,16 @@ class CodeShape:
     @classmethod
     def of(cls, shape: Shape, settings: Settings) -> Self:
         wanted = int(np.clip(round(log2(shape.classes / _GROUP_SIZE)), _PLAIN_BITS, _MOST_BITS))
+        if shape.multi_label and shape.classes <= 1 << _PLAIN_LABEL_BITS:
+            wanted = _PLAIN_LABEL_BITS
         bits = max(min(message_bits(shape.classes), wanted), 3)
         shares_words = shape.classes > 2**bits
         segments, columns = (_SEGMENTS, _COLUMNS) if shares_words else (1, 2**bits - 1)
         least, most = _VALUES_A_FEATURE
         usual = _WEIGHTED_FOR_SHORT_ROWS if shape.values <= _SHORT_ROW * shape.rows else _WEIGHTED_FEATURES
         features = min(int(np.clip(shape.values // most, *usual)), max(shape.values // least, 1024))
+        if shape.multi_label and shares_words:
+            features = min(features, max(int(_LABEL_WEIGHTS * features), 1024))
         features = features * _SEGMENTS * padded(_COLUMNS) // (segments * padded(columns))  # as many weights in all
         return cls(bits, shares_words, settings.segments or segments, columns, min(features, shape.features))
 
@@ -63,7 +69,7 @@ def grouped_needs(shape: Shape, settings: Settings) -> dict[str, Need]:
         "index": Need(index + 24 * shape.features + shard),
         "grouping": Need(16 * min(entries, max(1 << 20, 32 * shape.classes))),
         "train": Need(max(5 * segment + shard, 2 * scorer)),
-        "rivals": Need(index + 3 * shard),
+        "rivals": Need(index + (8 if shape.multi_label else 3) * shard),
         "calibrate": Need(max(table, index, scorer, 12 * code.segments * (2 + code.segments) * shape.classes) + shard),
         "pack": Need(10 * entries),
     }

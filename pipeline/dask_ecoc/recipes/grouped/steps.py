@@ -13,14 +13,15 @@ from dask_ecoc.recipes.grouped import packing
 from dask_ecoc.recipes.grouped.experts import expert_block, retrain_experts
 from dask_ecoc.recipes.grouped.extras import Extras
 from dask_ecoc.recipes.grouped.groups import group_classes, join_sketches, sketch_block
-from dask_ecoc.recipes.grouped.ranking import fit_ranker, join_profiles, list_signals, make_channels
+from dask_ecoc.recipes.grouped.ranking import fit_ranker, join_profiles, make_channels
 from dask_ecoc.recipes.grouped.rivals import Paired, make_index, pair_rows
-from dask_ecoc.recipes.grouped.segments import join_weights, make_scorer, merge_weights, train_segment
+from dask_ecoc.recipes.grouped.segments import add_biases, join_weights, make_scorer, merge_weights, train_segment
 from dask_ecoc.recipes.grouped.sizing import CodeShape
 from dask_ecoc.recipes.shared.assignment import Code
 from dask_ecoc.recipes.shared.calibration import Calibrated
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock
 from dask_ecoc.recipes.shared.fitted import Judged, PartFiles
+from dask_ecoc.recipes.shared.judging import list_signals
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, make_profiles
 from dask_ecoc.recipes.shared.weights import Schedule
 from dask_ecoc.runtime.runner import Runner
@@ -35,6 +36,8 @@ _PARTITIONS_A_SEGMENT_TASK = 32  # segments are about a quarter of the work, and
 _USUAL_ROW_PARTITIONS = 4  # with eight segments, enough for 32 workers
 _VALUES_A_SEGMENT_TASK, _MOST_VALUES_A_SEGMENT_TASK = 80_000_000, 500_000_000
 _GROUP_RATE, _CLASS_RATE = 12.0, 3.0  # a code that must tell single classes apart overfits sooner
+_LABEL_RATE = 7.0  # for one pass over rows with several labels
+_LABEL_CAUTION = 2.0
 _ASSIGNMENT = "tree"
 
 
@@ -73,12 +76,13 @@ class Steps:
     @property
     def schedule(self) -> Schedule:
         affordable = min(_PASSED_ROWS // self.data.classes.rows, _PASSED_VALUES // self.data.features.values)
-        return Schedule(
-            features=self.code.features,
-            passes=self.settings.passes or int(np.clip(affordable, 1, _MOST_PASSES)),
-            rate=self.settings.rate or (_GROUP_RATE if self.code.shares_words else _CLASS_RATE),
-            quantise=self.settings.quantise,
-        )
+        passes = self.settings.passes or int(np.clip(affordable, 1, _MOST_PASSES))
+        rate = _GROUP_RATE if self.code.shares_words else _CLASS_RATE
+        caution = 0.0
+        if self.data.classes.multi_label:
+            rate = _LABEL_RATE / passes**0.5
+            caution = _LABEL_CAUTION
+        return Schedule(self.code.features, passes, self.settings.rate or rate, self.settings.quantise, caution)
 
     def profiles(
         self, shards: list[Shard], blocks: list[ClassBlock], old: Sequence[Pending[ProfileBlock]] = ()
@@ -92,8 +96,10 @@ class Steps:
         pieces = [submit(sketch_block, block, self.data.classes.count, code.features).output for block in profiles]
         sketches = submit(join_sketches, pieces, code.features).output
         assignment = self.settings.assignment or _ASSIGNMENT
+        seed = self.settings.seed
+        multi_label = self.data.classes.multi_label
         codes = [
-            submit(group_classes, sketches, code.bits, code.columns, assignment, (self.settings.seed, segment)).output
+            submit(group_classes, sketches, code.bits, code.columns, assignment, (seed, segment), multi_label).output
             for segment in range(code.segments)
         ]
         self.runner.discard([pieces, sketches], after=codes)
@@ -112,7 +118,7 @@ class Steps:
                 submit(train_segment, some[n::count], decoder, 0, schedule, earlier).output for n in range(count)
             ]
             pieces = spans(schedule.features, count)
-            merged = [submit(merge_weights, earlier, trained, span, schedule.quantise).output for span in pieces]
+            merged = [submit(merge_weights, earlier, trained, span, schedule).output for span in pieces]
             joined = submit(join_weights, merged).output
             self.runner.discard([earlier, trained, merged], after=joined)
             return joined
@@ -131,6 +137,11 @@ class Steps:
             self.runner.submit(train_segment, shards, decoder, segment, self.schedule, earlier).output
             for segment, earlier in enumerate(weights)
         ]
+
+    @property
+    def retrains_segments(self) -> bool:
+        """Whether segments learn the held-out rows by starting afresh. Going on, they would lean to those few."""
+        return self.data.classes.multi_label and self.schedule.passes > 2
 
     def index(self, profiles: list[Pending[ProfileBlock]]) -> Pending[File]:
         return self.runner.submit(make_index, profiles).output
@@ -167,6 +178,11 @@ class Steps:
     def scorer(self, weights: list[Pending[File]]) -> Pending[File]:
         return self.runner.submit(make_scorer, weights).output
 
+    def decoder(self, learned: Learned) -> Pending[File]:
+        if not self.data.classes.multi_label:
+            return learned.decoder
+        return self.runner.submit(add_biases, learned.decoder, learned.weights).output
+
     def channels(self, featuriser: Pending[File]) -> Pending[File]:
         return self.runner.submit(make_channels, featuriser).output
 
@@ -175,7 +191,7 @@ class Steps:
         parts = {
             "scorer": self.scorer(learned.weights),
             "index": self.index(learned.profiles) if index is None else index,
-            "decoder": learned.decoder,
+            "decoder": self.decoder(learned),
             "channels": self.channels(self.data.features.part),
             "profiles": self.runner.submit(join_profiles, learned.profiles).output,
         }
@@ -189,7 +205,7 @@ class Steps:
         parts = {
             "scorer": submit(packing.pack_scorer, self.scorer(learned.weights), weighted).output,
             "profiles": submit(packing.join_packed, blocks).output,
-            "decoder": learned.decoder,
+            "decoder": self.decoder(learned),
             "channels": self.channels(featuriser),
             "signals": submit(packing.make_packed_signals).output,
         }

@@ -14,6 +14,7 @@ from dask_ecoc.kernels.arrays import Array, Csr, csr, offsets_of, sparse
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.shared.sizing import BLOCK_VALUES, MOST_OWN_ROWS
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File
@@ -53,10 +54,15 @@ def plan_blocks(work: Work, table: ClassTable, first: int, partitions: int, most
     return [ClassBlock(*pair) for pair in pairwise(bounds.tolist())]
 
 
-def own_rows(shard: Shard, rows: Rows, table: ClassTable) -> tuple[Array, Array]:
-    """Choose the rows that their own classes learn from: all, or a sample of a very large class. Give their chances."""
-    chances = np.minimum(MOST_OWN_ROWS / load_as(Classes, table.part).counts[rows.classes], 1).astype(np.float32)
-    return np.random.default_rng(int(shard.file.checksum, 16)).random(len(chances)) < chances, chances
+def own_rows(shard: Shard, rows: Rows, table: ClassTable) -> tuple[LabelSets, Array]:
+    """Choose the rows that their own classes learn from: all, or a sample of a very large class.
+
+    Gives each row's classes that do, and the chance that each had.
+    """
+    own = LabelSets.of(rows.classes)
+    chances = np.minimum(MOST_OWN_ROWS / load_as(Classes, table.part).counts[own.classes], 1).astype(np.float32)
+    chosen = np.random.default_rng(int(shard.file.checksum, 16)).random(len(chances)) < chances
+    return own.only(chosen), chances[chosen]
 
 
 @kernel
@@ -76,16 +82,17 @@ def _copy_rows(rows: Csr, order: Array, features: Array, steps: Array) -> None:
 def deal_rows(work: Work, shard: Shard, table: ClassTable, blocks: list[ClassBlock]) -> list[File]:
     """Write a shard's rows as one piece for each block. A sampled row's weight stands for those left out too."""
     rows = shard.read()
-    chosen, chances = own_rows(shard, rows, table)
-    order = np.flatnonzero(chosen & (rows.classes >= blocks[0].first))
-    order = order[np.argsort(rows.classes[order], kind="stable")]
+    own, chances = own_rows(shard, rows, table)
+    pairs = np.flatnonzero(own.classes >= blocks[0].first)
+    pairs = pairs[np.argsort(own.classes[pairs], kind="stable")]
+    order = own.rows[pairs]
     lengths = np.diff(rows.features.indptr)[order]
     starts = offsets_of(lengths)
     features = np.empty(starts[-1], np.uint32)
     steps = np.empty(starts[-1], np.uint16)
     _copy_rows(csr(rows.features), order, features, steps)
-    classes = rows.classes[order]
-    weights = (rows.weights / chances)[order]
+    classes = own.classes[pairs]
+    weights = rows.weights[order] / chances[pairs]
 
     def piece(block: ClassBlock) -> dict[str, Array]:
         first, stop = np.searchsorted(classes, [block.first, block.stop])

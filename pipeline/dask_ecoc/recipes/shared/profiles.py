@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable, Features
-from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, largest_entries, row_lengths
@@ -117,8 +117,8 @@ def grow_profiles(
     most = most_entries_a_class(table.count)
     if np.diff(pool.starts).max() > most:
         pool = pool.only(largest_entries(pool.starts, pool.sums, most)[1])
-    supported = entries_a_row(features.values / table.rows) * np.minimum(sizes, MOST_OWN_ROWS).sum()
-    budget = int(max(supported, LEAST_TABLE_ENTRIES * sizes.sum() / table.rows))
+    supported = entries_a_row(Shape.of(table, features)) * np.minimum(sizes, MOST_OWN_ROWS).sum()
+    budget = int(max(supported, LEAST_TABLE_ENTRIES * sizes.sum() / table.memberships))
     if len(pool.features) > budget:
         pool = _pruned(pool, sizes, load_as(SparseFeaturiser, features.part).shared, budget)
     classes = np.arange(block.first, block.stop, dtype=np.int32)

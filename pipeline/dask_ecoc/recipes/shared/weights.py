@@ -24,6 +24,7 @@ class Schedule:
     passes: int
     rate: float | None  # None leaves Vowpal Wabbit its own
     quantise: bool
+    caution: float = 0  # added to where AdaGrad's sums start, so that rare features take smaller steps
 
 
 def stream_rows(shards: list[Shard], passes: int, seed: int) -> Iterator[Rows]:
@@ -35,9 +36,12 @@ def stream_rows(shards: list[Shard], passes: int, seed: int) -> Iterator[Rows]:
             yield rows.take(rng.permutation(len(rows.classes))) if number else rows
 
 
-def starting_block(earlier: File | None, features: int, columns: int, first: int = 0) -> ColumnBlock:
+def starting_block(
+    earlier: File | None, features: int, columns: int, first: int = 0, caution: float = 0
+) -> ColumnBlock:
     """Give zero weights, or those that an `earlier` task left for the features from `first` on."""
     block = ColumnBlock.empty(features, columns)
+    block.history += caution
     if earlier:
         saved = read_fields(earlier)
         weights, scales, history = (saved[name][first : first + features] for name in ("weights", "scales", "history"))

@@ -1,32 +1,26 @@
 """The part that answers the rows that have no embedding, with a ranker and a calibrator that never saw one."""
 
 from dataclasses import dataclass
-from typing import Self
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.calibrator import Calibrator
+from dask_ecoc.model.label_calibrator import LabelCalibrator
 from dask_ecoc.model.ranker import Ranker
 from dask_ecoc.parts import Batch, Part, apply_parts
 
 
 @dataclass(eq=False)
-class Fallback(Part):
+class _Fallback(Part):
     """To the model's own ranker, a missing embedding looks like one that is far from every class."""
 
-    kind = "fallback"
     role = "fallback"
     signals: list[str]  # these three as in Ranker
     weights: Array
     output: Array
-    scale: float  # the rest as in Calibrator
-    sharpness: Array
-    presence: Array
-    complete: bool
-    familiarity: Array
 
-    @classmethod
-    def of(cls, ranker: Ranker, calibrator: Calibrator) -> Self:
-        return cls(**ranker.fields(), **calibrator.fields())
+    @property
+    def calibrator(self) -> Part:
+        raise NotImplementedError
 
     def apply(self, batch: Batch) -> None:
         assert batch.vectors is not None
@@ -34,8 +28,38 @@ class Fallback(Part):
         if not bare.any():
             return
         ranker = Ranker(self.signals, self.weights, self.output)
-        calibrator = Calibrator(self.scale, self.sharpness, self.presence, self.complete, self.familiarity)
         signals = [each._replace(values=each.values[bare]) for each in batch.signals]
-        answers = apply_parts([ranker, calibrator], Batch(classes=batch.unranked[bare], signals=signals))
+        answers = apply_parts([ranker, self.calibrator], Batch(classes=batch.unranked[bare], signals=signals))
         batch.classes[bare] = answers.classes
         batch.probabilities[bare] = answers.probabilities
+
+
+@dataclass(eq=False)
+class Fallback(_Fallback):
+    kind = "fallback"
+    scale: float  # as in Calibrator
+    sharpness: Array
+    presence: Array
+    complete: bool
+    familiarity: Array
+
+    @property
+    def calibrator(self) -> Part:
+        return Calibrator(self.scale, self.sharpness, self.presence, self.complete, self.familiarity)
+
+
+@dataclass(eq=False)
+class LabelFallback(_Fallback):
+    kind = "label-fallback"
+    slope: float  # as in LabelCalibrator
+    intercept: float
+    threshold: float
+
+    @property
+    def calibrator(self) -> Part:
+        return LabelCalibrator(self.slope, self.intercept, self.threshold)
+
+
+def fallback_of(ranker: Ranker, calibrator: Calibrator | LabelCalibrator) -> Part:
+    kind = LabelFallback if isinstance(calibrator, LabelCalibrator) else Fallback
+    return kind(**ranker.fields(), **calibrator.fields())

@@ -7,6 +7,7 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.grouped.vectors.parts import VectorIndex, VectorSignals, narrowed
 from dask_ecoc.recipes.grouped.vectors.space import Space, class_sums
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock, joined_fields
@@ -30,12 +31,16 @@ def _chances(counts: Array, budget: int, most: int) -> Array:
 
 
 def _embedded_rows(shard: Shard) -> tuple[Array, Array, Array, Array]:
-    """Read the vectors, classes and weights of the rows that have an embedding, and draw a number for each."""
+    """Read the vectors, classes and weights of the rows that have an embedding, and draw a number for each.
+
+    A row with several classes comes once for each.
+    """
     rows = shard.read()
     assert rows.vectors is not None
-    present = rows.vectors.any(axis=1)
-    draws = np.random.default_rng(int(shard.file.checksum, 16)).random(np.count_nonzero(present))
-    return rows.vectors[present], rows.classes[present], rows.weights[present], draws
+    own = LabelSets.of(rows.classes)
+    own = own.only(np.asarray(rows.vectors.any(axis=1))[own.rows])
+    draws = np.random.default_rng(int(shard.file.checksum, 16)).random(len(own.classes))
+    return rows.vectors[own.rows], own.classes, rows.weights[own.rows], draws
 
 
 def _read_space(file: File) -> Space:
