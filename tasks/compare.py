@@ -92,10 +92,10 @@ def _row(result: PeerResult) -> list[str]:
     return [result.name, *percent(asdict(result)), *(f"{each:.0f}" for each in costs), f"{result.peak_bytes / 1e9:.1f}"]
 
 
-def _ratios(our: PeerResult, their: PeerResult) -> str:
+def ratios(our: PeerResult, their: PeerResult) -> str:
     costs = {"training": "train_seconds", "prediction": "predict_microseconds", "size": "model_bytes"}
-    ratios = (f"{name} {getattr(our, cost) / getattr(their, cost):.2f}x" for name, cost in costs.items())
-    return f"against {their.name}: {', '.join(ratios)}"
+    each = (f"{name} {getattr(our, cost) / getattr(their, cost):.2f}x" for name, cost in costs.items())
+    return f"against {their.name}: {', '.join(each)}"
 
 
 def compare(train: Path, test: Path, data: Path, peers: tuple[str, ...], limit: float, cold: bool) -> None:
@@ -115,7 +115,7 @@ def compare(train: Path, test: Path, data: Path, peers: tuple[str, ...], limit: 
             results.append(their := run_peer(peer, scratch, data, limit))
             click.echo(their, err=True)
             if peer == "pecos" and their.status == "ok":
-                print(_ratios(our, their))
+                print(ratios(our, their))
                 if their.model_bytes < our.model_bytes:
                     results.append(ours("dask-ecoc at that size", train, test, model, "--max-size", their.model_bytes))
     print_table(_HEADER, map(_row, results))

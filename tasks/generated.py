@@ -16,6 +16,9 @@ _LATENT = 64  # dimensions in which the dense classes differ
 _OWN, _TOPIC, _COMMON = 2, 6, 12  # a sparse row's draws from its class's, its topic's and everyone's features
 _POOL = 32  # features of a class, and of a topic
 _TOPIC_CLASSES = 100
+_MOST_TAGS = 5
+_TAGGED_FEATURES = 500_000
+_FILE_TAGGED_ROWS = 50_000
 
 _ODP_ROWS = 1_084_404
 _ODP_CLASSES = 105_033
@@ -64,6 +67,36 @@ def write_sparse(folder: Path, rows: int, features: int, classes: int, seed: int
         return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
 
     return _write(folder, rows, 3 * (_OWN + _TOPIC + _COMMON), classes, seed, draw)
+
+
+def write_tagged(folder: Path, rows: int, labels: int, seed: int = 0) -> Path:
+    """Rows of 40 words with one to five labels of one topic, of skewed sizes. Each label gives some of the words."""
+    fixed = np.random.default_rng(0)
+    topics = labels // _TOPIC_CLASSES
+    own_words, topic_words = (fixed.integers(_TAGGED_FEATURES, size=(count, _POOL)) for count in (labels, topics))
+    folder.mkdir(parents=True)
+    for number, span in enumerate(spans(rows, -(-rows // _FILE_TAGGED_ROWS))):
+        rng = np.random.default_rng([1 + seed, number])
+        count = len(span)
+        topic = rng.integers(topics, size=(count, 1))
+        drawn = topic + topics * _zipf(_TOPIC_CLASSES, (count, _MOST_TAGS), rng)
+        lengths = rng.integers(1, _MOST_TAGS + 1, size=(count, 1))
+        speakers = np.take_along_axis(drawn, rng.integers(lengths, size=(count, 10)), axis=1)
+        words = [
+            own_words[speakers, _zipf(_POOL, speakers.shape, rng)],
+            topic_words[topic, _zipf(_POOL, (count, _TOPIC), rng)],
+            _zipf(_TAGGED_FEATURES, (count, 2 * _COMMON), rng),
+        ]
+        indices = np.hstack(words)
+        offsets = np.arange(0, indices.size + 1, indices.shape[1], np.int32)
+        tags = drawn[np.arange(_MOST_TAGS) < lengths]
+        columns = {
+            "labels": pa.ListArray.from_arrays(np.r_[0, lengths.cumsum()].astype(np.int32), tags),
+            "indices": pa.ListArray.from_arrays(offsets, indices.ravel()),
+            "values": pa.ListArray.from_arrays(offsets, np.ones(indices.size, np.float32)),
+        }
+        pq.write_table(pa.table(columns), folder / f"{number:05}.parquet")
+    return folder
 
 
 def _write(folder: Path, rows: int, row_values: int, classes: int, seed: int, draw: Callable) -> Path:

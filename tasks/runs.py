@@ -45,15 +45,15 @@ def ecoc(
     return json.loads(output), usage
 
 
-def read_batches(path: Path) -> Iterator[pa.Table]:
-    options = ReadOptions()
+def read_batches(path: Path, multi_label: bool = False) -> Iterator[pa.Table]:
+    options = ReadOptions(multi_label=multi_label)
     for source in list_sources([str(path)]):
         for block in plan_blocks(source, options, 1 << 30):
             yield from read_block(block, options, ReadReport(), labelled=True)
 
 
-def read_rows(path: Path) -> pa.Table:
-    return pa.concat_tables(read_batches(path))
+def read_rows(path: Path, multi_label: bool = False) -> pa.Table:
+    return pa.concat_tables(read_batches(path, multi_label))
 
 
 def write_tsv(path: Path, rows: pa.Table) -> Path:
@@ -66,7 +66,7 @@ def model_parts(model: Path) -> ModelParts:
 
 def featurised(parts: ModelParts, rows: pa.Table) -> tuple[Sparse, Array]:
     """The feature matrix that a model makes of some rows, and their class numbers."""
-    return apply_parts([parts.featuriser], Batch(rows)).features, parts.classes.numbers(rows["label"])
+    return apply_parts([parts.featuriser], Batch(rows)).features, parts.classes.truth(rows["label"])
 
 
 def percent(metrics: dict[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Small generated text data that can be learned: each class has a name, which its rows misspell among filler words."""
 
+import json
 from functools import cache
 
 import numpy as np
@@ -38,6 +39,22 @@ def aliases(classes, rows_a_class, seed=0):
             spelt = np.where(rng.random(9) < 0.25, rng.choice(_LETTERS, 9), name)
             rows.append((f"c{number:05d}", f"{''.join(spelt)} {_word(rng, 2)}"))
     return rows
+
+
+def tagged(labels, count, seed=0, most=4):
+    """(labels, text) rows, each of which names one to `most` classes among filler words."""
+    rng, rows = np.random.default_rng([6, seed]), []
+    numbers = np.array(range(labels) if isinstance(labels, int) else labels)
+    for _ in range(count):
+        own = sorted(rng.choice(numbers, rng.integers(1, most + 1), replace=False).tolist())
+        words = [class_words(number)[0] for number in own] + [_word(rng, 2)]
+        rows.append(([f"c{number:05d}" for number in own], " ".join(rng.permutation(words))))
+    return rows
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps({"labels": labels, "text": text}) + "\n" for labels, text in rows))
+    return path
 
 
 def write_tsv(path, rows):

@@ -16,7 +16,7 @@ from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
-from dask_ecoc.recipes.choose import choose, takes_narrow_rows
+from dask_ecoc.recipes.choose import choose, choose_for_labels, takes_narrow_rows
 from dask_ecoc.recipes.preparing import extend, prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
@@ -82,7 +82,10 @@ def fit(
             "there are no rows to calibrate on, so probabilities are rough; a few hundred as --validation mend that"
         )
     census = take_census(runner, rows, gate, aids.class_file)
-    recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
+    if rows.multi_label:
+        recipe = choose_for_labels(settings, census.dense_width, runner.result(census.classes).count, rows.rows)
+    else:
+        recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe, rows.multi_label)
     data = prepare(runner, recipe, census, validation, aids.embedder)
     data = replace(data, fact_bytes=json_bytes({"facts": facts}), to_go_on=to_go_on)

@@ -45,6 +45,7 @@ _PARTS = {
     "vector-signals": "recipes.grouped.vectors.parts:VectorSignals",
     "blend": "model.ranker:Ranker",
     "fitted-decoder": "recipes.dense.decoder:FittedDecoder",
+    "fitted-label-decoder": "recipes.dense.decoder:FittedLabelDecoder",
     "dense-experts": "recipes.dense.experts:DenseExperts",
     "prototypes": "recipes.dense.prototypes:Prototypes",
     "label-signals": "recipes.dense.label_signals:LabelSignals",

@@ -5,9 +5,11 @@ The recipes for dense rows are imported only when chosen, since they need more o
 
 from dask_ecoc.recipes.bch.recipe import BchRecipe
 from dask_ecoc.recipes.grouped.recipe import GroupedRecipe
+from dask_ecoc.recipes.grouped.sizing import PLAIN_LABEL_BITS
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.settings.learning import Settings
 
+_MOST_VALUES_AS_SPARSE = 1 << 28
 _STREAMING_LEARNERS = ("sgd", "vw")
 _SOLVABLE = ("sgd", "squared", "soft")  # the learner, loss and decoding that the dense solve can stand in for
 
@@ -25,6 +27,16 @@ def choose(settings: Settings, dense_width: int) -> Recipe:
 
     dimension = settings.compress if isinstance(settings.compress, int) else PROJECTED_FEATURES
     return CompressedRecipe(settings, recipe, dimension)
+
+
+def choose_for_labels(settings: Settings, dense_width: int, labels: int, rows: int) -> Recipe:
+    """Pick the recipe for rows with several labels.
+
+    Where each label can have a word of its own, the grouped recipe fits it by a logistic loss. That beats the dense
+    solve on dense rows too, as long as they are few enough to be read as sparse.
+    """
+    is_small = labels <= 1 << PLAIN_LABEL_BITS and rows * dense_width <= _MOST_VALUES_AS_SPARSE
+    return choose(settings, 0 if is_small and not settings.compress else dense_width)
 
 
 def takes_narrow_rows(settings: Settings) -> bool:

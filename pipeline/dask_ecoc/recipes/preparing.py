@@ -71,7 +71,7 @@ def prepare(
         needs["embed"] = embedder.need(classes.rows)
     shape = Shape.of(classes, features)
     require_room(runner, needs | {"featurise": featurising_need(shape)} | recipe.memory(shape), str(shape))
-    if census.dense_width and not dense:
+    if census.dense_width and not dense and not classes.multi_label:
         runner.note("this learner, loss or decoding takes dense rows as sparse; the defaults are far more accurate")
     for warning in [*(census.described.warnings if census.described else []), *classes.warnings, *number_notes]:
         runner.note(warning)

@@ -1,7 +1,7 @@
 """Fitted decoding: a class's codeword is its mean output, and the nearest codewords win."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -54,17 +54,9 @@ class FittedDecoder(Part):
         words = self.float_words(slice(None))
         return self.weights if self.steps is None else self.weights * self.steps[0], words, _minus_half_squares(words)
 
-    def likeness(self, outputs: Array, listed: Array) -> tuple[Array, Array]:
-        """Give each listed class's log odds against a class at the mean of all rows, and its word's cosine."""
-        _, words, biases = self._floats
-        products = np.stack([np.einsum("ij,ij->i", outputs, words[column]) for column in listed.T], axis=1)
-        lengths = 2 * np.sqrt(biases[listed] * _minus_half_squares(outputs)[:, None])
-        return products + biases[listed], products / np.maximum(lengths, 1e-12)
-
     def apply(self, batch: Batch) -> None:
         weights, words, biases = self._floats
         batch.outputs = batch.features @ weights
-        batch.decoder = self
         classes, scores = empty_heaps(len(batch.outputs), min(batch.shortlist, len(words)))
         for first in range(0, len(words), _TILE_CLASSES):
             some = slice(first, first + _TILE_CLASSES)
@@ -75,6 +67,36 @@ class FittedDecoder(Part):
                 offer_block(tile, first, classes[rows], scores[rows])
         batch.classes, batch.scores = best_first(classes, scores)
         batch.scores += _minus_half_squares(batch.outputs)[:, None]
+
+
+@dataclass(eq=False)
+class FittedLabelDecoder(FittedDecoder):
+    """Adds each label's prior before it lists any. Labels that share rows overlap, so the common ones often win."""
+
+    kind = "fitted-label-decoder"
+    version = 1
+    priors: Array = field(default_factory=lambda: np.empty(0, np.float32))  # by label: the logarithm of its share
+
+    @classmethod
+    def of(cls, decoder: FittedDecoder, blocks: Iterable[ClassSums]) -> Self:
+        totals = np.concatenate([block.totals.copy() for block in blocks])
+        totals = np.maximum(totals, totals[totals > 0].min() / 2)  # a draft may lack a label's rows
+        return cls(**decoder.fields(), priors=np.log(totals / totals.sum()).astype(np.float32))
+
+    @cached_property
+    def _floats(self) -> tuple[Array, Array, Array]:
+        weights, words, biases = super()._floats
+        return weights, words, biases + self.priors
+
+    def apply(self, batch: Batch) -> None:
+        super().apply(batch)
+        batch.decoder = self
+
+    def products(self, outputs: Array, listed: Array) -> tuple[Array, Array]:
+        """Give the products of rows' outputs with their listed labels' words, and half those words' squares."""
+        _, words, biases = self._floats
+        products = np.stack([np.einsum("ij,ij->i", outputs, words[column]) for column in listed.T], axis=1)
+        return products, np.maximum(self.priors[listed] - biases[listed], 0)
 
 
 def mean_outputs(weights: Array, blocks: Iterable[ClassSums], classes: int) -> Array:

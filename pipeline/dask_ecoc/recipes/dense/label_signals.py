@@ -4,19 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
-from dask_ecoc.recipes.dense.decoder import FittedDecoder
+from dask_ecoc.recipes.dense.decoder import FittedLabelDecoder
 
-_STARTS = {
-    "dense.log_share": 1,
-    "dense.gap": 0,
-    "dense.score": 0,
-    "dense.place": 0,
-    "dense.odds": 0,
-    "dense.cosine": 0,
-    "label.size": 0,
-}
 _LEAST_GAP = -30
 
 
@@ -26,14 +16,22 @@ class LabelSignals(Part):
 
     kind = "label-signals"
     role = "ranker"
-    sizes: Array  # by class: the logarithm of its rows
 
     def apply(self, batch: Batch) -> None:
-        assert isinstance(batch.decoder, FittedDecoder)
+        assert isinstance(batch.decoder, FittedLabelDecoder)
         gaps = np.maximum(batch.scores - batch.scores[:, :1], _LEAST_GAP)
-        shares = gaps - np.log(np.exp(gaps[:, :SHORTLIST]).sum(axis=1, keepdims=True))
-        odds, cosines = batch.decoder.likeness(batch.outputs, batch.classes)
-        places = np.log1p(np.arange(gaps.shape[1]))
-        columns = shares, gaps, np.arcsinh(batch.scores), places, np.arcsinh(odds), cosines, self.sizes[batch.classes]
-        values = np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float32)
-        batch.signals.append(Signals(tuple(_STARTS), tuple(_STARTS.values()), values))
+        products, half_squares = batch.decoder.products(batch.outputs, batch.classes)
+        priors = batch.decoder.priors[batch.classes]
+        lengths = np.sqrt(2 * half_squares) * np.linalg.norm(batch.outputs, axis=1, keepdims=True)
+        signals = {
+            "dense.log_share": gaps - np.log(np.exp(gaps[:, :SHORTLIST]).sum(axis=1, keepdims=True)),
+            "dense.gap": gaps,
+            "dense.score": np.arcsinh(batch.scores),
+            "dense.place": np.log1p(np.arange(gaps.shape[1])),
+            "dense.odds": np.arcsinh(products - half_squares + priors),  # against a class at the mean of all rows
+            "dense.least_squares": priors + np.arcsinh(1 + products),  # about the logarithm of that estimate
+            "dense.cosine": products / np.maximum(lengths, 1e-12),
+            "label.prior": priors,
+        }
+        values = np.stack(np.broadcast_arrays(*signals.values()), axis=2, dtype=np.float32)
+        batch.signals.append(Signals(tuple(signals), (1, *[0] * (len(signals) - 1)), values))

@@ -24,7 +24,6 @@ from dask_ecoc.recipes.shared.size_limit import SizeCost, folder_bytes, require_
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
-from dask_ecoc.settings.learning import Settings
 
 _MOST_GROWTH = 2
 
@@ -46,7 +45,7 @@ class DenseRecipe(Recipe):
     def fit(self, runner: Runner, data: Data) -> Fitted:
         data = by_pairs(runner, data)
         self._require_size(data)
-        return _fit(Solver(runner, data, self._for(data), code=None))
+        return _fit(Solver(runner, data, self.settings, code=None))
 
     def warm(self, runner: Runner, old: Fitted, checkpoint: Checkpoint, added: Data) -> Fitted:
         """Add rows to the statistics, and make the model that the last full run chose. Nothing is approximated."""
@@ -64,22 +63,18 @@ class DenseRecipe(Recipe):
         elif design.prototypes:
             count = prototype_count(data.classes.count, data.features.width, data.classes.rows)
             design = replace(design, form=replace(design.form, prototypes=count or design.form.prototypes))
-        solver = Solver(runner, data, self._for(data), code=None)
-        steps = Steps(runner, data, solver.settings, solver.solve_again(checkpoint, added.shards, choices.choice))
+        solver = Solver(runner, data, self.settings, code=None)
+        steps = Steps(runner, data, self.settings, solver.solve_again(checkpoint, added.shards, choices.choice))
         parts = steps.final(design)
         if data.validation:
             parts = _finished(steps, parts).parts
         else:
             if data.classes.multi_label:
-                parts["label_signals"] = runner.result(runner.submit(make_label_signals, data.classes))
+                parts["label_signals"] = runner.result(runner.submit(make_label_signals))
                 parts["ranker"] = old.parts["ranker"]
             parts["calibrator"] = old.parts["calibrator"]
         facts = old.facts | {"columns": solver.columns, "prototypes": design.form.prototypes}
         return Fitted(parts, facts, _checkpoint(steps, choices))
-
-    def _for(self, data: Data) -> Settings:
-        """A label's own probability rests on how common it is, so nothing may even that out."""
-        return self.settings.model_copy(update={"class_balance": 0.0}) if data.classes.multi_label else self.settings
 
     def _require_size(self, data: Data) -> None:
         if self.settings.max_size:

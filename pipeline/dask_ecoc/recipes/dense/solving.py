@@ -119,13 +119,13 @@ class Solver:
     def _choose(self, sums: _Statistics) -> Choice:
         """Try the default shrinkage and the one below it, and then the others unless nothing is left to gain."""
         submit = self.runner.submit
-        classes = self.data.classes.count
+        table = self.data.classes
         validation = self.data.validation
-        default = default_shrinkage(self.data.rows, classes, self.data.features.width)
+        default = default_shrinkage(self.data.rows, table.count, self.data.features.width)
 
         def best_of(shrinkages: Sequence[float]) -> Choice:
             trials = {
-                each: submit(decoding.try_ranks, self._solution(sums, each), sums.blocks, classes, validation).output
+                each: submit(decoding.try_ranks, self._solution(sums, each), sums.blocks, table, validation).output
                 for each in shrinkages
             }
             return self.runner.result(submit(decoding.choose, trials, default))

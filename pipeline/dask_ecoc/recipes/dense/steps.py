@@ -95,12 +95,13 @@ class Steps:
 
     def _decoder(self, basis: Basis, form: Form) -> Pending[decoding.Decoder]:
         bits = form.weight_bits, form.word_bits
-        classes = self.data.classes.count
         return self.runner.submit(
-            decoding.fit_decoder, basis.solution, form.rank, bits, basis.scatter, basis.blocks, classes
+            decoding.fit_decoder, basis.solution, form.rank, bits, basis.scatter, basis.blocks, self.data.classes
         ).output
 
     def _priors(self) -> Pending[File]:
+        if self.data.classes.multi_label:  # the decoder has them, in full
+            return self.runner.submit(experts.even_priors, self.data.classes.count).output
         return self.runner.submit(experts.find_priors, self.solved.final.blocks, self.settings.class_balance).output
 
     def _experts(self, basis: Basis, form: Form, factors: Pending[Factors]) -> Pending[File]:

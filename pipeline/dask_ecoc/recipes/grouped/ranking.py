@@ -115,8 +115,10 @@ def _label_examples(judged: list[Judged]) -> LabelExamples:
     examples = LabelExamples.read(judged)
     signals = examples.signals
     trust = 1 / (1 + len(examples.hits) / _ROWS_TO_WEIGH_MATCHES)
-    start = tuple(1.0 if name == _CODE else trust * weight for name, weight in zip(signals.names, signals.start))
-    return examples._replace(signals=signals._replace(start=start))
+    start = {name: trust * weight for name, weight in zip(signals.names, signals.start)} | {_CODE: 1.0}
+    # Embeddings matter most for words that training lacks, of which validation rows may have too few to show it.
+    start |= {name: weight for name, weight in zip(signals.names, signals.start) if name in SIGNAL_NAMES}
+    return examples._replace(signals=signals._replace(start=tuple(start.values())))
 
 
 def _excuse_rowless(signals: Signals, offsets: Array, hits: Array) -> None:

@@ -17,7 +17,7 @@ from dask_ecoc.settings.learning import Settings
 _SEGMENTS, _COLUMNS = 8, 63  # many narrow segments are as accurate as a few wide ones of twice the size
 _GROUP_SIZE = 96
 _PLAIN_BITS = 8  # up to this many, every class can have a word of its own
-_PLAIN_LABEL_BITS = 10  # the same with several labels a row, which would fill most groups
+PLAIN_LABEL_BITS = 10  # the same with several labels a row, which would fill most groups
 _LABEL_WEIGHTS = 0.4  # of the usual features, where such rows' labels share words; more add nothing
 _MOST_BITS = 11  # a row costs as much as there are words, so beyond this the groups grow instead
 _WEIGHTED_FEATURES = (3 << 14, 1 << 17)
@@ -37,8 +37,8 @@ class CodeShape:
     @classmethod
     def of(cls, shape: Shape, settings: Settings) -> Self:
         wanted = int(np.clip(round(log2(shape.classes / _GROUP_SIZE)), _PLAIN_BITS, _MOST_BITS))
-        if shape.multi_label and shape.classes <= 1 << _PLAIN_LABEL_BITS:
-            wanted = _PLAIN_LABEL_BITS
+        if shape.multi_label and shape.classes <= 1 << PLAIN_LABEL_BITS:
+            wanted = PLAIN_LABEL_BITS
         bits = max(min(message_bits(shape.classes), wanted), 3)
         shares_words = shape.classes > 2**bits
         segments, columns = (_SEGMENTS, _COLUMNS) if shares_words else (1, 2**bits - 1)

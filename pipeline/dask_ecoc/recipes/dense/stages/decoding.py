@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_ecoc.codes.decoder import ClassCode
+from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense import selection
-from dask_ecoc.recipes.dense.decoder import FittedDecoder, mean_outputs
+from dask_ecoc.recipes.dense.decoder import FittedDecoder, FittedLabelDecoder, mean_outputs
 from dask_ecoc.recipes.dense.discriminant import Discriminant, code_products, output_variance, solve
 from dask_ecoc.recipes.dense.stages.statistics import read_scatter, read_sums
 from dask_ecoc.storage.files import File
@@ -75,9 +76,10 @@ def solve_columns(work: Work, scatter: File, products: list[File], refits: int, 
 
 
 @stage("select")
-def try_ranks(work: Work, solution: File, blocks: list[File], classes: int, validation: list[Shard]) -> File:
+def try_ranks(work: Work, solution: File, blocks: list[File], table: ClassTable, validation: list[Shard]) -> File:
     """The merits of each rank that is worth trying, on a sample of the validation rows."""
     discriminant = read_solution(solution)
+    classes = table.count
     count = int(np.clip(_TRIAL_SCORES // classes, _FEWEST_TRIAL_ROWS, _TRIAL_ROWS))
     weights = _joined([rows.weights for rows in first_rows(validation, count)])
     means = np.empty((classes, 0), np.float32)  # along the directions of the ranks so far
@@ -87,6 +89,8 @@ def try_ranks(work: Work, solution: File, blocks: list[File], classes: int, vali
         further = np.ascontiguousarray(discriminant.directions[:, means.shape[1] : rank])
         means = np.hstack([means, mean_outputs(further, read_sums(blocks), classes)])
         decoder = FittedDecoder(discriminant.weights(rank), means * discriminant.fades(rank))
+        if table.multi_label:
+            decoder = FittedLabelDecoder.of(decoder, read_sums(blocks))
         merits = []
         for rows in first_rows(validation, count):
             listed = apply_parts([decoder], Batch(features=rows.features, shortlist=selection.PLACES)).classes
@@ -109,13 +113,15 @@ def choose(work: Work, trials: dict[float, File], default: float) -> Choice:
 
 @stage("solve")
 def fit_decoder(
-    work: Work, solution: File, rank: int, bits: tuple[int, int], scatter: File, blocks: list[File], classes: int
+    work: Work, solution: File, rank: int, bits: tuple[int, int], scatter: File, blocks: list[File], table: ClassTable
 ) -> Decoder:
     """Make the decoder: the first `rank` directions, and each class's mean output as its word."""
     discriminant = read_solution(solution)
     weights = discriminant.weights(rank)
     variance = output_variance(read_scatter(scatter), weights)
-    decoder = FittedDecoder.fit(weights, read_sums(blocks), classes, bits)
+    decoder = FittedDecoder.fit(weights, read_sums(blocks), table.count, bits)
+    if table.multi_label:
+        decoder = FittedLabelDecoder.of(decoder, read_sums(blocks))
     return Decoder(decoder.save(work), discriminant.fades(rank).tolist(), variance)
 
 

@@ -94,6 +94,11 @@ def find_priors(work: Work, blocks: list[File], balance: float) -> File:
 
 
 @stage("blend")
+def even_priors(work: Work, classes: int) -> File:
+    return work.write_fields(priors=np.zeros(classes, np.float32), importance=np.ones(classes))
+
+
+@stage("blend")
 def gather_experts(work: Work, shapes: list[File], priors: File, factors: Factors) -> File:
     """Join the blocks of experts into the model's part."""
     odds = read_fields(priors)["priors"]

@@ -3,15 +3,11 @@
 from dataclasses import replace
 from math import ceil
 
-import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import truth_of_column
 from dask_ecoc.recipes.dense.label_signals import LabelSignals
 from dask_ecoc.recipes.shared.calibration import Calibrated
@@ -25,7 +21,6 @@ from dask_ecoc.storage.packing import pack_mappable_table, read_table
 from dask_ecoc.storage.work import Work, stage
 
 _RANKER_BYTES = 4000  # with the headers of the signals' part
-_LEAST_SIZE = 8  # rows; a smaller count would show the ranker that a held-out row is among them
 
 
 def by_pairs(runner: Runner, data: Data) -> Data:
@@ -44,7 +39,7 @@ def by_pairs(runner: Runner, data: Data) -> Data:
 
 def ranked(runner: Runner, data: Data, parts: Pending[PartFiles], seed: int) -> Fitted:
     """Finish a model whose parts leave a shortlist: add the parts that judge each label, and its accuracy."""
-    parts = runner.result(parts | {"label_signals": runner.submit(make_label_signals, data.classes).output})
+    parts = runner.result(parts | {"label_signals": runner.submit(make_label_signals).output})
     shards = data.label_validation
     judged = [
         runner.submit(list_signals, shard, list(parts.values()), data.classes, names_only=not shards).output
@@ -73,9 +68,8 @@ def pair_shard(work: Work, shard: Shard) -> list[Shard]:
 
 
 @stage("calibrate")
-def make_label_signals(work: Work, table: ClassTable) -> File:
-    counts = load_as(Classes, table.part).counts
-    return LabelSignals(np.log(np.maximum(counts, _LEAST_SIZE), dtype=np.float32)).save(work)
+def make_label_signals(work: Work) -> File:
+    return LabelSignals().save(work)
 
 
 @stage("calibrate")

@@ -1,0 +1,41 @@
+"""A store of models with several labels a row."""
+
+import json
+
+from tests.catalogue import tagged, write_jsonl
+from tests.labels.test_learning import write_vectors
+from tests.retraining.project import Project
+
+TABLES = "[input]\nmulti_label = true\n[store]"
+
+
+def f1(ecoc, project, path):
+    return json.loads(ecoc("evaluate", project.store, path, "--json").stdout)["micro_f1"]
+
+
+def test_warm_starts_and_the_gate(ecoc, tmp_path):
+    project = Project(tmp_path, ecoc)
+    rows = tagged(50, 2500)
+    write_jsonl(project.data / "a.jsonl", rows)
+    project.run(TABLES)
+    write_jsonl(project.data / "a.jsonl", [(labels[::-1], text) for labels, text in rows])
+    assert project.run(TABLES)["result"] == "unchanged"
+
+    write_jsonl(added := project.data / "b.jsonl", tagged(range(40, 56), 400, seed=1))
+    warm = project.run(TABLES)
+    assert (warm["start"], warm["result"]) == ("warm", "promoted")
+    assert f1(ecoc, project, write_jsonl(tmp_path / "new.jsonl", tagged(range(50, 56), 100, seed=2))) > 0.9
+    assert f1(ecoc, project, write_jsonl(tmp_path / "old.jsonl", tagged(50, 200, seed=3))) > 0.95
+
+    write_jsonl(project.data / "a.jsonl", [(labels[:1], text) for labels, text in rows])
+    write_jsonl(added, [(labels[-1:], text) for labels, text in tagged(range(40, 56), 400, seed=1)])
+    assert "its mean F1" in project.run(TABLES, exit_code=4)["message"]
+
+
+def test_a_dense_warm_start(ecoc, tmp_path):
+    project = Project(tmp_path, ecoc)
+    write_vectors(project.data / "a.parquet", 1100, 12_000, seed=1)
+    project.run(TABLES)
+    write_vectors(project.data / "b.parquet", 1120, 6000, seed=2)
+    assert project.run(TABLES)["start"] == "warm"
+    assert f1(ecoc, project, write_vectors(tmp_path / "test.parquet", 1120, 300, seed=3)) > 0.8
