@@ -26,8 +26,11 @@ class Signals(NamedTuple):
     values: Array  # float32, rows by shortlist by names
 
 
+_NOTHING = np.empty((0, 0), np.float32)
+
+
 def _nothing() -> Array:
-    return np.empty((0, 0), np.float32)
+    return _NOTHING
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Batch:
     """Some rows on their way through a model. Each part fills in what the next one needs."""
 
     rows: pa.Table = None  # in the readers' schema
+    characters: Any = None  # of their text, as the featuriser has read it
     features: Matrix = None
     vectors: Array | None = None  # rows by width; float16: embeddings, of which a row of zeros has none
     shortlist: int = SHORTLIST
@@ -93,4 +97,4 @@ def batch_rows(parts: Iterable[Part]) -> int:
 
     They stay within 128 MB, and few enough that the allocator reuses their arrays' memory and need not map it anew.
     """
-    return int(np.clip((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1, 4096))
+    return min(max((128 << 20) // (1 + sum(part.row_bytes for part in parts)), 1), 4096)

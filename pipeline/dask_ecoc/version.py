@@ -8,6 +8,7 @@ The build runs this file by itself, so it imports only the standard library.
 """
 
 import hashlib
+import os
 from pathlib import Path
 
 RELEASE = "0.2.0"
@@ -16,10 +17,16 @@ _SOURCE_SUFFIXES = (".py", ".json", ".html")
 
 
 def _source_digest(package: Path) -> str:
-    sources = {path.relative_to(package).as_posix() for path in package.rglob("*") if path.suffix in _SOURCE_SUFFIXES}
+    sources = [
+        os.path.join(folder, name)[len(str(package)) + 1 :].replace(os.sep, "/")
+        for folder, _, names in os.walk(package)
+        for name in names
+        if name.endswith(_SOURCE_SUFFIXES)
+    ]
     digest = hashlib.sha256()
     for name in sorted(name for name in sources if "/." not in f"/{name}"):  # editors leave hidden copies
-        digest.update(name.encode() + b"\0" + (package / name).read_bytes().replace(b"\r\n", b"\n"))
+        with open(f"{package}/{name}", "rb") as file:
+            digest.update(name.encode() + b"\0" + file.read().replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:12]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
 import pyarrow as pa
 from pydantic import TypeAdapter, ValidationError
@@ -51,7 +52,9 @@ class Earlier:
         return Earlier({key: self.files[key] for key in keys if key in self.files})
 
 
-_CONTENTS = TypeAdapter(Contents)
+@cache
+def _contents_type() -> TypeAdapter[Contents]:
+    return TypeAdapter(Contents)
 
 
 def group_sources(sources: Sequence[Source]) -> list[list[Source]]:
@@ -78,7 +81,7 @@ def find_earlier(work: str) -> Earlier:
             content = files.read_if_present(f"{folder}/{name}") or b""
             if name.endswith(_contents_name(content)):  # or else it is damaged
                 with suppress(ValidationError):  # another release wrote it
-                    contents = _CONTENTS.validate_json(content)
+                    contents = _contents_type().validate_json(content)
                     found |= {each.key: (contents.parts, each) for each in contents.files}
     return Earlier(found)
 
@@ -101,7 +104,7 @@ def parse_bundle(
             yield from rows
 
     parts = store_rows(work, (table.combine_chunks() for table in regrouped(tables())))
-    content = _CONTENTS.dump_json(Contents(parts, bundled))
+    content = _contents_type().dump_json(Contents(parts, bundled))
     files.write(f"{work.url}/{_contents_name(content)}", content)
     return ParsedRows(parts, [each.account for each in bundled])
 

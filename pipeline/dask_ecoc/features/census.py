@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.features.characters import Characters
 from dask_ecoc.features.keys import given_entries, has_gaps, numbered, numeric_rows
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.kernels.arrays import Array
@@ -27,7 +28,7 @@ class Layout:
 
     @classmethod
     def of(cls, rows: pa.Table) -> Self:
-        names = rows.column_names
+        names = rows.schema.names
         return cls("text" in names, "indices" in names, rows["dense"].type.list_size if "dense" in names else 0)
 
     def __str__(self) -> str:
@@ -36,6 +37,8 @@ class Layout:
 
     def required(self, rows: pa.Table) -> pa.Table:
         """Refuse rows of another layout. Vectors that are all null, and so of unknown size, get the size of this."""
+        if Layout.of(rows) == self:
+            return rows
         if Layout.of(rows).numbers == 1 < self.numbers and np.isnan(numeric_rows(rows)).all():
             gaps = np.full(len(rows) * self.numbers, np.nan, np.float32)
             rows = rows.drop_columns("dense").append_column(
@@ -67,7 +70,7 @@ class Census:
                 values = values[present]
             whole = bool(np.all(values == np.rint(values)) and not np.bitwise_or.reduce(keys) & 1)
         if layout.text:
-            ngrams = text_entries(rows["text"]).keys
+            ngrams = text_entries(Characters.of(rows["text"])).keys
             keys = np.concatenate([keys, ngrams]) if len(keys) else ngrams
         distinct, places = numbered(keys)
         frequencies = np.zeros(len(distinct), np.int64)

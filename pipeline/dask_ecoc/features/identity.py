@@ -67,8 +67,7 @@ def _add_entries(starts: Array, indices: Array, bits: Array, sums: Array) -> Non
         sums[row] = mixed(sums[row]) + total
 
 
-def _hash(texts: pa.Array, dates: Array, exact: Array, near: Array) -> None:
-    text = Characters.of(texts)
+def _hash(text: Characters, dates: Array, exact: Array, near: Array) -> None:
     _hash_texts(text.letters, text.ends, forms_of(text.alphabet), dates, exact, near)
 
 
@@ -78,17 +77,17 @@ def _dates() -> Array:
     words = pa.array([each for word in _DATE_WORDS.split() for each in (word, word[:3])])
     table = np.zeros(_DATE_SLOTS, np.int64)
     exact, near = np.zeros((2, len(words)), np.int64)
-    _hash(words, table, exact, near)
+    _hash(Characters.of(words), table, exact, near)
     table[near & (_DATE_SLOTS - 1)] = near
     return table
 
 
-def identities(rows: pa.Table) -> Identities:
-    """Hash rows in the readers' schema."""
+def identities(rows: pa.Table, characters: Characters | None = None) -> Identities:
+    """Hash rows in the readers' schema. `characters` are those of their text, if the caller has them."""
     layout = Layout.of(rows)
-    exact, near = np.zeros((2, len(rows)), np.int64)
+    exact, near = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     if layout.text:
-        _hash(rows["text"], _dates(), exact, near)
+        _hash(characters or Characters.of(rows["text"]), _dates(), exact, near)
     if layout.given:
         starts, indices = list_parts(rows["indices"])
         _add_entries(starts, indices, list_parts(rows["values"])[1].view(np.int32), exact)

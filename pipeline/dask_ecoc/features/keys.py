@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, writable
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.storage.packing import list_parts
@@ -128,7 +128,7 @@ def _enter(keys: Array, count: int, slots: Array, wanted: Array, places: Array) 
 
 def numbered(keys: Array) -> tuple[Array, Array]:
     """Give the distinct keys in the order of their first appearance, and each key's place among them."""
-    keys = np.require(keys, np.int64, ["C", "W"])
+    keys = writable(keys, np.int64)
     distinct = np.empty(len(keys), np.int64)
     places = np.empty(len(keys), np.int32)
     size = min(4 << len(keys).bit_length(), _FIRST_SLOTS)
@@ -146,11 +146,11 @@ class Vocabulary:
     """A hash table from keys to their places. Arrow's `index_in` would rebuild its own for every batch."""
 
     def __init__(self, keys: Array) -> None:
-        self._keys = np.require(keys, np.int64, ["C", "W"])
+        self._keys = writable(keys, np.int64)
         self._slots = np.full(2 << len(keys).bit_length(), ABSENT, np.int32)
         _fill(self._keys, self._slots)
 
     def find(self, wanted: Array) -> Array:
         columns = np.empty(len(wanted), np.int32)
-        _find(self._keys, self._slots, np.require(wanted, np.int64, ["C", "W"]), columns)
+        _find(self._keys, self._slots, writable(wanted, np.int64), columns)
         return columns

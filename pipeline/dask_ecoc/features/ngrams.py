@@ -8,15 +8,15 @@ characters and long ones by their words, so the weights of the two shift with th
 import re
 import unicodedata
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
-import pyarrow as pa
 from anyascii import anyascii
 
 from dask_ecoc.features.characters import Characters
 from dask_ecoc.features.keys import GRAM, HASH_PRIME, KIND_MASK, PAIR, SHORT_GRAM, WORD, Entries, emit_key, spread
 from dask_ecoc.features.marks import forms_of, mark_keys
-from dask_ecoc.kernels.arrays import Array, offsets_of
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
 _SPACE = 32
@@ -36,29 +36,30 @@ def _spelling(code: int) -> bytes:
 
 
 @kernel
-def _spell(characters: Array, ends: Array, spellings: Array, starts: Array, codes: Array) -> None:
-    """Write the spellings of `characters` into `codes`, and move the rows' `ends` from the former to the latter.
+def _spell(letters: Array, letter_ends: Array, spellings: Array, starts: Array) -> tuple[Array, Array]:
+    """Give the code points of all rows' spellings, each ending in a space, and the rows' offsets among them.
 
-    Character c is spelled by `spellings[starts[c] : starts[c + 1]]`.
+    Letter c is spelled by `spellings[starts[c] : starts[c + 1]]`.
     """
-    first = end = 0
+    end = 0
+    for letter in letters:
+        end += starts[letter + 1] - starts[letter]
+    codes = np.empty(end, np.int32)
+    ends = np.zeros(len(letter_ends), np.int64)
+    end = 0
     for row in range(1, len(ends)):
-        for character in characters[first : ends[row]]:
-            for p in range(starts[character], starts[character + 1]):
+        for letter in letters[letter_ends[row - 1] : letter_ends[row]]:
+            for p in range(starts[letter], starts[letter + 1]):
                 codes[end] = spellings[p]
                 end += 1
-        first = ends[row]
         ends[row] = end
+    return codes, ends
 
 
 def _spelled(text: Characters) -> tuple[Array, Array]:
-    """Give the code points of all rows' spellings, each ending in a space, and the rows' offsets among them."""
     spellings = list(map(_spelling, text.alphabet))
-    lengths = np.fromiter(map(len, spellings), np.int64, len(spellings)) // 4
-    codes = np.empty(lengths[text.letters].sum(), np.int32)
-    ends = text.ends.copy()
-    _spell(text.letters, ends, np.frombuffer(b"".join(spellings), np.int32), offsets_of(lengths), codes)
-    return codes, ends
+    starts = np.array([0, *accumulate(len(each) // 4 for each in spellings)], np.int64)
+    return _spell(text.letters, text.ends, np.frombuffer(b"".join(spellings), np.int32), starts)
 
 
 @leaf_kernel
@@ -106,7 +107,7 @@ def _weight(kind: int, words: int) -> float:
 
 @kernel
 def _count(
-    spelled: tuple[Array, Array], written: tuple[Array, Array, Array], entries: Entries, repeated: Array, slots: Array
+    spelled: tuple[Array, Array], written: tuple[Array, Array, Array], entries: tuple[Array, Array, Array]
 ) -> None:
     """Count each row's distinct n-grams into `entries`. Marks are passed over if `written` has no forms.
 
@@ -115,6 +116,11 @@ def _count(
     codes, ends = spelled
     letters, letter_ends, forms = written
     starts, keys, values = entries
+    most = 0
+    for row in range(len(starts) - 1):
+        most = max(most, _MOST_KEYS_A_CHARACTER * (ends[row + 1] - ends[row]) + letter_ends[row + 1] - letter_ends[row])
+    repeated = np.empty(most, np.int64)
+    slots = np.full(4 * most + 256, -1, np.int32)
     end = 0
     for row in range(len(starts) - 1):
         count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated)
@@ -141,16 +147,12 @@ def _count(
         starts[row + 1] = end
 
 
-def text_entries(text: pa.ChunkedArray, marks: bool = True) -> Entries:
+def text_entries(written: Characters, marks: bool = True) -> Entries:
     """Find each row's distinct n-grams, with their weights times 1 + log(count)."""
-    written = Characters.of(text)
     codes, ends = _spelled(written)
     forms = forms_of(written.alphabet if marks else [])
-    room = _MOST_KEYS_A_CHARACTER * np.diff(ends) + np.diff(written.ends)
-    starts = np.zeros(len(ends), np.int32)
-    keys = np.empty(room.sum(), np.int64)
-    values = np.empty(room.sum(), np.float32)
-    repeated = np.empty(room.max(initial=0), np.int64)
-    slots = np.full(4 * len(repeated) + 256, -1, np.int32)
-    _count((codes, ends), (written.letters, written.ends, forms), Entries(starts, keys, values), repeated, slots)
-    return Entries(starts, keys[: starts[-1]], values[: starts[-1]])
+    room = _MOST_KEYS_A_CHARACTER * len(codes) + len(written.letters)
+    starts, keys, values = np.zeros(len(ends), np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
+    _count((codes, ends), (written.letters, written.ends, forms), (starts, keys, values))
+    count = int(starts[-1])
+    return Entries(starts, keys[:count], values[:count])

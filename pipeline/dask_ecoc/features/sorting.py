@@ -35,8 +35,13 @@ def _advance(cursors: Array, digit: int, bits: int, column: int) -> int:
 
 
 @kernel
-def _sort(starts: Array, all_columns: Array, all_values: Array, bits: int, cursors: Array, spare: Array) -> None:
+def _sort(starts: Array, all_columns: Array, all_values: Array, bits: int) -> None:
     """Radix-sort each row. Between digits an entry lies in `spare` as one number: its column above its value's bits."""
+    cursors = np.empty((_DIGITS, 1 << bits), np.uint32)
+    longest = 0
+    for row in range(len(starts) - 1):
+        longest = max(longest, starts[row + 1] - starts[row])
+    spare = np.empty((2, longest), np.int64)
     for row in range(len(starts) - 1):
         columns = all_columns[starts[row] : starts[row + 1]]
         values = all_values[starts[row] : starts[row + 1]]
@@ -55,7 +60,5 @@ def _sort(starts: Array, all_columns: Array, all_values: Array, bits: int, curso
 def sort_rows(matrix: Sparse) -> None:
     """Order each row's entries by column, in place."""
     bits = -(-int(matrix.shape[1]).bit_length() // _DIGITS)
-    cursors = np.empty((_DIGITS, 1 << bits), np.uint32)
-    spare = np.empty((2, np.diff(matrix.indptr).max(initial=0)), np.int64)
-    _sort(matrix.indptr, matrix.indices, matrix.data.view(np.uint32), bits, cursors, spare)
+    _sort(matrix.indptr, matrix.indices, matrix.data.view(np.uint32), bits)
     matrix.has_sorted_indices = True

@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout, commonest
+from dask_ecoc.features.characters import Characters
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import (
@@ -69,9 +70,9 @@ def _divide_rows(starts: Array, values: Array, lengths: Array) -> None:
             values[p] /= lengths[row]
 
 
-def _divided(rows: Sparse, squares: Array) -> Sparse:
-    """Divide each row by the root of its square, in place."""
-    _divide_rows(rows.indptr, rows.data, np.sqrt(np.maximum(squares, 1e-300)))
+def _divided(rows: Sparse, squares: Array, least: float = 0) -> Sparse:
+    """Divide each row by the root of its square, or of the `least` one, in place."""
+    _divide_rows(rows.indptr, rows.data, np.sqrt(np.maximum(squares, max(least, 1e-300))))
     return rows
 
 
@@ -193,7 +194,7 @@ class SparseFeaturiser(Featuriser):
         idf = _idf(census.keys[new], census.frequencies[new], rows, self.counts)
         return dataclasses.replace(self, keys=np.r_[self.keys, census.keys[new]], idf=np.r_[self.idf, idf])
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return Layout(text=self.text, given=self.given, numbers=len(self.mean))
 
@@ -218,9 +219,12 @@ class SparseFeaturiser(Featuriser):
         blocks = []
         squares = np.zeros(len(batch.rows))  # of the rows, with what is unknown in them
         if self.text:
-            text, own = self._columns(text_entries(batch.rows["text"], self.marks), batch, self.unseen_idf)
-            blocks.append(_divided(text, np.maximum(own, (_LEAST_TEXT * self.unseen_idf) ** 2)))
-            squares += 1 if self.unseen_idf else own > 0  # an empty text is wholly unknown
+            batch.characters = Characters.of(batch.rows["text"])
+            text, own = self._columns(text_entries(batch.characters, self.marks), batch, self.unseen_idf)
+            blocks.append(_divided(text, own, least=(_LEAST_TEXT * self.unseen_idf) ** 2))
+            squares.fill(1)  # an empty text is wholly unknown
+            if not self.unseen_idf:
+                squares *= own > 0
         weight = _BESIDE_TEXT if self.text else 1
         for block, own in self._other_blocks(batch):
             block.data *= weight
@@ -270,7 +274,8 @@ class SparseFeaturiser(Featuriser):
         squares = np.empty(len(starts) - 1)
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
         _weigh(starts, columns, values, self._idf, float(unseen_idf), squares)
-        return sparse(starts, columns[: starts[-1]], values[: starts[-1]], self.width), squares
+        count = int(starts[-1])
+        return sparse(starts, columns[:count], values[:count], self.width), squares
 
     def _gap_features(self, numbers: Array) -> tuple[Sparse, Array]:
         """Mark the missing numbers, so that such rows do not pass for average ones. Training must have had some too."""

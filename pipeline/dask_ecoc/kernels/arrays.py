@@ -1,5 +1,6 @@
 """The array types that every layer shares, and small operations on them."""
 
+from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ Csr: TypeAlias = tuple[Array, Array, Array]  # a Sparse for kernels: offsets, in
 Scalar: TypeAlias = Any  # a number in a kernel, where its exact machine type matters
 
 _CACHE_LINE = 64
+_FEW_ROWS = 128
 
 
 def csr(matrix: Sparse) -> Csr:
@@ -23,19 +25,36 @@ def csr(matrix: Sparse) -> Csr:
 
     One set of types, so that each kernel compiles once: read-only, and unsigned, so that indexing needs no check.
     """
-    offsets, indices = (np.require(each, np.int32, "C").view(np.uint32) for each in (matrix.indptr, matrix.indices))
-    arrays = offsets, indices, np.require(matrix.data, np.float32, "C").view()
-    for array in arrays:
-        array.flags.writeable = False
-    return arrays
+    offsets = np.ascontiguousarray(matrix.indptr, np.int32).view(np.uint32)
+    indices = np.ascontiguousarray(matrix.indices, np.int32).view(np.uint32)
+    values = np.ascontiguousarray(matrix.data, np.float32).view()
+    offsets.setflags(write=False)
+    indices.setflags(write=False)
+    values.setflags(write=False)
+    return offsets, indices, values
+
+
+def writable(array: Array, dtype: type[np.generic]) -> Array:
+    """Give an array as the one type for which a kernel is compiled: of this dtype, C-ordered and writable."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
 
 
 def sparse(offsets: Array, indices: Array, values: Array, width: int) -> Sparse:
     """A Sparse that shares the arrays' memory where their types allow."""
-    offsets, indices = (
-        a.view(np.int32) if a.dtype == np.uint32 else np.asarray(a, np.int32) for a in (offsets, indices)
-    )
-    return sp.csr_array((values, indices, offsets), shape=(len(offsets) - 1, width))
+    offsets = offsets.view(np.int32) if offsets.dtype == np.uint32 else np.asarray(offsets, np.int32)
+    indices = indices.view(np.int32) if indices.dtype == np.uint32 else np.asarray(indices, np.int32)
+    rows = len(offsets) - 1
+    if rows > _FEW_ROWS or not len(values) == len(indices) == offsets[-1]:
+        return sp.csr_array((values, indices, offsets), shape=(rows, width))
+    matrix = object.__new__(sp.csr_array)  # SciPy's checks would take longer than all the work on so few rows
+    vars(matrix).update(vars(_empty_sparse(rows, width)), indptr=offsets, indices=indices, data=values)
+    return matrix
+
+
+@lru_cache(maxsize=256)
+def _empty_sparse(rows: int, width: int) -> Sparse:
+    return sp.csr_array((rows, width), dtype=np.float32)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
@@ -121,7 +140,7 @@ def _mark_largest(starts: Array, bits: Array, most: int, kept: Array) -> None:
 def largest_entries(starts: Array, values: Array, most: int) -> tuple[Array, Array]:
     """Keep each row's `most` largest values, none being negative: the new offsets, and a mask of entries."""
     kept = np.ones(len(values), bool)
-    _mark_largest(starts.astype(np.int64), np.require(values, np.float32, ["C", "W"]).view(np.int32), most, kept)
+    _mark_largest(starts.astype(np.int64), writable(values, np.float32).view(np.int32), most, kept)
     return offsets_of(np.minimum(np.diff(starts), most)), kept
 
 
@@ -131,7 +150,9 @@ def kept_offsets(starts: Array, kept: Array) -> Array:
 
 
 def offsets_of(lengths: Array) -> Array:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 @kernel
@@ -145,7 +166,7 @@ def places_by_key(keys: Array, count: int) -> tuple[Array, Array]:
     """A stable counting sort of keys below `count`: the places of key c are `places[bounds[c] : bounds[c + 1]]`."""
     bounds = offsets_of(np.bincount(keys, minlength=count))
     places = np.empty(len(keys), np.uint32)
-    _place(np.require(keys, np.int32, ["C", "W"]).view(np.uint32), bounds.astype(np.uint32), places)
+    _place(writable(keys, np.int32).view(np.uint32), bounds.astype(np.uint32), places)
     return places, bounds
 
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,8 +34,22 @@ def leaf_kernel(function: _Function) -> _Function:
 
 def _compiled(function: _Function, options: dict[str, Any]) -> _Function:
     dispatcher: Any = numba.njit(**options)(function)
-    dispatcher._cache = _KernelCache(function)  # as numba's own `cache=True` does
+    dispatcher._cache = _LateCache(function)  # as numba's own `cache=True` does
     return dispatcher
+
+
+class _LateCache:
+    """Stands for a kernel's cache until that is needed. Opening one reads and writes files, and most go unused."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _cache(self) -> "_KernelCache":
+        return _KernelCache(self._function)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
 
 
 class _KernelCache(FunctionCache):

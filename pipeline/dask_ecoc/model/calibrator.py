@@ -9,11 +9,13 @@ A class's probability is the product of three factors:
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, writable
+from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import SHORTLIST, Batch, Part
 
 _STRANGERS = 0.025  # the share of rows that are taken to be of no class
@@ -108,6 +110,35 @@ def _minimum(loss: Callable[[Array], tuple[float, Array]], count: int) -> Array:
     return np.asarray(found.x, np.float32)
 
 
+@kernel
+def _calibrate(scores: Array, blank: Array, scale: float, weights: Array, complete: bool, probabilities: Array) -> None:
+    """Apply what was fitted, with the cues of `_cues`. `weights` are the sharpness, presence and familiarity."""
+    size = scores.shape[1]
+    for row in range(len(scores)):
+        own, shares = scores[row], probabilities[row]
+        spread = 0.0
+        for place in range(min(size, SHORTLIST)):
+            spread += (own[0] - own[place]) * scale / min(size, SHORTLIST)
+        best = own[0] * scale
+        cues = (1.0, np.arcsinh(best), np.log1p((own[0] - own[1]) * scale), np.log1p(spread))
+        sharpness = presence = 0.0
+        for n in range(_CUES):
+            sharpness += cues[n] * weights[0, n]
+            presence += cues[n] * weights[1, n]
+        steepness = np.float32(scale * np.exp(min(max(sharpness, -20), 20)))
+        mass = 0.0
+        for place in range(size):
+            shares[place] = np.exp(max((own[place] - own[0]) * steepness, np.float32(_LEAST_EXPONENT)))
+            mass += shares[place]
+        intercept, slope, weakest, fall = weights[2, 0], weights[2, 1], weights[2, 2], weights[2, 3]
+        familiarity = (0.5 + 0.5 * np.tanh((intercept + slope * best) / 2)) / (1 + (fall * max(weakest - best, 0)) ** 2)
+        familiarity = _BLANK_FAMILIARITY if blank[row] else familiarity
+        factor = familiarity / mass * (1.0 if complete else 0.5 + 0.5 * np.tanh(presence / 2))
+        rest = (1 - familiarity) / size if complete else 0.0
+        for place in range(size):
+            shares[place] = shares[place] * factor + rest
+
+
 @dataclass(eq=False)
 class Calibrator(Part):
     kind = "calibrator"
@@ -144,15 +175,11 @@ class Calibrator(Part):
         return cls(1.0, np.zeros(_CUES, np.float32), odds, complete, odds.copy())
 
     def apply(self, batch: Batch) -> None:
-        gaps, cues = _cues(batch.scores, self.scale)
-        shares = _softmax(gaps, cues, self.sharpness)[1]
-        intercept, slope, weakest, fall = self.familiarity
-        best = self.scale * batch.scores[:, :1].astype(float)
-        familiarity = logistic(intercept + slope * best) / (1 + (fall * np.maximum(weakest - best, 0)) ** 2)
-        if batch.blank is not None:
-            familiarity[batch.blank] = _BLANK_FAMILIARITY
-        if self.complete:
-            probabilities = shares * familiarity + (1 - familiarity) / shares.shape[1]
-        else:
-            probabilities = shares * (familiarity * logistic(cues @ self.presence)[:, None])
-        batch.probabilities = probabilities.astype(np.float32)
+        scores = writable(batch.scores, np.float32)
+        blank = np.zeros(len(scores), bool) if batch.blank is None else writable(batch.blank, np.bool_)
+        batch.probabilities = np.empty(scores.shape, np.float32)
+        _calibrate(scores, blank, float(self.scale), self._weights, self.complete, batch.probabilities)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.array([self.sharpness, self.presence, self.familiarity], float)

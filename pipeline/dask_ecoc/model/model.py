@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -28,6 +29,8 @@ from dask_ecoc.storage.files import absolute
 _LEAST_ROWS_A_THREAD = 256
 _LEAST_EMBEDDED_ROWS = 8
 _BATCH_BYTES = 8 << 20
+_TEXT = pa.string()
+_TEXT_ALONE = pa.schema({"text": _TEXT})
 
 
 class Predictions(NamedTuple):
@@ -60,17 +63,20 @@ def _batches(parts: ModelParts, rows: pa.Table, top: int, threads: int) -> Itera
     return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
 
 
-def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int = 1) -> Ranking:
-    """Take rows in the readers' schema through a whole model, in batches."""
+def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1) -> Ranking:
+    """Take rows in the readers' schema through a whole model, in batches. `threads` of None is one a core."""
     top = min(top, len(parts.classes))
     if not len(rows):
         return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32))
 
     def rank_batch(batch: Batch) -> Ranking:
         apply_parts(parts, batch)
-        classes, probabilities = (each[:, :top].copy() for each in (batch.classes, batch.probabilities))
+        classes, probabilities = batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy()
         return Ranking(classes, probabilities, batch.unseen_features, batch.wild_numbers)
 
+    if len(rows) <= _LEAST_EMBEDDED_ROWS:
+        return rank_batch(Batch(rows, shortlist=max(top, SHORTLIST)))
+    threads = threads or (usable_cores() if parts.encoder or len(rows) > _LEAST_ROWS_A_THREAD else 1)
     with ThreadPoolExecutor(threads) as pool:
         done: list[Ranking] = []
         batches = _batches(parts, rows, top, threads)
@@ -133,11 +139,11 @@ class Model:
         check_top(top)
         if hasattr(rows, "__dask_graph__"):
             rows = rows.compute()
-        ranking = rank_rows(self._parts, self._facts, in_memory(rows, "rows"), top, threads or usable_cores())
+        ranking = rank_rows(self._parts, self._facts, in_memory(rows, "rows"), top, threads)
         return Predictions(self.classes[ranking.classes], ranking.probabilities)
 
 
-def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, threads: int) -> Ranking:
+def rank_rows(parts: ModelParts, facts: dict[str, Any], rows: Any, top: int, threads: int | None) -> Ranking:
     """Take rows from memory through a whole model."""
     return rank(parts, model_rows(parts, facts, rows), top, threads)
 
@@ -146,6 +152,9 @@ def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
     """Give rows from memory the form in which training had them."""
     if not row_count(rows):
         return pa.table({})
+    if type(rows) is list and all(type(row) is str for row in rows):
+        with suppress(UnicodeError, pa.ArrowException):  # the usual way then names the fault
+            return pa.Table.from_arrays([pa.array(rows, _TEXT)], schema=_TEXT_ALONE)
     check_column_order(facts, rows)
     columns = feature_columns(facts)
     recorded = facts.get("classifier", {})

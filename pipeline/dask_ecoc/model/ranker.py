@@ -9,12 +9,13 @@ Where a row may have several labels, each listed one is judged apart instead, an
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from dask_ecoc.errors import EcocError
-from dask_ecoc.kernels.arrays import Array, Scalar
+from dask_ecoc.kernels.arrays import Array, Scalar, writable
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.kernels.simd import LANES, load, maximum, splat, store, total
@@ -258,15 +259,26 @@ class Ranker(Part):
 
     def scores(self, blocks: Sequence[Signals]) -> Array:
         """Score shortlists from blocks of signals in any order, without copying them together."""
-        offered = [name for block in blocks for name in block.names]
-        if missing := set(self.signals).difference(offered):
-            raise EcocError(f"the model's ranker needs the signal {min(missing)!r}, which none of its parts gives")
-        weights = np.zeros((len(offered) + 1, _UNITS), np.float32)
-        weights[[*map(offered.index, self.signals), -1]] = self.weights
-        values = tuple(np.require(block.values, np.float32, ["C", "W"]) for block in blocks)
+        weights = self._weights_for(tuple(tuple(block.names) for block in blocks))
+        values = tuple(writable(block.values, np.float32) for block in blocks)
         scores = np.empty(values[0].shape[:2], np.float32)
         _score(values, weights, self.output, scores)
         return scores
+
+    @cached_property
+    def _arranged(self) -> dict[tuple[tuple[str, ...], ...], Array]:
+        return {}
+
+    def _weights_for(self, names: tuple[tuple[str, ...], ...]) -> Array:
+        """Give the weights in the order of the signals that some blocks have."""
+        if (weights := self._arranged.get(names)) is None:
+            offered = [name for block in names for name in block]
+            if missing := set(self.signals).difference(offered):
+                raise EcocError(f"the model's ranker needs the signal {min(missing)!r}, which none of its parts gives")
+            weights = np.zeros((len(offered) + 1, _UNITS), np.float32)
+            weights[[*map(offered.index, self.signals), -1]] = self.weights
+            self._arranged[names] = weights
+        return weights
 
     def apply(self, batch: Batch) -> None:
         batch.unranked = batch.classes

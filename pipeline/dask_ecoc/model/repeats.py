@@ -24,7 +24,9 @@ def _count_votes(spans: Array, labelled: Array, votes: Array, classes: Array, pr
     size = classes.shape[1] // 2
     for row in range(len(spans)):
         first, last = spans[row, 0], spans[row, 1]
-        total = votes[first:last].sum()
+        total = np.float32(0)
+        for entry in range(first, last):  # `sum` would have numba import scipy.linalg, for a tenth of a second
+            total += votes[entry]
         trust = _MODEL_VOTES / (total + _MODEL_VOTES)
         theirs = 1 - trust
         probabilities[row, :size] *= trust
@@ -51,11 +53,14 @@ class Repeats(Part):
     def apply(self, batch: Batch) -> None:
         if batch.rows is None:  # features alone cannot be known again
             return
-        keys = identities(batch.rows).exact
-        spans = np.stack([np.searchsorted(self.keys, keys, side) for side in ("left", "right")], axis=1)
-        seen = np.flatnonzero(spans[:, 0] < spans[:, 1])
+        keys = identities(batch.rows, batch.characters).exact
+        firsts, lasts = self.keys.searchsorted(keys), self.keys.searchsorted(keys, "right")
+        (seen,) = (firsts < lasts).nonzero()
+        if not len(seen):
+            return
         size = batch.classes.shape[1]
         classes = np.tile(batch.classes[seen], 2)
-        probabilities = np.pad(batch.probabilities[seen], ((0, 0), (0, size)), constant_values=_UNUSED)
-        _count_votes(spans[seen], self.classes, self.votes, classes, probabilities)
+        probabilities = np.full(classes.shape, _UNUSED, np.float32)
+        probabilities[:, :size] = batch.probabilities[seen]
+        _count_votes(np.stack([firsts[seen], lasts[seen]], axis=1), self.classes, self.votes, classes, probabilities)
         batch.classes[seen], batch.probabilities[seen] = (each[:, :size] for each in best_first(classes, probabilities))

@@ -52,8 +52,12 @@ class ModelParts:
         return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder, fallback)
 
     def __iter__(self) -> Iterator[Part]:
+        return iter(self._in_order)
+
+    @cached_property
+    def _in_order(self) -> list[Part]:
         parts = [self.classes, self.taxonomy, self.encoder, self.featuriser, *self.after_featuriser]
-        return (part for part in parts if part is not None)
+        return [part for part in parts if part is not None]
 
     @property
     def after_featuriser(self) -> list[Part]:

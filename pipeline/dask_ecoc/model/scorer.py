@@ -40,7 +40,7 @@ def restore_weights(stored: Array, scales: Array, weights: Array) -> None:
 @kernel
 def _block_outputs(rows: Csr, weights: Array, scales: Array, block: int, outputs: Array) -> None:
     starts, features, values = rows
-    scaled = np.empty(len(weights), np.float32)
+    scaled = np.empty(min(len(weights), len(features)), np.float32)
     for row in range(len(outputs)):
         first = last = np.int64(starts[row])
         while last < starts[row + 1] and features[last] < len(weights):

@@ -32,6 +32,8 @@ _SERIES = "the series"  # stands for a column's name in messages
 
 def in_memory(held: Any, name: str) -> Any:
     """Give something that has an item for each row, or refuse it. An Arrow stream is read into a table."""
+    if type(held) is list:
+        return held
     kind = type(held).__name__
     if isinstance(held, str | bytes):
         raise InputError(f"{name} must be a list with an item for each row, not a single string")

@@ -6,6 +6,7 @@ weight, from 1 to 255, above its class number.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import empty_heaps
+from dask_ecoc.kernels.scratch import Scratch
 from dask_ecoc.kernels.simd import prefetch
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.similarity.profiles import PEAK, Profiles
@@ -49,6 +51,8 @@ def _post(table: Csr, scales: Array, column: int, classes: Array, cursors: Array
 def _truncated(starts: Array, postings: Array) -> tuple[Array, Array]:
     """Keep the heaviest postings of long lists, moving them up in place."""
     lengths = np.diff(starts)
+    if lengths.max(initial=0) <= _LONGEST_LIST:
+        return starts.astype(np.uint32), postings
     end = 0
     run = 0
     for feature in np.flatnonzero(lengths > _LONGEST_LIST):
@@ -222,12 +226,16 @@ class Index(Part):
             _post((block.starts, block.features, block.values), block.scales, column, block.classes, cursors, postings)
         return cls(int(block.classes[-1]) + 1, *_truncated(starts, postings))
 
+    @cached_property
+    def _sums(self) -> Scratch:
+        return Scratch()
+
     def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None) -> tuple[Array, Array]:
         """Find each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""
         classes, scores = empty_heaps(rows.shape[0], count, 0)
         if floors is not None:
             scores[:] = floors[:, None]
-        sums = np.zeros(self.class_count, np.uint16)
+        sums = self._sums.array(self.class_count, np.uint16)
         _search(self.starts, self.postings, csr(rows), budget, self.by_merit, sums, classes, scores)
         return classes, scores
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr, places_by_key
+from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Sparse, csr
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
+from dask_ecoc.kernels.scratch import Scratch
 from dask_ecoc.kernels.simd import prefetch, prefetch_row
 from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles, set_slots
 
@@ -101,8 +102,11 @@ def _prefetch_profile(profiles: Csr, scales: Array, c: int) -> None:
 
 
 @kernel
-def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, is_long: Array, found: Array) -> None:
-    """Go row by row, matching the short profiles and marking the others in `is_long`."""
+def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, long: Array, found: Array) -> int:
+    """Go row by row, matching the short profiles. List the other pairs in `long`, and count them.
+
+    A listed pair is one number: its class, above its place in `classes`.
+    """
     starts, features, values = profiles
     parts = found.shape[2] // _SUMS
     longest: Scalar = 0
@@ -119,6 +123,7 @@ def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, is_lon
         np.empty((parts, 2), np.float32),
     )
     hits = np.empty(_SCANNED_A_VALUE * longest + _SCANNED_ANYWAY + 1, np.uint32)
+    count = 0
     for row in range(len(classes)):
         listed = classes[row]
         for c in listed:
@@ -127,11 +132,14 @@ def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, is_lon
         for i, c in enumerate(listed):
             _prefetch_profile(profiles, scales, listed[min(i + 2, len(listed) - 1)])
             start, stop = starts[c], starts[c + 1]
-            is_long[row, i] = stop - start > _SCANNED_A_VALUE * length + _SCANNED_ANYWAY
-            if start < stop and not is_long[row, i]:
+            if stop - start > _SCANNED_A_VALUE * length + _SCANNED_ANYWAY:
+                long[count] = np.int64(c) << 32 | row * len(listed) + i
+                count += 1
+            elif start < stop:
                 _scan(features[start:stop], values[start:stop], scales[c], table, hits, found[row, i])
         for feature in table.features[1 : length + 1]:
             table.is_used[feature & _BUCKET_MASK] = 0
+    return count
 
 
 @leaf_kernel
@@ -155,42 +163,41 @@ def _look_up(values: Array, slots: Array, first: Scalar, rows: Csr, part: Scalar
 
 
 @kernel
-def _match_long(
-    profiles: Csr, scales: Array, rows: Csr, pairs: Array, bounds: Array, slots: Array, found: Array
-) -> None:
-    """Go class by class. The pairs of class c are `pairs[bounds[c] : bounds[c + 1]]`, which are rows of `found`."""
+def _match_long(profiles: Csr, scales: Array, rows: Csr, pairs: Array, slots: Array, found: Array) -> None:
+    """Go class by class, through the sorted `pairs` that `_match_short` has listed."""
     starts, features, values = profiles
-    parts = found.shape[1] // _SUMS
-    size = np.uint32(len(found) * parts // (len(rows[0]) - 1))
-    for c in range(len(bounds) - 1):
-        if bounds[c] == bounds[c + 1]:
-            continue
-        set_slots(features, starts[c], starts[c + 1], slots)
+    size = np.uint32(found.shape[1])
+    parts = found.shape[2] // _SUMS
+    c = -1
+    for n in range(len(pairs)):
+        if pairs[n] >> 32 != c:
+            c = pairs[n] >> 32
+            set_slots(features, starts[c], starts[c + 1], slots)
         own = values[starts[c] : starts[c + 1]]
-        for n in range(bounds[c], bounds[c + 1]):
-            later = pairs[min(n + _AHEAD, len(pairs) - 1)]
-            prefetch_row(rows, np.int64(later // size) * parts)
-            for place in range(0, found.shape[1] + 16, 16):
-                prefetch(found, later * found.shape[1] + place)
-            pair = pairs[n]
-            first_part = np.int64(pairs[n] // size) * parts
-            for part in range(parts):
-                sums = _look_up(own, slots, np.uint64(starts[c]), rows, np.uint64(first_part + part))
-                for k in range(3):
-                    found[pair, _SUMS * part + k] = sums[k] * scales[c, k]
-                    found[pair, _SUMS * part + 3 + k] = sums[3 + k]
+        later = np.uint32(pairs[min(n + _AHEAD, len(pairs) - 1)])
+        prefetch_row(rows, np.int64(later // size) * parts)
+        for place in range(0, found.shape[2] + 16, 16):
+            prefetch(found, later * found.shape[2] + place)
+        row, i = np.uint32(pairs[n]) // size, np.uint32(pairs[n]) % size
+        for part in range(parts):
+            sums = _look_up(own, slots, np.uint64(starts[c]), rows, np.uint64(np.int64(row) * parts + part))
+            for k in range(3):
+                found[row, i, _SUMS * part + k] = sums[k] * scales[c, k]
+                found[row, i, _SUMS * part + 3 + k] = sums[3 + k]
 
 
-def match(profiles: Profiles, rows: Sparse, classes: Array) -> Array:
-    """Give the matches as rows by listed classes by (the row's parts times MATCHES). An empty profile has zeros."""
+def match(profiles: Profiles, rows: Sparse, classes: Array, scratch: Scratch | None = None) -> Array:
+    """Give the matches as rows by listed classes by (the row's parts times MATCHES). An empty profile has zeros.
+
+    A `scratch` must only ever serve these profiles.
+    """
     parts = rows.shape[0] // len(classes)
     found = np.zeros((*classes.shape, _SUMS * parts), np.float32)
     table = (profiles.starts, profiles.features, profiles.values)
-    is_long = np.empty(classes.shape, bool)
-    _match_short(table, profiles.scales, csr(rows), classes, is_long, found)
-    if is_long.any():
-        pairs = np.flatnonzero(is_long).astype(np.uint32)
-        order, bounds = places_by_key(classes[is_long], len(profiles.classes))
-        slots = np.zeros(max(profiles.width, rows.shape[1]), np.uint32)
-        _match_long(table, profiles.scales, csr(rows), pairs[order], bounds, slots, found.reshape(classes.size, -1))
+    entries = csr(rows)
+    long = np.empty(classes.size, np.int64)
+    if count := _match_short(table, profiles.scales, entries, classes, long, found):
+        long[:count].sort()
+        slots = (scratch or Scratch()).array(max(profiles.width, rows.shape[1]), np.uint32)
+        _match_long(table, profiles.scales, entries, long[:count], slots, found)
     return found

@@ -13,9 +13,10 @@ import numpy as np
 
 from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.codes.hadamard import Plan, score_words, signs
-from dask_ecoc.kernels.arrays import Array, Scalar, places_by_key
+from dask_ecoc.kernels.arrays import Array, Scalar, places_by_key, writable
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
+from dask_ecoc.kernels.scratch import Scratch
 from dask_ecoc.kernels.simd import LANES, largest, load, maximum, prefetch, splat
 from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.grouped.softmax import UNUSED, exponentiate
@@ -35,6 +36,8 @@ class _Groups(NamedTuple):
     of_member: Array  # `of_class[members]`, so that a group's are read in one sweep
     offsets: Array  # segments by words
     biases: Array  # likewise, if scores are log odds; otherwise empty
+    smallest: int  # members of a group that has any
+    largest: int
 
 
 @leaf_kernel
@@ -87,22 +90,32 @@ def _total_members(z: Array, of_member: Array, totals: Array) -> None:
 
 
 @leaf_kernel
-def _offer(members: Array, totals: Array, seen: Array, row: int, classes: Array, scores: Array) -> None:
+def _offer(members: Array, totals: Array, is_listed: Array, classes: Array, scores: Array) -> None:
+    """Put members in a heap. One that has dropped out of it can never return, since its total stays the same."""
     for i in range(len(members)):
-        if totals[i] > scores[0] and seen[members[i]] != row:
-            seen[members[i]] = row
+        if totals[i] > scores[0] and not is_listed[members[i]]:
+            if scores[0] > NO_SCORE:
+                is_listed[classes[0]] = False
+            is_listed[members[i]] = True
             replace_worst(classes, scores, members[i], totals[i])
 
 
 @kernel
 def _decode(
-    plan: Plan, groups: _Groups, beam: int, outputs: Array, listed: Array, classes: Array, scores: Array
+    plan: Plan,
+    groups: _Groups,
+    beam: int,
+    outputs: Array,
+    listed: Array,
+    is_listed: Array,
+    classes: Array,
+    scores: Array,
 ) -> None:
+    """Fill `classes` and `scores`. `is_listed`, by class, is all false and is left so."""
     segments, words = groups.offsets.shape
     z, scratch = np.empty(segments * words, np.float32), np.empty(words, np.float32)
     best, best_scores = np.empty((segments, beam), np.int32), np.empty(beam, np.float32)
-    totals = np.empty(np.max(groups.starts[1:] - groups.starts[:-1]), np.float32)
-    seen = np.full(len(groups.of_class), -1, np.int32)
+    totals = np.empty(groups.largest, np.float32)
     for row in range(len(outputs)):
         normaliser, count = 0.0, 0
         for known in listed[row]:
@@ -121,7 +134,7 @@ def _decode(
             if known != NO_CLASS:
                 classes[row, count] = known
                 scores[row, count] = _total(z, groups.of_class, known)
-                seen[known] = row
+                is_listed[known] = True
                 count += 1
         more_classes = classes[row, count:]
         more_scores = scores[row, count:]
@@ -131,9 +144,10 @@ def _decode(
                 start = groups.starts[best[segment, rank]]
                 stop = groups.starts[best[segment, rank] + 1]
                 _total_members(z, groups.of_member[start:stop], totals[: stop - start])
-                _offer(groups.members[start:stop], totals, seen, row, more_classes, more_scores)
+                _offer(groups.members[start:stop], totals, is_listed, more_classes, more_scores)
         for place in range(scores.shape[1]):
             scores[row, place] = (scores[row, place] - normaliser) / segments
+            is_listed[classes[row, place]] = False
 
 
 def beam_of(segments: int) -> int:
@@ -159,7 +173,7 @@ class GroupDecoder(CodeDecoder):
     def restore(cls, fields: dict[str, Any], version: int) -> Self:
         return cls(**fields, beam=_WIDEST_BEAM) if version == 1 else cls(**fields)
 
-    @property
+    @cached_property
     def plan(self) -> Plan:
         return Plan.of(self.masks, 1 << self.bits)
 
@@ -183,18 +197,25 @@ class GroupDecoder(CodeDecoder):
         places, starts = places_by_key(of_class.ravel(), segments << self.bits)
         members = places // np.uint32(segments)
         offsets = np.stack([word_offsets(each, self.bits) for each in self.messages.T])
-        return _Groups(of_class, starts.astype(np.uint32), members, of_class[members], offsets, self._biases)
+        sizes = np.diff(starts)
+        extremes = int(sizes[sizes > 0].min()), int(sizes.max())
+        of_member = of_class.take(members, axis=0)
+        return _Groups(of_class, starts.astype(np.uint32), members, of_member, offsets, self._biases, *extremes)
+
+    @cached_property
+    def _is_listed(self) -> Scratch:
+        return Scratch()
 
     def apply(self, batch: Batch) -> None:
         count = len(batch.outputs)
         class_count, segments = self.messages.shape
         listed = batch.classes if len(batch.classes) else np.empty((count, 0), np.int32)
         size = min(listed.shape[1] + batch.shortlist, class_count)
-        sizes = np.diff(self._groups.starts)
-        beam = min(max(self.beam, -(-size // int(sizes[sizes > 0].min()))), 1 << self.bits)  # enough to fill the list
+        beam = min(max(self.beam, -(-size // self._groups.smallest)), 1 << self.bits)  # enough to fill the list
         batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
-        outputs = np.require(batch.outputs, np.float32, ["C", "W"]).reshape(count, segments, -1)
-        _decode(self.plan, self._groups, beam, outputs, listed, batch.classes, batch.scores)
+        outputs = writable(batch.outputs, np.float32).reshape(count, segments, -1)
+        is_listed = self._is_listed.array(class_count, np.bool_)
+        _decode(self.plan, self._groups, beam, outputs, listed, is_listed, batch.classes, batch.scores)
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from dask_ecoc.parts import SHORTLIST, Batch, Signals
 from dask_ecoc.recipes.grouped.packed import PackedProfiles
 from dask_ecoc.recipes.grouped.signals import ProfileSignals
-from dask_ecoc.similarity.matching import MATCHES, match
+from dask_ecoc.similarity.matching import MATCHES
 
 ROWLESS = "class.rowless"
 
@@ -37,7 +37,7 @@ class Descriptions(PackedProfiles):
     def apply(self, batch: Batch) -> None:
         assert isinstance(batch.profiles, ProfileSignals)
         own = np.minimum(batch.classes, np.int32(len(self.sizes)))
-        matches = match(self._profiles, batch.by_channel, own)[:, :, _COLUMNS]
+        matches = self._profiles.matches(batch, own)[:, :, _COLUMNS]
         is_rowless = batch.profiles.sizes[batch.classes] <= self._profiles.sizes[own]
         values = np.concatenate([matches, is_rowless[:, :, None]], axis=2, dtype=np.float32)
         batch.signals.append(Signals(_NAMES, (0,) * len(_NAMES), values))

@@ -1,4 +1,8 @@
-"""The narrow forms in which a model stores its two large tables. Each is unpacked in memory when it is first used."""
+"""The narrow forms in which a model stores its two large tables. Each is unpacked in memory when it is first needed.
+
+A command that answers a few rows should not wait for that. So if a table's first batch is small, only what those rows
+need is unpacked, which gives the same answers.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -8,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from dask_ecoc.kernels.arrays import Array, aligned_zeros, offsets_of
-from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.arrays import Array, Scalar, aligned_zeros, offsets_of
+from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.model.scorer import LinearScorer
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.recipes.grouped.signals import ProfileSignals
@@ -20,6 +24,7 @@ ENTRY_BYTES = 4  # of a profile's entry, and again for each gap that 16 bits can
 CLASS_BYTES = 18
 
 _FAR = 0xFFFF
+_FEW_ROWS = 64
 _WEIGHT_STEP = 18  # 8-bit weights are rounded to the multiples of this from -7 to 7 times
 UNPACKING = threading.Lock()  # so that threads which start together do not each unpack a table
 
@@ -35,6 +40,12 @@ def _nearest_codes(levels: Array) -> Array:
 
 
 _RISING_CODES, _SIGNED_CODES = _nearest_codes(_RISING), _nearest_codes(_SIGNED)
+
+
+def _is_first_and_small(part: Part, batch: Batch) -> bool:
+    is_first = not vars(part).get("_has_served")
+    vars(part)["_has_served"] = True
+    return is_first and batch.features.shape[0] <= _FEW_ROWS
 
 
 @kernel
@@ -70,8 +81,16 @@ class PackedScorer(Part):
 
     @cached_property
     def _scorer(self) -> LinearScorer:
+        return self._unpacked(None)
+
+    def _unpacked(self, features: Array | None) -> LinearScorer:
+        """Unpack the weights of all features, or else of some."""
         weights = aligned_zeros((1, len(self.pairs), 2 * self.pairs.shape[1]), np.int8)
-        _unpack_weights(self.pairs.reshape(-1), weights.reshape(-1))
+        if features is None:
+            _unpack_weights(self.pairs.reshape(-1), weights.reshape(-1))
+        else:
+            for feature in set(features[features < len(self.pairs)].tolist()):
+                _unpack_weights(self.pairs[feature], weights[0, feature])
         return LinearScorer(weights, self.scales[None], np.zeros(weights.shape[2], np.float32))
 
     @property
@@ -80,7 +99,7 @@ class PackedScorer(Part):
 
     def apply(self, batch: Batch) -> None:
         with UNPACKING:
-            scorer = self._scorer
+            scorer = self._unpacked(batch.features.indices) if _is_first_and_small(self, batch) else self._scorer
         scorer.apply(batch)
 
 
@@ -113,6 +132,13 @@ def _pack_entries(starts: Array, keys: Array, gaps: Array, codes: Array, far: Ar
     return count
 
 
+@leaf_kernel
+def _unpack_values(code: Scalar, values: Array) -> None:
+    values[CENTROID] = _RISING[code & 31]
+    values[PEAK] = _RISING[code >> 5 & 31]
+    values[EXPERT] = _SIGNED[code >> 10]
+
+
 @kernel
 def _unpack_entries(starts: Array, gaps: Array, codes: Array, far: Array, features: Array, values: Array) -> None:
     count = 0
@@ -124,9 +150,34 @@ def _unpack_entries(starts: Array, gaps: Array, codes: Array, far: Array, featur
                 feature = far[count]
                 count += 1
             features[p] = feature
-            values[p, CENTROID] = _RISING[codes[p] & 31]
-            values[p, PEAK] = _RISING[codes[p] >> 5 & 31]
-            values[p, EXPERT] = _SIGNED[codes[p] >> 10]
+            _unpack_values(codes[p], values[p])
+
+
+@kernel
+def _unpack_some(
+    packed: tuple[Array, Array, Array, Array], of_class: Array, of_feature: Array, unpacked: tuple[Array, Array, Array]
+) -> None:
+    """Unpack the entries whose class and feature are both marked. `unpacked` is offsets, features and values."""
+    starts, gaps, codes, far = packed
+    new_starts, features, values = unpacked
+    count = end = 0
+    for c in range(len(starts) - 1):
+        own = gaps[starts[c] : starts[c + 1]]
+        if of_class[c]:
+            feature = np.uint32(0)
+            for p in range(len(own)):
+                feature = np.uint32(feature + own[p])
+                if own[p] == _FAR:
+                    feature = far[count]
+                    count += 1
+                if of_feature[feature]:
+                    features[end] = feature
+                    _unpack_values(codes[starts[c] + p], values[end])
+                    end += 1
+        else:
+            for p in range(len(own)):
+                count += own[p] == _FAR
+        new_starts[c + 1] = end
 
 
 @dataclass(eq=False)
@@ -177,12 +228,29 @@ class PackedProfiles(Part):
         classes = np.arange(len(self.sizes), dtype=np.int32)
         return ProfileSignals(self.width, classes, self.sizes, starts, features, values, self.scales)
 
+    def unpacked_for(self, classes: Array | slice, features: Array | slice) -> ProfileSignals:
+        """Unpack only the entries of some classes and features."""
+        of_class, of_feature = np.zeros(len(self.sizes), bool), np.zeros(self.width, bool)
+        of_class[classes] = True
+        of_feature[features] = True
+        starts = np.zeros(len(self.sizes) + 1, np.int64)
+        room = np.empty(len(self.gaps), np.uint32), np.empty((len(self.gaps), 3), np.int8)
+        _unpack_some((offsets_of(self.lengths), self.gaps, self.codes, self.far), of_class, of_feature, (starts, *room))
+        kept, values = (each[: starts[-1]] for each in room)
+        numbers = np.arange(len(self.sizes), dtype=np.int32)
+        return ProfileSignals(self.width, numbers, self.sizes, starts, kept, values, self.scales)
+
     @cached_property
     def _tables(self) -> tuple[ProfileSignals, Index]:
         profiles = self.unpacked()
         return profiles, Index.of(profiles)
 
     def apply(self, batch: Batch) -> None:
+        if _is_first_and_small(self, batch):
+            features = batch.features.indices
+            Index.of(self.unpacked_for(slice(None), features[features < self.width])).apply(batch)
+            batch.profiles = self
+            return
         with UNPACKING:
             profiles, index = self._tables
         index.apply(batch)
@@ -199,4 +267,6 @@ class PackedSignals(Part):
 
     def apply(self, batch: Batch) -> None:
         assert batch.profiles is not None
+        if isinstance(batch.profiles, PackedProfiles):
+            batch.profiles = batch.profiles.unpacked_for(batch.classes, slice(None))
         batch.profiles.apply(batch)

@@ -5,6 +5,7 @@ ruins every longer n-gram, and a shared category says less than a shared word. T
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from dask_ecoc.features.keys import GRAM, KIND_MASK, NUMERIC, PAIR, SHORT_GRAM, WORD
 from dask_ecoc.kernels.arrays import Array, Csr, csr, sparse
 from dask_ecoc.kernels.compiling import kernel
+from dask_ecoc.kernels.scratch import Scratch
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
 from dask_ecoc.similarity.matching import MATCHES, match
 from dask_ecoc.similarity.profiles import Profiles
@@ -73,7 +75,7 @@ class Channels(Part):
 
     def apply(self, batch: Batch) -> None:
         rows, width = batch.features.shape
-        entries = batch.features.nnz
+        entries = int(batch.features.indptr[-1])
         split = np.zeros(CHANNELS * rows + 1, np.int32), np.empty(entries, np.int32), np.empty(entries, np.float32)
         _split(csr(batch.features), self.of_feature, split)
         batch.by_channel = sparse(*split, width)
@@ -89,11 +91,24 @@ class ProfileSignals(Profiles, Part):
     def row_bytes(self) -> int:
         return 4 * (len(_MATCH_NAMES) + len(_CONTEXT_NAMES)) * 2 * SHORTLIST
 
+    @cached_property
+    def _slots(self) -> Scratch:
+        return Scratch()
+
+    @cached_property
+    def _log_sizes(self) -> Array:
+        """A held-out row never belongs to a class of one row. The ranker must not learn that such classes lose."""
+        return np.log(np.maximum(self.sizes, 2), dtype=np.float32)
+
+    def matches(self, batch: Batch, classes: Array) -> Array:
+        return match(self, batch.by_channel, classes, self._slots)
+
     def apply(self, batch: Batch) -> None:
-        # A held-out row never belongs to a class of one row. The ranker must not learn that such classes cannot win.
-        sizes = np.log(np.maximum(self.sizes[batch.classes], 2), dtype=np.float32)
-        lengths = np.log1p(np.diff(batch.features.indptr), dtype=np.float32)[:, None]
-        context = np.stack(np.broadcast_arrays(batch.scores, sizes, lengths), axis=2)
+        starts = batch.features.indptr
+        context = np.empty((*batch.classes.shape, len(_CONTEXT_NAMES)), np.float32)
+        context[:, :, 0] = batch.scores
+        context[:, :, 1] = self._log_sizes[batch.classes]
+        context[:, :, 2] = np.log1p(starts[1:] - starts[:-1], dtype=np.float32)[:, None]
         batch.profiles = self
-        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, match(self, batch.by_channel, batch.classes)))
+        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, self.matches(batch, batch.classes)))
         batch.signals.append(Signals(_CONTEXT_NAMES, _CONTEXT_START, context))
