@@ -1,9 +1,10 @@
-# A scheduler and workers over TLS, with no port published. From this folder, with the AWS_* variables set and your
-# manifest in retrain.toml:
+# A scheduler and workers over TLS, with no port published, and a server for the store. From this folder, with the
+# AWS_* variables set and your manifest in retrain.toml:
 #   ./make-certificates.sh tls /tls
 #   export CERTIFICATE_OWNER=$(id -u) WORKERS=4
 #   docker compose up --build --detach
 #   docker compose run --rm retrain
+#   STORE=s3://bucket/store docker compose up --detach serve
 name: dask-ecoc
 
 x-member: &member
@@ -47,3 +48,11 @@ services:
       - {type: bind, source: ./retrain.toml, target: /etc/ecoc/retrain.toml, read_only: true}
     depends_on: [worker]
     profiles: [retrain]
+
+  serve:  # it has no authentication, so its port is published on this host's loopback only
+    <<: *member
+    command: [ecoc, serve, "${STORE:-s3://bucket/store}", --host, 0.0.0.0, --port, "8000"]
+    volumes: []
+    ports: ["127.0.0.1:8000:8000"]
+    restart: unless-stopped
+    profiles: [serve]

@@ -1,5 +1,5 @@
-# A Dask cluster over TLS and a nightly retraining job. Needs the Dask operator (https://kubernetes.dask.org), and the
-# image from the Dockerfile in your registry. From this folder:
+# A Dask cluster over TLS, a nightly retraining job, and servers that follow its store. Needs the Dask operator
+# (https://kubernetes.dask.org), and the image from the Dockerfile in your registry. From this folder:
 #   ./make-certificates.sh tls /tls
 #   kubectl create secret generic ecoc-tls --from-file=tls
 #   kubectl create secret generic ecoc-storage --from-env-file=FILE_WITH_THE_AWS_VARIABLES
@@ -107,3 +107,40 @@ spec:
               secret: {secretName: ecoc-tls}
             - name: manifest
               configMap: {name: ecoc-manifest}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ecoc-serve
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: ecoc-serve}
+  template:
+    metadata:
+      labels: {app: ecoc-serve}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
+    spec:
+      containers:
+        - name: serve
+          image: registry.example.com/dask-ecoc:0.2.0
+          args: [ecoc, serve, "s3://bucket/store", --host, 0.0.0.0, --port, "8000"]  # the manifest's `out`
+          envFrom:
+            - secretRef: {name: ecoc-storage}
+          ports:
+            - {name: http, containerPort: 8000}
+          readinessProbe:
+            httpGet: {port: http, path: /health}
+          resources:
+            requests: {cpu: "1", memory: 2Gi}
+---
+# The server has no authentication: any pod that reaches this service can use the model.
+apiVersion: v1
+kind: Service
+metadata:
+  name: ecoc-serve
+spec:
+  type: ClusterIP
+  selector: {app: ecoc-serve}
+  ports:
+    - {name: http, port: 8000, targetPort: http}

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from dask_ecoc.codes.decoder import ClassCode
-from dask_ecoc.model.model import rank
+from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.scorer import LinearScorer
 from tasks.datasets import build, data_option
 from tasks.measure import print_table

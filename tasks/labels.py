@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from dask_ecoc.jobs.evaluate.label_metrics import LabelTally
-from dask_ecoc.model.model import Ranking
+from dask_ecoc.model.ranking import Ranking
 from dask_ecoc.model.roles import ModelParts
 from tasks.compare import microseconds_a_row, ratios
 from tasks.datasets import data_option

@@ -37,7 +37,9 @@ def ecoc(
     """A command's JSON result, and what its processes and its `work` folder took from start to exit."""
     arguments += ("--work", work) if work else ()
     command = [sys.executable, "-m", "dask_ecoc", *map(str, arguments), "--json"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | (environment or {}))
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"ECOC_DASHBOARD": "0"} | (environment or {})
+    )
     with measure(process.pid, work) as usage:
         output, _ = process.communicate()
     if process.returncode:

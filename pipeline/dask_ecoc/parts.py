@@ -15,7 +15,9 @@ from dask_ecoc.storage.work import Work
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
 
-Role = Literal["classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "fallback", "memory"]
+Role = Literal[
+    "classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "fallback", "memory", "record"
+]
 
 
 class Signals(NamedTuple):

@@ -70,8 +70,8 @@ def _padded(answers):
     return ranked
 
 
-def pecos(trial):
-    """XR-Linear: PIFA label embeddings, hierarchical k-means, beam 10."""
+def trained_pecos(trial):
+    """XR-Linear: PIFA label embeddings and hierarchical k-means."""
     from pecos.xmc import Indexer, LabelEmbeddingFactory
     from pecos.xmc.xlinear.model import XLinearModel
 
@@ -81,7 +81,12 @@ def pecos(trial):
         tree = Indexer.gen(embeddings, indexer_type="hierarchicalkmeans", threads=trial.threads)
         model = XLinearModel.train(trial.train, targets, C=tree, threads=trial.threads)
     model.save(str(trial.model))
-    model = XLinearModel.load(str(trial.model), is_predict_only=True)  # its fast layout
+    return XLinearModel.load(str(trial.model), is_predict_only=True)  # its fast layout
+
+
+def pecos(trial):
+    """With a beam of 10."""
+    model = trained_pecos(trial)
     with trial.timing("predict"):
         scores = model.predict(trial.test, beam_size=BEAM, only_topk=TOP, threads=trial.threads)
     spans = map(slice, scores.indptr, scores.indptr[1:])

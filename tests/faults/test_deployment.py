@@ -42,7 +42,7 @@ def status(port, method, path):
 
 
 def test_the_kubernetes_members_have_their_memory_and_serve_only_their_health(processes, tls):
-    cluster, _ = yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text())
+    cluster, *_ = yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text())
     [scheduler], [worker] = (cluster["spec"][role]["spec"]["containers"] for role in ("scheduler", "worker"))
     [port] = free_ports(1)
     here = {"DASK_CONFIG": str(tls / "dask.yaml"), "DASK_SCHEDULER_ADDRESS": f"tls://127.0.0.1:{port}"}
@@ -74,3 +74,12 @@ def test_the_compose_services_retrain_a_store(processes, tls, tmp_path):
     start(processes, commands["scheduler"], environment, "--port", port)
     start(processes, commands["worker"], environment, "--no-nanny")
     assert "made version 1" in processes.start(*commands["retrain"], environment=environment).finish()
+
+    deployment = list(yaml.safe_load_all((CLUSTER / "kubernetes.yaml").read_text()))[2]
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    for program, verb, _, *flags in commands["serve"], container["args"]:
+        assert flags[-1] == "8000"
+        [http] = free_ports(1)
+        server = processes.start(program, verb, tmp_path / "store", *flags, "--host", "127.0.0.1", "--port", http)
+        wait_until(lambda: "serving version 1" in server.stdout or not server.alive())  # noqa: B023
+        assert status(http, "GET", container["readinessProbe"]["httpGet"]["path"]) == 200

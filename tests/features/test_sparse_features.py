@@ -7,8 +7,8 @@ import pytest
 import scipy.sparse as sp
 
 from dask_ecoc import InputError
-from dask_ecoc.features.characters import Characters
 from dask_ecoc.features.census import Census
+from dask_ecoc.features.characters import Characters
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, numbered
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sorting import sort_rows

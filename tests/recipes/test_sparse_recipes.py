@@ -9,7 +9,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.jobs.train import fit, warm_fit
 from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.model.kinds import load_part
-from dask_ecoc.model.model import rank
+from dask_ecoc.model.ranking import rank
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes.grouped import steps

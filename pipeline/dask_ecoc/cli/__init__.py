@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from dask_ecoc.cli import advise, demo, inspect, predict, report, run, train
+from dask_ecoc.cli import advise, audit, demo, evaluate, explain, inspect, predict, report, run, serve, train
+from dask_ecoc.cli.pipes import as_named
 from dask_ecoc.errors import EcocError
 from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.secrets import redacted
@@ -37,7 +38,7 @@ class _Commands(click.Group):
         except Exception as error:
             if os.environ.get("ECOC_DEBUG") or not (isinstance(error, EcocError) or is_storage_failure(error)):
                 raise
-            click.echo(redacted(f"error: {error}"), err=True)
+            click.echo(as_named(redacted(f"error: {error}")), err=True)
             sys.exit(error.exit_code if isinstance(error, EcocError) else 1)
 
 
@@ -48,7 +49,10 @@ class _Commands(click.Group):
         demo.demo,
         train.train,
         predict.predict,
-        predict.evaluate,
+        evaluate.evaluate,
+        explain.explain,
+        audit.audit,
+        serve.serve,
         inspect.inspect,
         report.report,
         advise.advise,
@@ -62,5 +66,6 @@ class _Commands(click.Group):
 def main() -> None:
     """Classification with 1,000 to millions of classes.
 
-    An INPUT is a file, folder, glob or fsspec URL. Results go to standard output, and progress to standard error.
+    An INPUT is a file, folder, glob or fsspec URL, or - for standard input.
+    Results go to standard output, and progress to standard error.
     """

@@ -6,7 +6,8 @@ import click
 
 from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
-from dask_ecoc.cli.predict import reading, reads_input
+from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.reading import reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.checking import checked
@@ -16,7 +17,7 @@ from dask_ecoc.settings.reading import ReadOptions
 
 
 @click.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, callback=with_standard_input, required=True)
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 100),
@@ -26,7 +27,13 @@ from dask_ecoc.settings.reading import ReadOptions
     help="Top-1 that compression may cost, in percentage points.",
 )
 @click.option("--try", "dimensions", type=click.IntRange(1), multiple=True, metavar="DIM", help="A dimension to try.")
-@click.option("--validation", metavar="INPUT", multiple=True, help="Rows to measure on. By default, some of INPUT.")
+@click.option(
+    "--validation",
+    metavar="INPUT",
+    multiple=True,
+    callback=with_standard_input,
+    help="Rows to measure on. By default, some of INPUT.",
+)
 @as_json
 @reads_input
 @flags(Settings, without=("classes", "encoder"))

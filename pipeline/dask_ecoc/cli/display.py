@@ -1,6 +1,7 @@
 """Results as text for people."""
 
 import json
+import unicodedata
 from typing import Any
 
 import click
@@ -8,10 +9,30 @@ import click
 from dask_ecoc.settings.limits import AT_K
 
 WILD_NUMBERS = "numbers far outside the range of the training rows were clipped, or taken as missing"
+_WIDEST_CELL = 40
 
 
 def show_json(result: Any) -> None:
     click.echo(json.dumps(result, indent=1))
+
+
+def printable(text: str) -> str:
+    """Keep a user's text from steering the terminal, or from breaking a line."""
+    return "".join(" " if unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") else each for each in text)
+
+
+def show_table(header: list[str], rows: list[list[Any]]) -> None:
+    """Print cells in columns. Long ones are cut."""
+    from rich.cells import cell_len, set_cell_size
+
+    def shown(cell: Any) -> str:
+        text = printable(_text(cell) if cell is None or isinstance(cell, bool) else str(cell)).rstrip()
+        return text if cell_len(text) <= _WIDEST_CELL else set_cell_size(text, _WIDEST_CELL - 1) + "…"
+
+    lines = [list(map(shown, row)) for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines)]
+    for line in lines:
+        click.echo("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
@@ -32,6 +53,7 @@ def show_metrics(metrics: dict[str, Any], *, tables: bool = False) -> None:
         click.echo(f"{metrics['unseen_label_rows']:,} rows have a label that training lacked; they count as misses")
     _show_oddities(metrics)
     if tables:
+        _show_acceptance(metrics["acceptance"])
         click.echo("\nmin probability  answered  accuracy")
         for row in metrics["coverage"][::2]:
             click.echo(f"{row['min_probability']:15.1f}  {row['coverage']:8.1%}  {row['accuracy']:8.1%}")
@@ -62,6 +84,16 @@ def _show_label_metrics(metrics: dict[str, Any], tables: bool) -> None:
         for row in metrics["by_frequency"]:
             band = f"{row['least_rows']:,} to {row['most_rows']:,}"
             click.echo(f"{band:>26}  {row['rows']:9,}  {row['top10']:24.1%}")
+
+
+def _show_acceptance(targets: list[dict[str, Any]]) -> None:
+    titles = {"target": "target precision", "accepted": "accepted", "accuracy": "accuracy"}
+    if "answered" in targets[0]:
+        titles |= {"answered": "with ancestors", "answered_accuracy": "accuracy"}
+    click.echo("\n" + "  ".join(titles.values()))
+    for each in targets:
+        cells = {key: "" if each[key] is None else f"{each[key]:.1%}" for key in titles}
+        click.echo("  ".join(cells[key].rjust(len(title)) for key, title in titles.items()))
 
 
 def _show_oddities(metrics: dict[str, Any]) -> None:

@@ -6,13 +6,14 @@ import click
 
 from dask_ecoc.cli.display import show_facts, show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, given
-from dask_ecoc.cli.predict import reading, reads_input
+from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.reading import reading, reads_input
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.reading import ReadOptions
 
 
 @click.command()
-@click.argument("paths", metavar="INPUT|MODEL", nargs=-1, required=True)
+@click.argument("paths", metavar="INPUT|MODEL", nargs=-1, callback=with_standard_input, required=True)
 @as_json
 @reads_input
 def inspect(paths: tuple[str, ...], as_json: bool, **values: Any) -> None:

@@ -1,84 +1,41 @@
-"""`ecoc predict` and `ecoc evaluate`."""
+"""`ecoc predict`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections import Counter
+from contextlib import nullcontext
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dask_ecoc.cli.display import WILD_NUMBERS, show_bounds, show_json, show_metrics
-from dask_ecoc.cli.flags import Command, as_json, flags, given
-from dask_ecoc.cli.progress import progress
+from dask_ecoc.cli.display import WILD_NUMBERS, show_table
+from dask_ecoc.cli.flags import given
+from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.reading import reading, reads_input
 from dask_ecoc.errors import InputError
-from dask_ecoc.settings.checking import checked
-from dask_ecoc.settings.job import ClusterSettings
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
-    from dask_ecoc.dataset.inputs import Parsed
+    from dask_ecoc.jobs.predict.job import Results
     from dask_ecoc.jobs.saved_model import SavedModel
+    from dask_ecoc.model.acceptance import Policy
     from dask_ecoc.readers.sources import Source
     from dask_ecoc.runtime.runner import Runner
 
-
-def reads_input(command: Command) -> Command:
-    """The flags that `reading` uses."""
-    work = click.option("--work", metavar="FOLDER", help="Where work files go. By default, the temporary folder.")
-    return work(flags(ClusterSettings)(flags(ReadOptions)(command)))
-
-
-@contextmanager
-def reading(
-    inputs: tuple[str, ...],
-    options: ReadOptions,
-    values: dict[str, Any],
-    *,
-    labelled: bool = True,
-    writes: tuple[str, ...] = (),
-    sources: list["Source"] | None = None,
-) -> Iterator[tuple["Runner", "Parsed"]]:
-    """Parse an input, in this process unless the cluster options call for workers.
-
-    `sources` are its files, if they have been listed already.
-    """
-    from dask_ecoc.dataset.inputs import parse
-    from dask_ecoc.readers.listing import list_sources
-    from dask_ecoc.runtime.commands import passing_runner
-
-    cluster = checked(ClusterSettings, given(ClusterSettings, values))
-    sources = sources or list_sources(inputs)
-    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner):
-        yield runner, parse(runner, sources, options, labelled=labelled)
-
-
-def measure(
-    model: "SavedModel",
-    description: dict[str, Any],
-    inputs: tuple[str, ...],
-    values: dict[str, Any],
-    sources: list["Source"] | None = None,
-) -> dict[str, Any]:
-    from dask_ecoc.jobs.evaluate.job import evaluate
-    from dask_ecoc.jobs.saved_model import reading_options
-
-    options = reading_options(description, given(ReadOptions, values))
-    with reading(inputs, options, values, sources=sources) as (runner, rows):
-        metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
-        if values.get("bounds"):
-            from dask_ecoc.jobs.evaluate.error_bounds import error_bounds
-
-            metrics["bounds"] = error_bounds(runner, model, rows, metrics)
-        return metrics
+_SHOWN_ROWS, _SHOWN_LABELS = 10, 3
 
 
 @click.command()
 @click.argument("model")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, callback=with_standard_input)
 @click.option(
-    "--out", metavar="FILE", required=True, help="A .parquet, .csv or .jsonl file, or a folder for Parquet parts."
+    "--out",
+    metavar="FILE",
+    help="A .parquet, .csv or .jsonl file, a folder for Parquet parts, or - for standard output. "
+    "Without it, the first rows are shown.",
 )
+@click.option("--out-format", type=click.Choice(["jsonl", "csv"]), help="Of standard output.  [default: jsonl]")
 @click.option(
     "--top", type=click.IntRange(1, MAX_TOP), default=DEFAULT_TOP, show_default=True, help="Labels for each row."
 )
@@ -88,56 +45,137 @@ def measure(
     default=0.0,
     help="Leave less certain rows unanswered. With several labels a row, leave out each less likely label.",
 )
+@click.option(
+    "--target-precision",
+    type=float,
+    metavar="SHARE",
+    help="Say of each row whether to accept it, so that this share of the accepted ones is right.",
+)
+@click.option(
+    "--validation",
+    metavar="INPUT",
+    multiple=True,
+    callback=with_standard_input,
+    help="Labelled rows to judge --target-precision on. By default, those that training set aside.",
+)
 @click.option("--names", is_flag=True, help="Give each label's name too, from the class file of training.")
+@click.option("--keep-columns", multiple=True, metavar="A,B", help="Columns of INPUT to carry into the result.")
 @reads_input
-def predict(
-    model: str, inputs: tuple[str, ...], out: str, top: int, min_probability: float, names: bool, **values: Any
-) -> None:
-    """Write the likeliest labels of each row, in input order."""
+def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
+    """Give the likeliest labels of each row, in input order."""
     from dask_ecoc.jobs.overlap import sources_apart_from, spare_model
     from dask_ecoc.jobs.predict import job
     from dask_ecoc.jobs.predict.destination import destination_of, drafting
     from dask_ecoc.jobs.predict.outputs import holds_predictions
+    from dask_ecoc.jobs.predict.stages import Request
     from dask_ecoc.jobs.saved_model import open_model, reading_options
+    from dask_ecoc.readers.listing import list_sources
 
-    if isnan(min_probability):
-        raise InputError("--min-probability must be a number from 0 to 1")
+    _check_flags(out, values)
     saved, description = open_model(model)
-    if names and not description["facts"]["settings"].get("classes"):
+    if values["names"] and not description["facts"]["settings"].get("classes"):
         raise InputError("--names needs a model that was trained with --classes")
-    destination = destination_of(out)
-    sources = sources_apart_from(destination.url, inputs, holds_predictions)
-    spare_model(destination.url, saved)
+    destination = None if out is None or out == "-" else destination_of(out)
+
+    def listed(paths: tuple[str, ...]) -> list["Source"]:
+        return sources_apart_from(destination.url, paths, holds_predictions) if destination else list_sources(paths)
+
+    sources = listed(inputs)
+    validation = listed(values["validation"]) if values["validation"] else []
+    if destination:
+        spare_model(destination.url, saved)
     options = reading_options(description, given(ReadOptions, values))
-    top = min(top, description["facts"]["classes"])
-    with (
-        drafting(destination) as draft,
-        reading(inputs, options, values, labelled=False, writes=(draft.folder,), sources=sources) as (runner, rows),
-    ):
-        if not rows.parts:
-            raise InputError(f"{', '.join(inputs)}: no rows")
-        counts = job.predict(runner, saved, rows, draft, top, min_probability, names)
+    kept = dict.fromkeys(name.strip() for each in values["keep_columns"] for name in each.split(","))
+    top = min(values["top"], description["facts"]["classes"])
+    with drafting(destination) if destination else nullcontext() as draft:
+        writes = (draft.folder,) if draft else ()
+        how = options.carrying(kept) if kept else options
+        with reading(inputs, how, values, labelled=False, writes=writes, sources=sources) as (runner, rows):
+            if not rows.parts:
+                raise InputError(f"{', '.join(inputs)}: no rows")
+            policy = _policy(runner, saved, values["target_precision"], validation, options)
+            results = job.predict(runner, saved, rows, Request(top, values["min_probability"], values["names"], policy))
+            if draft:
+                job.save(runner, results, draft)
+            elif out:
+                _write_to_standard_output(results, values["out_format"] or "jsonl")
+            else:
+                table = _first_rows(results)
+    if not out:
+        show_table(*table)
+    click.echo(_summary(results.counts, out, policy, rows.layout.text), err=out == "-")
+
+
+def _check_flags(out: str | None, values: dict[str, Any]) -> None:
+    from dask_ecoc.model.acceptance import check_target
+
+    if isnan(values["min_probability"]):
+        raise InputError("--min-probability must be a number from 0 to 1")
+    if values["out_format"] and out != "-":
+        raise InputError("--out-format is for --out -; a file's format follows from its name")
+    if values["target_precision"] is not None:
+        check_target(values["target_precision"])
+        if values["min_probability"]:
+            raise InputError("--target-precision chooses the threshold, so it cannot go with --min-probability")
+    elif values["validation"]:
+        raise InputError("--validation serves only to judge a --target-precision, so give one too")
+
+
+def _policy(
+    runner: "Runner", model: "SavedModel", target: float | None, validation: list["Source"], options: ReadOptions
+) -> "Policy | None":
+    if target is None:
+        return None
+    from dask_ecoc.dataset.inputs import parse
+    from dask_ecoc.jobs.recording import record_of
+    from dask_ecoc.model.acceptance import checked_policy
+    from dask_ecoc.model.folder import read_track_record
+
+    record = (
+        record_of(runner, model, parse(runner, validation, options)) if validation else read_track_record(model.url)
+    )
+    policy, caveat = checked_policy(record, target)
+    if caveat:
+        runner.note(caveat)
+    return policy
+
+
+def _write_to_standard_output(results: "Results", format: str) -> None:
+    from dask_ecoc.jobs.predict.outputs import WRITERS, read_predictions
+
+    WRITERS[f".{format}"](read_predictions(results.files, results.with_ids), sys.stdout.buffer, results.top)
+    sys.stdout.flush()
+
+
+def _first_rows(results: "Results") -> tuple[list[str], list[list[Any]]]:
+    """Give the header and the cells of a table to read."""
+    from dask_ecoc.jobs.predict.outputs import read_predictions
+
+    rows: list[dict[str, Any]] = []
+    for table in read_predictions(results.files[:_SHOWN_ROWS], results.with_ids):
+        rows += table[: _SHOWN_ROWS - len(rows)].to_pylist()
+    columns = [name for name in rows[0] if name not in ("labels", "names", "probabilities")]
+    places = range(min(results.top, _SHOWN_LABELS))
+
+    def answers(row: dict[str, Any]) -> list[str]:
+        named = zip(row["probabilities"], row["labels"], row.get("names") or [None] * len(row["labels"]))
+        listed = [f"{probability:4.0%} {label} {name or ''}" for probability, label, name in named]
+        return [listed[place] if place < len(listed) else "" for place in places]
+
+    header = [*columns, *(f"label {place + 1}" for place in places)]
+    return header, [[*(row[name] for name in columns), *answers(row)] for row in rows]
+
+
+def _summary(counts: Counter[str], out: str | None, policy: "Policy | None", is_text: bool) -> str:
+    rows = counts["rows"]
+    said = [f"wrote {rows:,} rows to {'standard output' if out == '-' else out}"]
+    if not out:
+        said = [f"{min(rows, _SHOWN_ROWS):,} of {rows:,} rows are shown, and --out FILE writes them all"]
+    if policy:
+        said.append(f"{counts['accepted']:,} accepted ({counts['accepted'] / rows:.0%})")
+    if (ancestors := counts["answered"] - counts["accepted"]) > 0:
+        said.append(f"{ancestors:,} more answered by an ancestor ({ancestors / rows:.0%})")
     remarks = {"unanswered": "left unanswered", "wild_numbers": WILD_NUMBERS}
-    if not rows.layout.text:  # in which new n-grams are the rule
+    if not is_text:  # in which new n-grams are the rule
         remarks["unseen_features"] = "values of unseen features ignored"
-    details = [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]]
-    click.echo("; ".join([f"wrote {counts['rows']:,} rows to {out}", *details]))
-
-
-@click.command()
-@click.argument("model")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option("--bounds", is_flag=True, help="Bound the true error. INPUT must have played no part in training.")
-@as_json
-@reads_input
-def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
-    """Measure accuracy and calibration on labelled rows."""
-    from dask_ecoc.jobs.saved_model import open_model
-
-    metrics = measure(*open_model(model), inputs, values)
-    if as_json:
-        show_json(metrics)
-    else:
-        show_metrics(metrics, tables=True)
-        if values["bounds"]:
-            show_bounds(metrics["bounds"])
+    return "; ".join(said + [f"{counts[name]:,} {remark}" for name, remark in remarks.items() if counts[name]])

@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+from dask_ecoc.cli.evaluate import measure
 from dask_ecoc.cli.flags import given
-from dask_ecoc.cli.predict import measure, reads_input
+from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.reading import reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.job import ClusterSettings
 from dask_ecoc.settings.reading import ReadOptions
@@ -13,7 +15,7 @@ from dask_ecoc.settings.reading import ReadOptions
 
 @click.command()
 @click.argument("model")
-@click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+@click.argument("inputs", metavar="[INPUT]...", nargs=-1, callback=with_standard_input)
 @click.option("--out", metavar="FILE", help="The page to write. By default MODEL.html, beside the model.")
 @reads_input
 def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) -> None:
@@ -25,6 +27,8 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     from dask_ecoc.jobs.report.page import is_report, render
     from dask_ecoc.jobs.saved_model import open_model
     from dask_ecoc.model.folder import read_run
+    from dask_ecoc.model.store_state import resolve_version
+    from dask_ecoc.retraining.history import describe_change
     from dask_ecoc.storage import files
 
     url = files.absolute(out) if out else f"{files.absolute(model)}.html"
@@ -43,5 +47,7 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     source = "input" if inputs else "test" if "test" in run else "validation"
     metrics = measure(saved, description, inputs, values, sources) if inputs else run.get(source)
     name = files.absolute(model).rpartition("/")[2]
-    files.write(url, render(name, description["facts"], run, metrics, source).encode())
+    version_url, version = resolve_version(files.absolute(model))
+    change = describe_change(model, version) if version and version_url == saved.url else None
+    files.write(url, render(name, description["facts"], run, metrics, source, change).encode())
     click.echo(f"wrote {out or files.shown(url)}")

@@ -6,9 +6,9 @@ import click
 
 from dask_ecoc.cli.display import show_json
 from dask_ecoc.cli.flags import as_json, flags, given
-from dask_ecoc.cli.progress import progress
 from dask_ecoc.cli.train import train_job
 from dask_ecoc.runtime.launch import single_threaded_libraries
+from dask_ecoc.runtime.progress import progress
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from dask_ecoc.cli.display import show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, flags, given
-from dask_ecoc.cli.progress import progress
+from dask_ecoc.cli.pipes import with_standard_input
 from dask_ecoc.runtime.launch import single_threaded_libraries
+from dask_ecoc.runtime.progress import progress
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.settings.learning import Settings
@@ -18,10 +19,18 @@ _SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings
 
 
 @click.command()
-@click.argument("train", metavar="INPUT...", nargs=-1)
+@click.argument("train", metavar="INPUT...", nargs=-1, callback=with_standard_input)
 @click.option("--out", metavar="MODEL", required=True, help="Folder to write the model to.")
-@click.option("--test", metavar="INPUT", multiple=True, help="Rows to evaluate the model on.")
-@click.option("--validation", metavar="INPUT", multiple=True, help="Rows to calibrate on. By default, some of INPUT.")
+@click.option(
+    "--test", metavar="INPUT", multiple=True, callback=with_standard_input, help="Rows to evaluate the model on."
+)
+@click.option(
+    "--validation",
+    metavar="INPUT",
+    multiple=True,
+    callback=with_standard_input,
+    help="Rows to calibrate on. By default, some of INPUT.",
+)
 @click.option("--work", metavar="FOLDER", help="Where work files go. By default, beside MODEL.")
 @click.option("--keep-work", is_flag=True, help="Keep the work files, so that later runs can reuse them.")
 @as_json

@@ -31,7 +31,9 @@ from dask_ecoc.jobs import train
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
-from dask_ecoc.model.model import Predictions, check_column_order, check_top, load, reads_one_text
+from dask_ecoc.model.intake import check_column_order, reads_one_text
+from dask_ecoc.model.model import Model, Predictions, load
+from dask_ecoc.model.ranking import check_top
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
@@ -39,6 +41,7 @@ from dask_ecoc.readers.rows import label_texts, missing_as_nan
 from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.runtime.cluster import current_runner
+from dask_ecoc.runtime.progress import fit_progress
 from dask_ecoc.settings.limits import DEFAULT_TOP
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import absolute
@@ -78,6 +81,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         The labels, sorted, with those that only the class file has. For a matrix `y`, the numbers of its columns.
     n_features_in_, feature_names_in_
         The number of columns of `X`, unless it was text, and their names if it was a frame.
+    model_ : Model
+        The fitted model as `dask_ecoc.load` would give it, which can also accept rows and explain answers.
     """
 
     # for pickles that were made before there were such parameters
@@ -156,7 +161,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         if has_named_columns(example):
             check_names(example)
         X = self._checked_rows(X, reset=True)
-        with current_runner(self.work, self._threads) as runner:
+        with current_runner(self.work, self._threads) as runner, fit_progress(runner):
             columns = collections.columns_of(runner, X)
             aids = open_aids(runner, settings, ReadOptions())
             narrow = takes_narrow_rows(settings)
@@ -211,6 +216,11 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         """The share of the rows, by weight, for which `predict` is wholly right. It takes whatever `fit` takes."""
         self._require_labels(y)
         return collections.accuracy(self._predictor(), self._checked_rows(X), y, sample_weight)
+
+    @property
+    def model_(self) -> Model:
+        check_is_fitted(self)
+        return Model(self._parts, self._facts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder, as `ecoc train` does. It holds no pickle, so `estimator` must be linear."""

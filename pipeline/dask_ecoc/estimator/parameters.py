@@ -11,7 +11,7 @@ from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.model import feature_columns
+from dask_ecoc.model.intake import feature_columns
 from dask_ecoc.readers.frames import column_numbers, is_series
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.settings.checking import checked

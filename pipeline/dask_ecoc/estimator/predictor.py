@@ -11,7 +11,8 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.estimator.label_lists import Indicator, are_lists, as_indicator, object_array
 from dask_ecoc.estimator.targets import are_strings, distinct_labels
 from dask_ecoc.kernels.arrays import Array, offsets_of
-from dask_ecoc.model.model import Ranking, model_rows, rank_likely, rank_rows
+from dask_ecoc.model.intake import model_rows
+from dask_ecoc.model.ranking import Ranking, rank, rank_likely
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import SHORTLIST
 
@@ -30,14 +31,14 @@ class Predictor:
 
     def best(self, rows: Any, top: int) -> tuple[Array, Array]:
         """The `top` likeliest labels of each row, and their probabilities."""
-        ranking = rank_rows(self.parts, self.facts, rows, top, self.threads)
+        ranking = rank(self.parts, model_rows(self.parts, self.facts, rows), top, self.threads)
         return self.labels[self.places[ranking.classes]], ranking.probabilities
 
     def probabilities(self, rows: Any) -> tuple[Array]:
         """The probability of every label for each row."""
         if self.parts.threshold is not None:
             return (self._label_probabilities(rows),)
-        ranking = rank_rows(self.parts, self.facts, rows, SHORTLIST, self.threads)
+        ranking = rank(self.parts, model_rows(self.parts, self.facts, rows), SHORTLIST, self.threads)
         places = self.places[ranking.classes]
         listed = ranking.probabilities.astype(float)
         table = np.zeros((len(places), len(self.labels)))

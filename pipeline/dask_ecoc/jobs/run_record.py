@@ -30,7 +30,11 @@ def _shortened(run: dict[str, Any], room: int) -> dict[str, Any]:
     run["notes"].insert(0, _SHORTENED)
     measured = [run[name] for name in ("validation", "test") if name in run]
     columns = [each.get("column_errors", []) for each in measured]
-    lists = [run["notes"], *(each.get("confusions", []) for each in measured), *columns]
+    lists = [
+        run["notes"],
+        *(each.get(name, []) for each in measured for name in ("confusions", "worst_classes")),
+        *columns,
+    ]
     while json_bytes(run) > room and any(lists):
         longest = max(lists, key=json_bytes)
         del longest[0 if longest in columns else -1 :]

@@ -10,6 +10,7 @@ from dask_ecoc.dataset.data import Counted, Data, take_census
 from dask_ecoc.dataset.embedding import Embedder
 from dask_ecoc.dataset.inputs import Parsed, parse_inputs
 from dask_ecoc.errors import InputError, LimitError
+from dask_ecoc.jobs import recording
 from dask_ecoc.jobs.evaluate.job import evaluate, summarise_trial, tally_trial
 from dask_ecoc.jobs.run_record import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
@@ -42,7 +43,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     runner.keep(inputs.test)  # it may share files with the training rows
     facts = input_facts(inputs.options)
     fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=facts, aids=aids, to_go_on=False)
-    tallies = {} if inputs.test else tally_trial(runner, fitted.trial, fitted.parts["classes"])
+    tallies = {} if inputs.test else tally_trial(runner, fitted)
     if tallies and (caveat := fitted.trial.caveat()):
         runner.note(caveat)
     out = absolute(job.out)
@@ -81,6 +82,7 @@ def fit(
         runner.note(
             "there are no rows to calibrate on, so probabilities are rough; a few hundred as --validation mend that"
         )
+    runner.keep(validation)
     census = take_census(runner, rows, gate, aids.class_file)
     if rows.multi_label:
         recipe = choose_for_labels(settings, census.dense_width, runner.result(census.classes).count, rows.rows)
@@ -91,7 +93,7 @@ def fit(
     data = replace(data, fact_bytes=json_bytes({"facts": facts}), to_go_on=to_go_on)
     fitted = recipe.fit(runner, data)
     note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
-    return _whole_model(fitted, data, settings)
+    return _recorded(runner, _whole_model(fitted, data, settings), validation, aids.embedder, settings)
 
 
 def warm_fit(
@@ -112,7 +114,10 @@ def warm_fit(
     data = extend(runner, recipe, old.checkpoint.data, added, validation, gate, embedder)
     if not data.shards + data.held_out:  # every added row is held back, so there is nothing to learn
         return old
-    return _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
+    fitted = _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
+    if recording.PART in old.parts:  # it stands until the next full run, unless there are validation rows
+        fitted = replace(fitted, parts=fitted.parts | {recording.PART: old.parts[recording.PART]})
+    return _recorded(runner, fitted, validation, embedder, settings)
 
 
 def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: FolderLock | None = None) -> SavedModel:
@@ -157,6 +162,14 @@ def _with_compression_settled(
     dimension = Adviser(runner, census, validation, settings).dimension()
     runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost accuracy")
     return settings.model_copy(update={"compress": dimension})
+
+
+def _recorded(
+    runner: Runner, fitted: Fitted, validation: Parsed | None, embedder: Embedder | None, settings: Settings
+) -> Fitted:
+    if validation and embedder:
+        validation = embedder.embedded(validation)
+    return recording.with_track_record(runner, fitted, validation, limited=bool(settings.max_size))
 
 
 def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:

@@ -19,6 +19,11 @@ UNKNOWN = -1  # the class number of a label that is not in the table
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
+def are_integers(labels: pa.Array) -> bool:
+    """Whether all are the usual spellings of 64-bit integers."""
+    return all(_INTEGER.fullmatch(each) and abs(int(each)) < 2**63 for each in labels.to_pylist())
+
+
 def _no_counts() -> Array:
     return np.empty(0, np.uint8)
 
@@ -40,8 +45,7 @@ class Classes(Part):
 
     @classmethod
     def of(cls, labels: pa.Array, integers: bool, counts: Array, anchors: Array, spared: Array) -> Self:
-        integers = integers and all(_INTEGER.fullmatch(x) and abs(int(x)) < 2**63 for x in labels.to_pylist())
-        return cls(*pack_strings(labels), integers, counts, anchors, spared)
+        return cls(*pack_strings(labels), integers and are_integers(labels), counts, anchors, spared)
 
     @property
     def own_rows(self) -> Array:

@@ -16,6 +16,7 @@ from dask_ecoc.model.classes import Classes, Labels
 from dask_ecoc.model.kinds import part_type
 from dask_ecoc.model.ownership import DESCRIPTION, FORMAT, RUN, check_destination, own_files
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.track_record import TrackRecord
 from dask_ecoc.parts import Part
 from dask_ecoc.storage import files
 from dask_ecoc.storage.files import File, shown
@@ -124,6 +125,12 @@ def read_classes(url: str) -> Classes:
     classes = _read_part(url, entries.get(Labels.kind) or entries[Classes.kind])
     assert isinstance(classes, Classes)
     return classes
+
+
+def read_track_record(url: str) -> TrackRecord | None:
+    """Read a model's track record alone, if it has one."""
+    parts = (_read_part(url, entry) for entry in read_description(url)["parts"] if entry["kind"] == TrackRecord.kind)
+    return next((part for part in parts if isinstance(part, TrackRecord)), None)
 
 
 def _read_part(url: str, entry: dict[str, Any]) -> Part:

@@ -53,6 +53,7 @@ _PARTS = {
     "label-calibrator": "model.label_calibrator:LabelCalibrator",
     "fallback": "recipes.grouped.vectors.fallback:Fallback",
     "label-fallback": "recipes.grouped.vectors.fallback:LabelFallback",
+    "track-record": "model.track_record:TrackRecord",
     "repeats": "model.repeats:Repeats",
 }
 KINDS = frozenset(_PARTS)

@@ -12,10 +12,11 @@ import pyarrow as pa
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.calibrator import Calibrator
-from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.classes import Classes, are_integers
 from dask_ecoc.model.kinds import part_type
 from dask_ecoc.model.label_calibrator import LabelCalibrator
 from dask_ecoc.model.taxonomy import Taxonomy
+from dask_ecoc.model.track_record import TrackRecord
 from dask_ecoc.parts import Part, Role
 
 _Part = TypeVar("_Part", bound=Part)
@@ -34,6 +35,7 @@ class ModelParts:
     taxonomy: Taxonomy | None = None
     encoder: Part | None = None
     fallback: Part | None = None  # answers the rows that lack an embedding
+    track_record: TrackRecord | None = None
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -48,15 +50,16 @@ class ModelParts:
         (taxonomy,) = by_role["taxonomy"] or [None]
         (encoder,) = by_role["encoder"] or [None]
         (fallback,) = by_role["fallback"] or [None]
+        (record,) = by_role["record"] or [None]
         scorers, rankers = tuple(by_role["scorer"]), tuple(by_role["ranker"])
-        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder, fallback)
+        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder, fallback, record)
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self._in_order)
 
     @cached_property
     def _in_order(self) -> list[Part]:
-        parts = [self.classes, self.taxonomy, self.encoder, self.featuriser, *self.after_featuriser]
+        parts = [self.classes, self.taxonomy, self.encoder, self.featuriser, *self.after_featuriser, self.track_record]
         return [part for part in parts if part is not None]
 
     @property
@@ -75,6 +78,18 @@ class ModelParts:
         """Classes by levels: the nodes above each, from the top down. None unless a class file gave parents."""
         paths = self.taxonomy.paths(self.classes.strings) if self.taxonomy else None
         return paths if paths is not None and paths.shape[1] > 1 else None
+
+    @cached_property
+    def ancestors(self) -> Array | None:
+        """As `Taxonomy.ancestors` gives them."""
+        return self.taxonomy.ancestors(self.classes) if self.taxonomy else None
+
+    @cached_property
+    def answer_labels(self) -> pa.Array:
+        """The classes' labels and then those of the taxonomy's entries, as integers only if all of them are."""
+        nodes = self.taxonomy.labels if self.taxonomy else pa.array([], pa.string())
+        strings = pa.concat_arrays([self.classes.strings, nodes])
+        return strings.cast(pa.int64()) if self.classes.integers and are_integers(nodes) else strings
 
     @cached_property
     def class_names(self) -> pa.Array:

@@ -121,16 +121,21 @@ def _name(number: int) -> str:
 
 def resolve(url: str) -> str:
     """Return the current version's model folder if `url` is a model store, and otherwise `url` itself."""
+    return resolve_version(url)[0]
+
+
+def resolve_version(url: str) -> tuple[str, int | None]:
+    """Do the same, and give the version's number too."""
     files = DocumentFolder(url)
     try:
         if is_signed(url) or not is_store(files):
-            return url
+            return url, None
     except StorageError:
         # A web server may answer anything for a name below a file, and a user's folder may have a store.json.
         if is_file(url) or not _numbers(files):
-            return url
+            return url, None
         raise
     state = read_state(files)
     if version := state.version(state.current):
-        return files.url(version.model)
+        return files.url(version.model), version.number
     raise InputError(f"the model store {url} has no current version yet")

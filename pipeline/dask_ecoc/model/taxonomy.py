@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.classes import Classes, Labels
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.settings.limits import NO_PARENT
 from dask_ecoc.storage.strings import pack_strings, unpack_strings
@@ -68,6 +69,18 @@ class Taxonomy(Part):
         unlisted = np.flatnonzero(own == UNLISTED)
         paths[unlisted] = len(self.parents) + unlisted[:, None]
         return paths
+
+    def ancestors(self, classes: Classes) -> Array | None:
+        """Give the entries that can stand in for each class, as classes by levels from the bottom up, or NO_PARENT.
+
+        A level that all classes share says nothing, and is left out. None if no level is left, or if rows have
+        several labels, whose probabilities do not add up.
+        """
+        paths = self.paths(classes.strings)
+        is_listed = paths[:, -1] < len(self.parents)
+        levels = [np.where(level == paths[:, -1], NO_PARENT, level) for level in paths.T[-2::-1]]
+        levels = [level for level in levels if len(np.unique(level[is_listed])) > 1]
+        return np.stack(levels, axis=1) if levels and not isinstance(classes, Labels) else None
 
     def apply(self, batch: Batch) -> None:
         """It takes no part in ranking."""

@@ -55,8 +55,7 @@ class Converter:
         }
         try:
             batch = self.batch({**columns, **partitions}, faults)
-            if reading.carried:
-                batch.carried = self._carried({**columns, **partitions}, reading.carried, faults)
+            batch.carried = self._carried({**columns, **partitions}, reading.carried or Carried((), ()), faults)
         except InputError as error:
             raise reading.error(str(error)) from error
         for name in self.roles.categorical:

@@ -10,13 +10,14 @@ import pyarrow as pa
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.archives import Entrance
-from dask_ecoc.readers.rows import Batch, ReadReport
+from dask_ecoc.readers.rows import KEPT, Batch, ReadReport
 from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
 from dask_ecoc.storage.files import File
 
 BATCH_BYTES = 2**22  # of input at a time; parsed rows can be a few times larger
 _SKIPPED_EXAMPLES = 10
+_WITHOUT_LINES = ("parquet", "arrow", "json", "npy")
 _MAX_RECOUNTED_BYTES = 2**30  # beyond this, numbering every block's skipped lines would take quadratic time
 
 
@@ -97,7 +98,7 @@ class Reading:
     def place(self, number: int) -> str:
         """Where a line (counted from 0 in the block) or a row of a file without lines (from 0 in the file) is."""
         name = self.block.source.name
-        if self.block.format in ("parquet", "arrow", "json", "npy"):
+        if self.block.format in _WITHOUT_LINES:
             return f"{name}, row {number + 1}"
         if self.options.skip_bad_rows and not self.block.survey and self.block.start > _MAX_RECOUNTED_BYTES:
             return f"{name}, line {number + 1} of those from byte {self.block.start}"
@@ -120,9 +121,22 @@ class Reading:
         self.report.skipped += len(bad)
         if self.carried:
             batch.carried["line"] = pa.array(numbers, pa.int64())
+        if self.options.locates_rows:
+            before = 0 if self.block.format in _WITHOUT_LINES else self._lines_before
+            batch.carried["file"] = pa.repeat(self.block.source.name, len(numbers))
+            batch.carried["line"] = pa.array(before + np.asarray(numbers, np.int64) + 1)
+        for name in self.options.columns_to_keep:
+            if KEPT + name.strip() not in batch.carried:
+                batch.carried[KEPT + name.strip()] = self._only_column(name, batch)
         table = batch.table(self.rows)
         self.rows += len(table)
         return table
+
+    def _only_column(self, name: str, batch: Batch) -> pa.Array:
+        """Give a column to keep from a format that has none, but in which `text` can only mean one thing."""
+        if name.strip().casefold() != "text" or batch.text is None:
+            raise self.error(f"the {self.block.format} format has no columns for --keep-columns to keep")
+        return batch.text
 
     @cached_property
     def _lines_before(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.faults import shown
 from dask_ecoc.readers.reading import Reading
+from dask_ecoc.readers.rows import KEPT
 from dask_ecoc.readers.sources import Kind
 from dask_ecoc.settings.reading import ReadOptions
 
@@ -104,7 +105,9 @@ def assign_roles(
     }
     if not reading.labelled:
         label = weight = None
-    return Roles(label, weight, row_id, text, categorical, numeric)
+    kept = [header.require(name, "--keep-columns") for name in options.columns_to_keep]
+    carried = {KEPT + asked.strip(): name for asked, name in zip(options.columns_to_keep, kept)}
+    return Roles(label, weight, row_id, text, categorical, numeric, carried)
 
 
 class _Header:

@@ -18,9 +18,12 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.frames import arrow_column, is_missing, is_pandas
+from dask_ecoc.readers.label_lists import label_lists
 from dask_ecoc.readers.labels import as_strings, check_labels, label_strings
 from dask_ecoc.readers.limits import MAX_DENSE_WIDTH
 from dask_ecoc.readers.vectors import as_float32, checked_indices, dense_rows, sparse_rows
+
+KEPT = "kept:"  # begins the name of a column that is only carried along
 
 
 @dataclass
@@ -143,6 +146,17 @@ def label_texts(labels: Any) -> pa.Array:
     check_labels(texts, faults, "no label")
     faults.refuse_any()
     return texts
+
+
+def labels_column(labels: Any, multi_label: bool) -> pa.Array:
+    """The same, or with `multi_label` each row's list of labels."""
+    if not multi_label:
+        return label_texts(labels)
+    column = _column(labels, "labels")
+    faults = Faults(len(column))
+    lists = label_lists(column, faults)
+    faults.refuse_any()
+    return lists
 
 
 def exact_integers(values: list[int]) -> Array:

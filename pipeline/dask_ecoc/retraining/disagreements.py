@@ -7,7 +7,7 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.evaluate.label_metrics import row_f1
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.model.label_sets import hits_of
-from dask_ecoc.model.model import rank, rank_likely
+from dask_ecoc.model.ranking import rank, rank_likely
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table

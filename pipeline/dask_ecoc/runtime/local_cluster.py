@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 import dask
@@ -61,13 +62,17 @@ def _start(workers: int, memory_limit: int | str) -> LocalCluster:
             death_timeout=_START_SECONDS,
             host=_LOOPBACK,
             dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+            scheduler_kwargs={"dashboard": _wants_dashboard(), "dashboard_address": f"{_LOOPBACK}:0"},
             silence_logs=logging.ERROR if os.environ.get("ECOC_DEBUG") else logging.CRITICAL,
         )
     except TimeoutError as error:
         raise EcocError(f"the local workers did not start in {_START_SECONDS} s") from error
     except RuntimeError as error:
         raise EcocError(f"cannot start the local workers: {_first_cause(error)}") from error
+
+
+def _wants_dashboard() -> bool:
+    return os.environ.get("ECOC_DASHBOARD") != "0" and find_spec("bokeh") is not None
 
 
 class RestartWatch:

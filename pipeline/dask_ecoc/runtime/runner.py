@@ -59,6 +59,14 @@ class Runner:
         return self._schedule.records
 
     @property
+    def dashboard(self) -> str | None:
+        """The address of the cluster's dashboard, if this process runs one."""
+        cluster = getattr(self.client, "cluster", None)
+        server = getattr(getattr(cluster, "scheduler", None), "http_application", None)
+        has_pages = any("bokeh" in type(each).__module__ for each in getattr(server, "applications", ()))
+        return str(cluster.dashboard_link) if cluster and has_pages else None
+
+    @property
     def finished(self) -> int:
         """How many tasks have finished, in all attempts."""
         return self._schedule.finished

@@ -1,7 +1,7 @@
 """What a user can say about input files. Light to import, because the command line builds its flags from it."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
@@ -14,7 +14,6 @@ class ReadOptions(BaseModel):
     """How to read input. Column names match whatever their letter case and padding."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-    requires_id: ClassVar[bool] = True  # if a column is named
     _inherited: frozenset[str] = PrivateAttr(default=frozenset())  # fields that come from training, not from the user
 
     format: Format | None = Field(
@@ -47,6 +46,19 @@ class ReadOptions(BaseModel):
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
 
     @property
+    def requires_id(self) -> bool:
+        """Whether an id column that is named must be there."""
+        return True
+
+    @property
+    def columns_to_keep(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def locates_rows(self) -> bool:
+        return False
+
+    @property
     def splits_labels(self) -> bool:
         """Whether a cell of text may hold several labels."""
         return self.multi_label or self.label_separator is not None
@@ -54,6 +66,13 @@ class ReadOptions(BaseModel):
     def after_training(self) -> "ReadOptions":
         """Give the options for rows to test or predict on, which need not have training's weights and ids."""
         options = _AfterTraining.model_validate(dict(self) | {"weight_column": None})
+        options._inherited = self._inherited
+        return options
+
+    def carrying(self, columns: Iterable[str] = (), *, places: bool = False) -> "ReadOptions":
+        """Give the same options, with which rows also keep some columns, or their file and line."""
+        fields = {"kept_columns": tuple(columns), "keeps_places": places, "needs_id": self.requires_id}
+        options = _Carrying.model_validate(dict(self) | fields)
         options._inherited = self._inherited
         return options
 
@@ -100,4 +119,24 @@ class ReadOptions(BaseModel):
 
 
 class _AfterTraining(ReadOptions):
-    requires_id = False
+    @property
+    def requires_id(self) -> bool:
+        return False
+
+
+class _Carrying(ReadOptions):
+    kept_columns: tuple[str, ...]
+    keeps_places: bool
+    needs_id: bool
+
+    @property
+    def requires_id(self) -> bool:
+        return self.needs_id
+
+    @property
+    def columns_to_keep(self) -> tuple[str, ...]:
+        return self.kept_columns
+
+    @property
+    def locates_rows(self) -> bool:
+        return self.keeps_places

@@ -10,7 +10,7 @@ from dask_ecoc.jobs.evaluate.label_metrics import LabelTally
 from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.model.classes import Labels
 from dask_ecoc.model.label_sets import LabelSets
-from dask_ecoc.model.model import Ranking
+from dask_ecoc.model.ranking import Ranking
 
 KNOWN, ALL, ROWS, THRESHOLD = 37, 40, 300, 0.4
 

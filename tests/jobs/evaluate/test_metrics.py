@@ -10,7 +10,7 @@ from dask_ecoc.codes.matrix_decoder import MatrixDecoder
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import Tally
 from dask_ecoc.model.classes import UNKNOWN
-from dask_ecoc.model.model import Ranking
+from dask_ecoc.model.ranking import Ranking
 from dask_ecoc.parts import Batch
 from dask_ecoc.recipes.whole_data.scorers import AffineScorer
 

@@ -1,4 +1,4 @@
-"""Where a model goes wrong: the classes that it confuses, and the columns that err."""
+"""Where a model goes wrong: what cannot be accepted, the classes that it misses or confuses, the columns that err."""
 
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
@@ -10,12 +10,17 @@ import pyarrow.compute as pc
 
 from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.acceptance import policy_for
+from dask_ecoc.model.classes import UNKNOWN
 from dask_ecoc.model.label_sets import LabelSets, Truth, hits_of
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.track_record import TrackRecord
 from dask_ecoc.parts import Batch, Part, apply_parts
 
 _KEPT_PAIRS = 100_000  # at each merge; only beyond this can a count come out too low
 _LISTED_PAIRS = 20
+_LISTED_CLASSES = 12
+_TARGETS = (0.9, 0.95, 0.99)
 _EXAMPLE_LENGTH = 100
 
 
@@ -37,16 +42,46 @@ def merge_confusions(tables: Sequence[pa.Table]) -> pa.Table:
     return merged.sort_by([("rows", "descending"), ("truth", "ascending"), ("answer", "ascending")])[:_KEPT_PAIRS]
 
 
-def commonest_confusions(pairs: pa.Table, classes: Classes) -> list[dict[str, Any]]:
+def commonest_confusions(pairs: pa.Table, parts: ModelParts) -> list[dict[str, Any]]:
+    classes = parts.classes
     return [
         {
             "label": classes.labels[pair["truth"]].as_py(),
             "predicted": classes.labels[pair["answer"]].as_py(),
+            "names": [parts.class_names[pair[side]].as_py() for side in ("truth", "answer")],
             "rows": pair["rows"],
             "examples": [each for each in dict.fromkeys([pair["first"], pair["last"]]) if each],
         }
         for pair in pairs[:_LISTED_PAIRS].to_pylist()
     ]
+
+
+def acceptance(measured: TrackRecord, own: TrackRecord | None) -> list[dict[str, Any]]:
+    """Say what some usual targets come to on measured rows, with the thresholds that a model's `own` record gives."""
+    described = []
+    for target in _TARGETS:
+        policy = policy_for(own or measured, target)
+        accepted, accuracy = policy.outcome(measured, with_ancestors=False)
+        line = {"target": target, "min_probability": policy.min_probability, "accepted": accepted, "accuracy": accuracy}
+        if measured.steps.shape[1] > 1:
+            line |= zip(("answered", "answered_accuracy"), policy.outcome(measured, with_ancestors=True))
+        described.append(line)
+    return described
+
+
+def worst_classes(by_class: Array, parts: ModelParts) -> list[dict[str, Any]]:
+    """List the classes that most rows miss: as their first answer, or with several labels among their first ten."""
+    rows, first, listed = by_class[:, :-1]
+    missed = rows - (first if parts.threshold is None else listed)
+    worst = np.lexsort([rows, -missed])[: min(_LISTED_CLASSES, np.count_nonzero(missed))]
+    columns = {
+        "label": parts.classes.labels.take(worst),
+        "name": parts.class_names.take(worst),
+        "rows": rows[worst],
+        "missed": missed[worst],
+        "training_rows": parts.classes.own_rows[worst],
+    }
+    return list(pa.table(columns).to_pylist())
 
 
 def column_tally(parts: Iterable[Part], batch: Batch, truth: Truth) -> Array:

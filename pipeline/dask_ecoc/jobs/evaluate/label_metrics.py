@@ -13,7 +13,7 @@ from dask_ecoc.jobs.evaluate.metrics import TOP, calibration, probability_tally
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import Labels
 from dask_ecoc.model.label_sets import LabelSets, hits_of
-from dask_ecoc.model.model import Ranking
+from dask_ecoc.model.ranking import Ranking
 from dask_ecoc.settings.limits import AT_K
 
 CALIBRATED = 5  # each row's first so many labels count towards the calibration error

@@ -9,7 +9,7 @@ import numpy as np
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN
 from dask_ecoc.model.label_sets import LabelSets, Truth, hits_of, is_known
-from dask_ecoc.model.model import Ranking
+from dask_ecoc.model.ranking import Ranking
 
 TOP = 10
 _STEPS = 300  # of probability; a multiple of both the bins and the thresholds

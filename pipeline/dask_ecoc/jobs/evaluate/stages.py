@@ -10,19 +10,20 @@ import pyarrow.compute as pc
 
 from dask_ecoc.dataset.copies import label_hashes
 from dask_ecoc.dataset.row_files import RowFile
-from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.encoders.encoder import Encoder
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.label_metrics import LabelTally
-from dask_ecoc.jobs.evaluate.metrics import TOP, Tally
+from dask_ecoc.jobs.evaluate.metrics import Tally
+from dask_ecoc.jobs.recording import Answered
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.label_calibrator import LabelCalibrator
 from dask_ecoc.model.label_sets import Truth
-from dask_ecoc.model.model import Ranking, rank, rank_likely
-from dask_ecoc.parts import Batch, Part, batch_rows
+from dask_ecoc.model.ranking import Ranking, rank, rank_likely
+from dask_ecoc.model.track_record import TrackRecord
+from dask_ecoc.parts import SHORTLIST, Batch, Part, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
@@ -35,6 +36,7 @@ class Tallied:
     tally: File
     columns: File
     confusions: File
+    record: File
     labels: File | None = None  # a LabelTally, if rows may have several labels
 
 
@@ -49,9 +51,10 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
     truth = classes.truth(rows["label"])
     sample = _sample(parts, len(rows))
     columns = diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample])
-    ranking = rank(parts, rows, TOP) if parts.threshold is None else rank_likely(parts, rows, parts.threshold)
+    ranking = rank(parts, rows, SHORTLIST) if parts.threshold is None else rank_likely(parts, rows, parts.threshold)
     tally = Tally.of(truth, ranking, len(classes), parts.class_paths)
-    tallied = _write(work, tally, truth, ranking, columns, _examples(rows, rows_before))
+    record = TrackRecord.of(truth, ranking.classes, ranking.probabilities, parts.ancestors).save(work)
+    tallied = _store(work, tally, columns, _confusions(truth, ranking, _examples(rows, rows_before)), record)
     if not isinstance(classes, Labels) or parts.threshold is None:
         return tallied
     unknown = label_hashes(pc.list_flatten(rows["label"]).filter(truth.classes == UNKNOWN))
@@ -59,19 +62,20 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
 
 
 @stage("evaluate")
-def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, table: File) -> Tallied:
-    """Tally some rows of a validation shard, through the parts that follow the featuriser."""
+def tally_shard(work: Work, part_files: list[File], answered: Answered, table: File) -> Tallied:
+    """Tally some rows of a validation shard, which the parts that follow the featuriser have answered."""
     parts = [load_part(file) for file in part_files]
     labels = load_as(Classes, table)
     class_count = len(labels)
-    rows = shard.read().take(slice(span.start, span.stop))
-    listed = [(each.classes, each.probabilities) for each in shortlists(parts, rows, class_count)]
-    classes, probabilities = map(np.concatenate, zip(*listed))
+    rows = answered.shard.read().take(slice(answered.first, answered.stop))
+    saved = read_fields(answered.answers)
+    classes, probabilities = saved["classes"], saved["probabilities"]
     sample = rows.take(_sample(parts, len(classes)))
     columns = diagnosis.column_tally(parts, sample.batch(class_count), sample.classes)
     no_examples = pa.nulls(len(classes), pa.string())
     ranking = Ranking(classes, probabilities)
-    tallied = _write(work, Tally.of(rows.classes, ranking, class_count), rows.classes, ranking, columns, no_examples)
+    tally = Tally.of(rows.classes, ranking, class_count)
+    tallied = _store(work, tally, columns, _confusions(rows.classes, ranking, no_examples), answered.record)
     if not isinstance(labels, Labels):
         return tallied
     (threshold,) = (part.threshold for part in parts if isinstance(part, LabelCalibrator))
@@ -80,7 +84,7 @@ def tally_shard(work: Work, part_files: list[File], shard: Shard, span: range, t
 
 @stage("evaluate")
 def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
-    tallied = _store(work, *_merged(tallies))
+    tallied = _store(work, *_merged(tallies), _merged_record(tallies).save(work))
     return _with_labels(work, tallied, _merged_labels(tallies)) if tallies[0].labels else tallied
 
 
@@ -93,7 +97,9 @@ def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> 
     if parts.threshold is not None:
         metrics |= _merged_labels(tallies).metrics(parts.threshold)
     return metrics | {
-        "confusions": diagnosis.commonest_confusions(pairs, classes),
+        "acceptance": diagnosis.acceptance(_merged_record(tallies), parts.track_record),
+        "worst_classes": diagnosis.worst_classes(tally.by_class, parts),
+        "confusions": diagnosis.commonest_confusions(pairs, parts),
         "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
     }
 
@@ -109,16 +115,21 @@ def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
     return rows["text"] if "text" in rows.column_names else pc.coalesce(*named)
 
 
-def _write(work: Work, tally: Tally, truth: Truth, ranking: Ranking, columns: Array, examples: pa.Array) -> Tallied:
-    return _store(work, tally, columns, diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples))
+def _confusions(truth: Truth, ranking: Ranking, examples: pa.Array) -> pa.Table:
+    return diagnosis.confusions(truth, ranking.classes[:, 0].copy(), examples)
 
 
-def _store(work: Work, tally: Tally, columns: Array, confusions: pa.Table) -> Tallied:
-    return Tallied(work.write_fields(**vars(tally)), work.write_fields(counts=columns), work.write_table(confusions))
+def _store(work: Work, tally: Tally, columns: Array, confusions: pa.Table, record: File) -> Tallied:
+    files = work.write_fields(**vars(tally)), work.write_fields(counts=columns), work.write_table(confusions)
+    return Tallied(*files, record)
 
 
 def _with_labels(work: Work, tallied: Tallied, labels: LabelTally) -> Tallied:
     return replace(tallied, labels=work.write_fields(**vars(labels)))
+
+
+def _merged_record(tallies: list[Tallied]) -> TrackRecord:
+    return TrackRecord.merge([load_as(TrackRecord, each.record) for each in tallies])
 
 
 def _merged_labels(tallies: list[Tallied]) -> LabelTally:

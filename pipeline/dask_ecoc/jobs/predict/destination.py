@@ -41,7 +41,7 @@ def destination_of(out: str) -> Destination:
     """Interpret `--out`. Refuses a file of an unknown kind, and a folder that holds anything but predictions."""
     suffix = re.search(r"\.[A-Za-z]\w*$", out)
     filesystem, path = files.locate(out)
-    is_stream = out in ("", "-") or (not suffix and filesystem.exists(path) and not filesystem.isdir(path))
+    is_stream = not out or (not suffix and filesystem.exists(path) and not filesystem.isdir(path))
     if is_stream or (suffix and suffix[0].lower() not in WRITERS):
         raise InputError(
             f"{out}: predictions are written as {', '.join(WRITERS)}, or to a folder (end its name with /)"

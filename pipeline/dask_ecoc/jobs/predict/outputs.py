@@ -15,9 +15,14 @@ from dask_ecoc.storage.files import File, is_file, opened, replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+_DECISION = b"(accepted,(answer,(answer_name,)?)?)?"
 _FIRST_LINES = {
-    ".csv": re.compile(rb"(id,)?label_1,(name_1,)?probability_1(,label_\d+,(name_\d+,)?probability_\d+)*\r\n"),
-    ".jsonl": re.compile(rb'\{("id": (null|"([^"\\]|\\.)*"), )?"labels": \[.*\], "probabilities": \[[^]]*\]\}\n'),
+    ".csv": re.compile(
+        rb"(id,)?" + _DECISION + rb"label_1,(name_1,)?probability_1(,label_\d+,(name_\d+,)?probability_\d+)*\r\n"
+    ),
+    ".jsonl": re.compile(
+        rb'\{("id": (null|"([^"\\]|\\.)*"), )?("accepted": .*)?"labels": \[.*\], "probabilities": \[[^]]*\]\}\n'
+    ),
 }
 _LONGEST_FIRST_LINE = 1 << 20
 _CSV_NAMES = {
@@ -46,8 +51,10 @@ def _jsonl(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
         file.write("".join(json.dumps(row) + "\n" for row in _rows(table)).encode())
 
 
-def _as_text(cell: Any) -> Any:
+def as_cell(cell: Any) -> Any:
     """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
@@ -57,11 +64,13 @@ def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
         lists = table.column_names[len(ids) :]
         writer = csv.writer(text := io.StringIO())
         if not number:
-            writer.writerow([*ids, *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)])
+            writer.writerow(
+                [*map(as_cell, ids), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
+            )
         for row in _rows(table):
             answers = list(chain.from_iterable(zip(*(row[name] for name in lists))))
             answers += [""] * (len(lists) * top - len(answers))
-            writer.writerow(map(_as_text, [*(row[name] for name in ids), *answers]))
+            writer.writerow(map(as_cell, [*(row[name] for name in ids), *answers]))
         file.write(text.getvalue().encode())
 
 
@@ -70,10 +79,14 @@ WRITERS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
 
 def write_predictions(parts: list[File], url: str, top: int, with_ids: bool) -> None:
     """Join the decode stage's files into one, whose format follows from its name."""
-    unwanted = [] if with_ids else ["id"]
-    tables = (pq.ParquetFile(pa.BufferReader(part.read())).read().drop_columns(unwanted) for part in parts)
     with replacing(url) as file:
-        WRITERS[_suffix(url)](tables, file, top)
+        WRITERS[_suffix(url)](read_predictions(parts, with_ids), file, top)
+
+
+def read_predictions(parts: list[File], with_ids: bool) -> Iterator[pa.Table]:
+    """Read the decode stage's files, one at a time."""
+    unwanted = [] if with_ids else ["id"]
+    return (pq.ParquetFile(pa.BufferReader(part.read())).read().drop_columns(unwanted) for part in parts)
 
 
 def holds_predictions(url: str) -> bool:
@@ -88,7 +101,8 @@ def holds_predictions(url: str) -> bool:
         except pa.ArrowInvalid:
             return False
     return (
-        re.fullmatch("(id,)?labels,(names,)?probabilities", ",".join(schema.names)) is not None
+        re.fullmatch(b"(id,)?" + _DECISION + b"labels,(names,)?probabilities", ",".join(schema.names).encode())
+        is not None
         and schema.field("probabilities").type == pa.list_(pa.float32())
         and not schema.metadata  # pandas and Spark leave some, in a copy that a user has edited
     )

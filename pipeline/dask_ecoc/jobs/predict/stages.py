@@ -1,5 +1,6 @@
 """Decode: a saved model's predictions, one part of the input at a time."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,61 +10,87 @@ import pyarrow.parquet as pq
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.predict.outputs import write_predictions
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
-from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.model import Ranking, rank
+from dask_ecoc.model.acceptance import Policy, decide
+from dask_ecoc.model.ranking import Ranking, rank
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.readers.rows import KEPT
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
 
 _ANSWERS_A_FILE = 1 << 19  # bounds memory, whatever `top` and the labels' length
+_OWN_NAMES = re.compile(r"id|accepted|answer(_name)?|labels|names|probabilities|(label|name|probability)_\d+")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What each row's result is to hold."""
+
+    top: int  # at most the model's class count
+    min_probability: float = 0
+    names: bool = False
+    policy: Policy | None = None
 
 
 @dataclass(frozen=True)
 class Predicted:
-    files: list[File]  # plain Parquet: `labels`, `probabilities`, `id`, and perhaps `names`
-    rows: int
+    files: list[File]  # plain Parquet: `id`, kept columns, any decision, and then the lists
     with_ids: bool
-    unanswered: int
-    unseen_features: int
-    wild_numbers: int
+    counts: dict[str, int]  # "rows", and how many of them or of their values are of some kind
 
 
 @stage("decode")
-def predict_part(
-    work: Work, model: SavedModel, part: RowFile, top: int, min_probability: float, names: bool
-) -> Predicted:
-    """Predict one part. A row whose best answer is less likely than `min_probability` gets empty lists.
-
-    Where a row may have several labels, each one that is less likely is left out.
-    """
+def predict_part(work: Work, model: SavedModel, part: RowFile, request: Request) -> Predicted:
     parts = model_parts(model)
     rows = read_table(part.file)
-    step = _ANSWERS_A_FILE // top
+    step = _ANSWERS_A_FILE // request.top
     written = []
-    unanswered = 0
-    unseen = 0
-    wild = 0
+    counts = dict.fromkeys(("rows", "unanswered", "accepted", "answered", "unseen_features", "wild_numbers"), 0)
     for piece in (rows.slice(first, step) for first in range(0, len(rows), step)):
-        ranking = rank(parts, piece, top)
-        is_given = ranking.probabilities >= min_probability
-        if parts.threshold is None:
-            is_given[:] = is_given[:, :1]
-        pq.write_table(_answers(piece, ranking, is_given, parts, names), sink := pa.BufferOutputStream())
+        ranking = rank(parts, piece, max(request.top, SHORTLIST) if request.policy else request.top)
+        decision = _decision(ranking, parts, request)
+        lists = _lists(ranking, parts, request)
+        pq.write_table(pa.table(_carried(piece) | decision | lists), sink := pa.BufferOutputStream())
         written += work.write_pieces([[memoryview(sink.getvalue())]], ".parquet")
-        unanswered += int(np.count_nonzero(~is_given[:, 0]))
-        unseen += ranking.unseen_features
-        wild += ranking.wild_numbers
-    return Predicted(written, len(rows), rows["id"].null_count < len(rows), unanswered, unseen, wild)
+        counts["rows"] += len(piece)
+        counts["unanswered"] += int(np.count_nonzero(ranking.probabilities[:, 0] < request.min_probability))
+        counts["accepted"] += decision["accepted"].true_count if decision else 0
+        counts["answered"] += len(piece) - decision["answer"].null_count if "answer" in decision else 0
+        counts["unseen_features"] += ranking.unseen_features
+        counts["wild_numbers"] += ranking.wild_numbers
+    return Predicted(written, rows["id"].null_count < len(rows), counts)
 
 
-def _answers(rows: pa.Table, ranking: Ranking, is_given: Array, parts: ModelParts, names: bool) -> pa.Table:
+def _carried(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Give the id and the kept columns. One that has the name of a result's own column gets a prefix."""
+    kept = {name.removeprefix(KEPT): rows[name] for name in rows.column_names if name.startswith(KEPT)}
+    if "id" in kept and kept["id"].equals(rows["id"]):
+        del kept["id"]
+    return {"id": rows["id"]} | {"input_" * bool(_OWN_NAMES.fullmatch(name)) + name: kept[name] for name in kept}
+
+
+def _decision(ranking: Ranking, parts: ModelParts, request: Request) -> dict[str, pa.Array]:
+    if not request.policy:
+        return {}
+    accepted, answers = decide(parts, ranking.classes, ranking.probabilities, request.policy)
+    if parts.ancestors is None or parts.taxonomy is None:
+        return {"accepted": pa.array(accepted)}
+    named = {"answer_name": parts.taxonomy.names(answers.cast(pa.string()))} if request.names else {}
+    return {"accepted": pa.array(accepted), "answer": answers} | named
+
+
+def _lists(ranking: Ranking, parts: ModelParts, request: Request) -> dict[str, pa.Array]:
+    """A row whose best answer is too unlikely gets empty lists. With several labels, each is left out by itself."""
+    classes, probabilities = ranking.classes[:, : request.top], ranking.probabilities[:, : request.top]
+    is_given = probabilities >= request.min_probability
+    if parts.threshold is None:
+        is_given[:] = is_given[:, :1]
     starts = np.r_[0, np.cumsum(is_given.sum(axis=1))].astype(np.int32)
-    listed = ranking.classes[is_given]
-    labels = pa.ListArray.from_arrays(starts, parts.classes.labels.take(listed))
-    probabilities = pa.ListArray.from_arrays(starts, ranking.probabilities[is_given])
-    named = {"names": pa.ListArray.from_arrays(starts, parts.class_names.take(listed))} if names else {}
-    return pa.table({"id": rows["id"], "labels": labels, **named, "probabilities": probabilities})
+    listed = classes[is_given]
+    named = {"names": parts.class_names.take(listed)} if request.names else {}
+    items = {"labels": parts.classes.labels.take(listed), **named, "probabilities": probabilities[is_given]}
+    return {name: pa.ListArray.from_arrays(starts, each) for name, each in items.items()}
 
 
 @stage("save")

@@ -30,14 +30,25 @@ _LABEL_HEADLINES = {
 }
 
 
-def render(name: str, facts: dict[str, Any], run: dict[str, Any], metrics: dict[str, Any] | None, source: str) -> str:
-    """Write the page's HTML. `source` is 'input', 'test' or 'validation': the rows that `metrics` were measured on."""
+def render(
+    name: str,
+    facts: dict[str, Any],
+    run: dict[str, Any],
+    metrics: dict[str, Any] | None,
+    source: str,
+    change: dict[str, Any] | None = None,
+) -> str:
+    """Write the page's HTML.
+
+    `source` is 'input', 'test' or 'validation': the rows that `metrics` were measured on. `change` compares a store's
+    version with the one before it.
+    """
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"count": "{:,.0f}".format, "percent": "{:.1%}".format}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     drawn = _charts(metrics) if metrics else {}
     headlines = _LABEL_HEADLINES if metrics and "threshold" in metrics else _HEADLINES
-    given = {"name": name, "facts": facts, "run": run, "metrics": metrics, "source": source}
+    given = {"name": name, "facts": facts, "run": run, "metrics": metrics, "source": source, "change": change}
     return template.render(**given, charts=drawn, frame=charts, headlines=headlines.items(), at_k=AT_K)
 
 

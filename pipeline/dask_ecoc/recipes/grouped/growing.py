@@ -18,7 +18,7 @@ from dask_ecoc.recipes.shared.profiles import ProfileBlock, deal_to_blocks, prof
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
 
-_NOT_SCORERS = ("classes", "taxonomy", "encoder", "featuriser", *RANKING_PARTS, "repeats")
+_NOT_SCORERS = ("classes", "taxonomy", "encoder", "featuriser", *RANKING_PARTS, "repeats", "track_record")
 _LEAST_AGREEMENT = 0.5  # of the top-1 on the full run's validation rows
 
 

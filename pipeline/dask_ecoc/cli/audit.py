@@ -1,0 +1,102 @@
+"""`ecoc audit`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dask_ecoc.cli.display import show_json, show_table
+from dask_ecoc.cli.flags import as_json, flags, given
+from dask_ecoc.cli.pipes import as_named, with_standard_input
+from dask_ecoc.cli.reading import reading, reads_input
+from dask_ecoc.errors import InputError
+from dask_ecoc.runtime.launch import single_threaded_libraries
+from dask_ecoc.settings.checking import checked
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
+
+if TYPE_CHECKING:
+    from dask_ecoc.jobs.audit.job import Findings
+
+_SHOWN_ROWS, _SHOWN_PAIRS = 15, 8
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, callback=with_standard_input)
+@click.option("--out", metavar="FILE", help="A .csv, .jsonl or .parquet file for the rows, or - for JSON Lines.")
+@click.option(
+    "--top", type=click.IntRange(1, 1_000_000), default=1000, show_default=True, help="The most rows to list."
+)
+@click.option("--folds", type=click.IntRange(2, 20), default=5, show_default=True, help="Models to train.")
+@as_json
+@reads_input
+@flags(Settings)
+@single_threaded_libraries()
+def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_json: bool, **values: Any) -> None:
+    """Rank the rows that are probably mislabelled, and list classes that are hard to tell apart.
+
+    Each row is judged by a model that was trained without it.
+    """
+    import pyarrow as pa
+
+    from dask_ecoc.dataset.aids import open_aids
+    from dask_ecoc.jobs.audit import job, output
+    from dask_ecoc.jobs.overlap import sources_apart_from
+    from dask_ecoc.recipes.unused import refuse_unused
+    from dask_ecoc.storage import files
+
+    settings = checked(Settings, given(Settings, values))
+    options = checked(ReadOptions, given(ReadOptions, values))
+    refuse_unused(settings)
+    if options.multi_label:
+        raise InputError("audit judges rows of one class, so it cannot go with --multi-label; see --first-label")
+    suffix = (out or "").rpartition(".")[2].lower()
+    if out == "-" and as_json:
+        raise InputError("--json and --out - both write to standard output, so give only one of them")
+    if out is not None and out != "-":
+        if suffix not in output.SUFFIXES:
+            raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
+        for paths in filter(None, [inputs, [settings.classes] if settings.classes else []]):
+            sources_apart_from(files.absolute(out), paths, lambda _: False)
+    with reading(inputs, options.carrying(places=True), values) as (runner, rows):
+        found = job.audit(runner, rows, settings, open_aids(runner, settings, options), folds, top)
+    suspects = found.suspects
+    suspects = suspects.set_column(0, "file", pa.array(map(as_named, suspects["file"].to_pylist()), pa.string()))
+    if out == "-":
+        output.write_table(suspects, sys.stdout.buffer, "jsonl")
+        return
+    if out:
+        with files.replacing(files.absolute(out)) as file:
+            output.write_table(suspects, file, suffix)
+    if as_json:
+        counts = {"rows": found.rows, "agreeing": found.agreeing}
+        show_json(counts | {"suspects": suspects.to_pylist(), "pairs": found.pairs.to_pylist()})
+    else:
+        _show(found, suspects[:_SHOWN_ROWS].to_pylist())
+        click.echo(f"\nwrote {len(suspects):,} rows to {out}" if out else "\n--out FILE writes more rows")
+
+
+def _show(found: "Findings", suspects: list[dict[str, Any]]) -> None:
+    def label(row: dict[str, Any], key: str) -> str:
+        return f"{row[key]} {row.get(f'{key}_name') or ''}"
+
+    click.echo(f"Models that did not learn them agree with {found.agreeing / found.rows:.1%} of {found.rows:,} labels.")
+    if suspects:
+        places = ["file", "line"] if len({row["file"] for row in suspects}) > 1 else ["line"]
+        places += ["id"] * any(row["id"] for row in suspects)
+        texts = ["text"] * ("text" in suspects[0])
+        click.echo("\nThe most suspect rows:")
+        cells = [
+            [
+                *(row[name][-39:] if name == "file" else row[name] for name in places),
+                label(row, "label"),
+                f"{row['suggested_probability']:4.0%} {label(row, 'suggested')}",
+                *(row[name] for name in texts),
+            ]
+            for row in suspects
+        ]
+        show_table([*places, "label", "suggested", *texts], cells)
+    if pairs := found.pairs[:_SHOWN_PAIRS].to_pylist():
+        click.echo("\nClasses that are hard to tell apart:")
+        cells = [[label(row, "label"), label(row, "other"), f"{row['confused']:,} of {row['rows']:,}"] for row in pairs]
+        show_table(["label", "other", "rows taken for the other"], cells)

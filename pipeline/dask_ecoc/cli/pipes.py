@@ -1,0 +1,37 @@
+"""`-` as an input, which is standard input. Tasks read files, so it is copied to a temporary one first."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from dask_ecoc.errors import InputError
+
+_NAME = "standard input"
+_COMPRESSIONS = {b"\x1f\x8b": ".gz", b"BZh91AY&": ".bz2", b"\xfd7zXZ": ".xz"}
+_START_BYTES = 8
+
+
+def with_standard_input(context: click.Context, _: click.Parameter, inputs: tuple[str, ...]) -> tuple[str, ...]:
+    """Replace `-` among a parameter's inputs. This is a callback for click."""
+    if "-" not in inputs:
+        return inputs
+    if inputs.count("-") > 1 or _NAME in context.meta:
+        raise InputError("- is standard input, which can be read only once")
+    folder = context.with_resource(tempfile.TemporaryDirectory(prefix="ecoc-input-"))
+    context.meta[_NAME] = folder
+    start = sys.stdin.buffer.read(_START_BYTES)
+    suffix = next((suffix for signature, suffix in _COMPRESSIONS.items() if start.startswith(signature)), "")
+    path = Path(folder, _NAME + suffix)
+    with path.open("wb") as file:
+        file.write(start)
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    return tuple(str(path) if each == "-" else each for each in inputs)
+
+
+def as_named(message: str) -> str:
+    """Have a message speak of standard input, and not of its copy."""
+    context = click.get_current_context(silent=True)
+    return message.replace(f"{context.meta[_NAME]}/", "") if context and _NAME in context.meta else message

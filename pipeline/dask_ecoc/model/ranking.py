@@ -1,0 +1,83 @@
+"""Take rows through a whole model, in batches and on threads."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dask_ecoc.errors import InputError
+from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.cores import usable_cores
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
+from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
+from dask_ecoc.settings.limits import MAX_TOP
+
+_LEAST_ROWS_A_THREAD = 256
+_LEAST_EMBEDDED_ROWS = 8
+_BATCH_BYTES = 8 << 20
+
+
+class Ranking(NamedTuple):
+    """Predictions by class number."""
+
+    classes: Array
+    probabilities: Array
+    unseen_features: int = 0
+    wild_numbers: int = 0
+
+
+def check_top(top: int) -> None:
+    if not isinstance(top, Integral) or not 1 <= top <= MAX_TOP:
+        raise InputError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}")
+
+
+def _batches(parts: ModelParts, rows: pa.Table, top: int, threads: int) -> Iterator[Batch]:
+    by_size = _BATCH_BYTES * len(rows) // (rows.nbytes + 1) + 1
+    most = min(batch_rows(parts), by_size, (1 << 20) // max(top, SHORTLIST))
+    rounds = -(-len(rows) // (most * threads))
+    least = _LEAST_EMBEDDED_ROWS if parts.encoder else _LEAST_ROWS_A_THREAD
+    step = min(most, max(-(-len(rows) // (rounds * threads)), least))
+    return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
+
+
+def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1) -> Ranking:
+    """Take rows in the readers' schema through a whole model, in batches. `threads` of None is one a core."""
+    top = min(top, len(parts.classes))
+    if not len(rows):
+        return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32))
+
+    def rank_batch(batch: Batch) -> Ranking:
+        apply_parts(parts, batch)
+        classes, probabilities = batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy()
+        return Ranking(classes, probabilities, batch.unseen_features, batch.wild_numbers)
+
+    if len(rows) <= _LEAST_EMBEDDED_ROWS:
+        return rank_batch(Batch(rows, shortlist=max(top, SHORTLIST)))
+    threads = threads or (usable_cores() if parts.encoder or len(rows) > _LEAST_ROWS_A_THREAD else 1)
+    with ThreadPoolExecutor(threads) as pool:
+        done: list[Ranking] = []
+        batches = _batches(parts, rows, top, threads)
+        while some := [batch for _, batch in zip(range(threads), batches)]:  # a finished batch must be freed
+            done += pool.map(rank_batch, some) if len(some) > 1 else [rank_batch(some[0])]
+    classes, probabilities, unseen, wild = zip(*done)
+    return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen), sum(wild))
+
+
+def rank_likely(parts: ModelParts, rows: pa.Table, threshold: float, threads: int = 1) -> Ranking:
+    """Rank a shortlist's worth of labels, and more for the rows in which even the last one reaches the threshold.
+
+    The other rows are then padded with probabilities of -1.
+    """
+    classes, probabilities, *oddities = rank(parts, rows, SHORTLIST, threads)
+    most = min(len(parts.classes), MAX_LABELS_A_ROW)
+    while classes.shape[1] < most and len(full := np.flatnonzero(probabilities[:, -1] >= threshold)):
+        longer = rank(parts, rows.take(full), min(4 * classes.shape[1], most), threads)
+        padding = (0, 0), (0, longer.classes.shape[1] - classes.shape[1])
+        classes = np.pad(classes, padding)
+        probabilities = np.pad(probabilities, padding, constant_values=-1)
+        classes[full], probabilities[full] = longer.classes, longer.probabilities
+    return Ranking(classes, probabilities, *oddities)

@@ -1,0 +1,93 @@
+"""Keep in memory the model that a folder or a store now holds, or else the last one that could be read."""
+
+import copy
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.model import folder
+from dask_ecoc.model.model import Model
+from dask_ecoc.model.ranking import rank
+from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.store_state import resolve_version
+from dask_ecoc.readers.rows import rows_table
+from dask_ecoc.storage.files import absolute
+from dask_ecoc.storage.secrets import redacted
+
+_POLL_SECONDS = 1
+_DAMAGED_SECONDS = 30  # before a model that proved damaged is read again
+
+_log = logging.getLogger("dask_ecoc.serve")
+
+
+@dataclass(frozen=True)
+class _Found:
+    url: str
+    version: int | None
+    fingerprint: str
+
+
+class Follower:
+    """`model` is replaced in one step, so a request that has taken it is answered by one version."""
+
+    def __init__(self, path: str) -> None:
+        self._url = absolute(path)
+        self._damaged: tuple[_Found, float] | None = None  # and when
+        self._found: _Found | None = None
+        self._stopped = threading.Event()
+        self.trouble: str | None = None  # why the model may be out of date
+        self.model: Model
+        self._refresh()
+
+    def start(self) -> None:
+        """Follow on a thread of its own, where storage that hangs holds up no request."""
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _follow(self) -> None:
+        while not self._stopped.wait(_POLL_SECONDS):
+            try:
+                self._refresh()
+            except Exception as error:  # whatever it is, the old model must go on serving
+                if (trouble := redacted(str(error) or type(error).__name__)) != self.trouble:
+                    _log.warning("keeping the model that is loaded: %s", trouble)
+                self.trouble = trouble
+
+    def _refresh(self) -> None:
+        url, version = resolve_version(self._url)
+        description = folder.read_description(url)
+        found = _Found(url, version, folder.fingerprint(description))
+        if self._damaged and self._damaged[0] == found and time.monotonic() < self._damaged[1] + _DAMAGED_SECONDS:
+            return
+        if found != self._found:
+            try:
+                parts = copy.deepcopy(folder.read_parts(url, description))  # a mapped file could go away
+            except DamagedFileError:
+                self._damaged = found, time.monotonic()
+                raise
+            model = Model(parts, description["facts"], version)
+            _warm_up(model, parts)
+            if self._found:
+                _log.info("now serving %s", f"version {version}" if version else "the folder's new model")
+            self.model = model
+            self._found = found
+        self.trouble = None
+
+
+def _warm_up(model: Model, parts: ModelParts) -> None:
+    """Unpack the tables and load the kernels, so that no request waits for that."""
+    layout = parts.featuriser.layout
+    row = rows_table(
+        text=["a first row"] if layout.text else None,
+        sparse=sp.csr_array(np.ones((1, 1))) if layout.given else None,
+        dense=np.zeros((1, layout.numbers)) if layout.numbers else None,
+    )
+    for _ in range(2):  # the first time, only what one row needs is unpacked
+        model.classes[rank(parts, row, top=1).classes]

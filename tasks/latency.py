@@ -1,0 +1,128 @@
+"""How soon a model of places answers a row or two: `python -m tasks.latency`.
+
+Each figure is taken in turns with its yardstick, and is the median of the turns.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+import click
+
+from dask_ecoc import load
+from tasks.compare import write_matrices
+from tasks.datasets import build, data_option
+from tasks.measure import print_table
+from tasks.peers import install
+from tasks.runs import ecoc, read_rows
+
+_TURNS = 7
+_ROWS = 2000
+_CONNECTIONS = 8
+_LOAD_SECONDS = 2
+_ECOC = [sys.executable, "-m", "dask_ecoc"]
+
+
+def row_milliseconds(model: Path, texts: list[str], matrices: Path, data: Path) -> tuple[float, float]:
+    """Time single rows: ours from text, and PECOS's from the same rows' features. Both keep their default threads."""
+    loaded = load(model)
+
+    def ours() -> float:
+        times = []
+        for text in texts[:_ROWS]:
+            start = time.perf_counter()
+            loaded.predict([text])
+            times.append(time.perf_counter() - start)
+        return median(times)
+
+    command = [install(data), Path(__file__).parent / "peers" / "single_rows.py", matrices, str(_ROWS)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+
+        def theirs() -> float:
+            print(file=peer.stdin, flush=True)
+            return float(peer.stdout.readline())
+
+        turns = [(theirs(), ours()) for _ in range(_TURNS + 1)][1:]
+    their_time, our_time = map(median, zip(*turns))
+    return 1e3 * our_time, 1e3 * their_time
+
+
+async def _requests_a_second(port: int, requests: list[bytes]) -> float:
+    """Keep some connections busy. The client is bare, since it shares the cores with the server."""
+    waiting = cycle(requests)
+    end = time.perf_counter() + _LOAD_SECONDS
+
+    async def ask() -> int:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        count = 0
+        while time.perf_counter() < end:
+            writer.write(next(waiting))
+            head = await reader.readuntil(b"\r\n\r\n")
+            if not head.startswith(b"HTTP/1.1 200"):
+                raise RuntimeError(head.decode())
+            await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
+            count += 1
+        writer.close()
+        return count
+
+    return sum(await asyncio.gather(*(ask() for _ in range(_CONNECTIONS)))) / _LOAD_SECONDS
+
+
+def server_rates(model: Path, texts: list[str]) -> tuple[float, float]:
+    """Count the requests a second to /predict, and to /health, which does nothing."""
+    bodies = [json.dumps({"instances": [text], "top": 5}).encode() for text in texts]
+    head = b"POST /predict HTTP/1.1\r\nhost: here\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    routes = [head % len(body) + body for body in bodies], [b"GET /health HTTP/1.1\r\nhost: here\r\n\r\n"]
+    with subprocess.Popen([*_ECOC, "serve", model, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(server.stdout.readline().rpartition(":")[2])
+            turns = [[asyncio.run(_requests_a_second(port, each)) for each in routes] for _ in range(_TURNS)]
+        finally:
+            server.terminate()
+    predicting, empty = map(median, zip(*turns))
+    return predicting, empty
+
+
+def process_seconds(model: Path, texts: list[str], scratch: Path) -> tuple[float, float]:
+    def timed(*command: object) -> float:
+        start = time.perf_counter()
+        subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    (rows := scratch / "two.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts[:2]))
+    predict = [*_ECOC, "predict", model, rows, "--out", scratch / "answers.csv"]
+    imports = [sys.executable, "-c", "import numba, pyarrow, scipy.sparse"]
+    ours, yardstick = map(median, zip(*[(timed(*predict), timed(*imports)) for _ in range(2 * _TURNS)]))
+    return ours, yardstick
+
+
+@click.command(help=__doc__)
+@click.option("--model", type=click.Path(exists=True, path_type=Path), help="One of places, instead of training it.")
+@click.option("--peer/--no-peer", default=True, help="Time single rows against PECOS, which must first be trained.")
+@data_option
+def main(model: Path | None, peer: bool, data: Path) -> None:
+    train, test = build("places", data)
+    texts = read_rows(test)["text"].to_pylist()
+    with tempfile.TemporaryDirectory(dir=data) as folder:
+        scratch = Path(folder)
+        if not model:
+            ecoc("train", train, "--out", model := scratch / "model")
+        measured = {
+            "the server, requests a second; an empty route": server_rates(model, texts),
+            "ecoc predict of two rows, s; the imports alone": process_seconds(model, texts, scratch),
+        }
+        if peer:
+            write_matrices(model, {"train": train, "test": test}, scratch)
+            measured["one row in process, ms; PECOS"] = row_milliseconds(model, texts, scratch, data)
+    rows = [[name, f"{ours:.4g}", f"{other:.4g}", f"{ours / other:.2f}x"] for name, (ours, other) in measured.items()]
+    print_table(["measure; yardstick", "dask-ecoc", "yardstick", "ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()
