@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and no garbage
+_OBJECTS_BETWEEN_COLLECTIONS = 700_000  # imports make many, and no garbage
 _EXIT_SECONDS = 2  # that a failed command may take to exit
 
 

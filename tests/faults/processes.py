@@ -67,6 +67,10 @@ class Process:
         """Its standard output, once it has ended as expected and without a traceback."""
         assert self.wait() == exit_code, self.stderr
         assert "Traceback" not in self.stderr, self.stderr
+        return self.stdout
+
+    @property
+    def stdout(self):
         return (self._folder / "stdout").read_text()
 
     @property

@@ -145,9 +145,10 @@ def numbered(keys: Array) -> tuple[Array, Array]:
 class Vocabulary:
     """A hash table from keys to their places. Arrow's `index_in` would rebuild its own for every batch."""
 
-    def __init__(self, keys: Array) -> None:
+    def __init__(self, keys: Array, room: int = 0) -> None:
+        """With `room` for more keys than it has, a search for an absent one ends sooner."""
         self._keys = writable(keys, np.int64)
-        self._slots = np.full(2 << len(keys).bit_length(), ABSENT, np.int32)
+        self._slots = np.full(2 << max(len(keys), room).bit_length(), ABSENT, np.int32)
         _fill(self._keys, self._slots)
 
     def find(self, wanted: Array) -> Array:

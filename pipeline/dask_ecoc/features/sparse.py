@@ -29,6 +29,7 @@ from dask_ecoc.features.keys import (
     Vocabulary,
     given_entries,
     has_gaps,
+    numbered,
     numeric_rows,
     signed_entries,
 )
@@ -41,6 +42,7 @@ from dask_ecoc.parts import Batch
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
 _LEAST_TEXT = 1.5  # in unknown features: a text that weighs less, such as "the", stays short
 _MOST_DEVIATIONS = 5
+_FEW_KEYS = 4096
 _KNOTS = 11  # half a deviation apart, around the mean
 _MOST_KNOTTED = 16  # numeric columns; more are taken for an embedding, in which directions matter and not ranges
 _EMBEDDING_WIDTHS = range(32, 4097)
@@ -269,13 +271,26 @@ class SparseFeaturiser(Featuriser):
     def _columns(self, entries: Entries, batch: Batch, unseen_idf: float = 0) -> tuple[Sparse, Array]:
         """Give the known entries, weighted, and the squared lengths that the rows have with the unknown ones."""
         starts = entries.starts
-        columns = self._vocabulary.find(entries.keys)
+        columns = self._find(entries.keys)
         values = entries.values
         squares = np.empty(len(starts) - 1)
         batch.unseen_features += int(np.count_nonzero(columns == ABSENT))
         _weigh(starts, columns, values, self._idf, float(unseen_idf), squares)
         count = int(starts[-1])
         return sparse(starts, columns[:count], values[:count], self.width), squares
+
+    def _find(self, keys: Array) -> Array:
+        """Give the keys' columns. A first few are found by one scan, which is sooner than making the vocabulary."""
+        is_first = "_has_served" not in vars(self)
+        vars(self)["_has_served"] = True
+        if not is_first or len(keys) > _FEW_KEYS:
+            return self._vocabulary.find(keys)
+        distinct, places = numbered(keys)
+        found = Vocabulary(distinct, room=_FEW_KEYS).find(self.keys)
+        columns = np.full(len(distinct), ABSENT, np.int32)
+        known = np.flatnonzero(found != ABSENT)
+        columns[found[known]] = known
+        return columns[places]
 
     def _gap_features(self, numbers: Array) -> tuple[Sparse, Array]:
         """Mark the missing numbers, so that such rows do not pass for average ones. Training must have had some too."""

@@ -15,6 +15,12 @@ from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.places import is_within, name_in
 from dask_ecoc.storage.work import WORK_NAME
 
+_TINY_BYTES = 4096  # an input that is done sooner than the cores are counted
+
+
+def _size(sources: Listed) -> int:
+    return sum(each.size for listed in sources for each in listed)
+
 
 def list_job(job: Job) -> Listed:
     return [list_sources(inputs) for inputs in job.inputs.values()]
@@ -69,6 +75,7 @@ def passing_runner(
     with ExitStack() as stack:
         url = stack.enter_context(passing_folder(work))
         if cluster == ClusterSettings():
-            yield stack.enter_context(thread_runner(url, threads=None))
+            is_tiny = all(each.seekable for listed in sources for each in listed) and _size(sources) < _TINY_BYTES
+            yield stack.enter_context(thread_runner(url, threads=1 if is_tiny else None))
         else:
             yield stack.enter_context(placed_runner(cluster, url, sources, writes))

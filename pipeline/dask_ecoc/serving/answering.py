@@ -14,6 +14,8 @@ from dask_ecoc.serving.messages import Question
 
 _SMALL_BYTES = 2000  # of a body
 _SMALL_INSTANCES = 8
+_QUIET_TURNS = 3
+_MOST_TOGETHER = 32  # requests
 _LARGE_AT_ONCE = 2  # which bounds the memory that requests take
 
 Answer = dict[str, Any]
@@ -36,9 +38,17 @@ class Answerer:
             return _answer(self._follower.model, question)
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer_waiting)
+            loop.call_soon(self._gather, 0, 0)
         self._waiting.append((question, future := loop.create_future()))
         return await future
+
+    def _gather(self, count: int, quiet_turns: int) -> None:
+        """Let the event loop take further turns while they bring requests. One takes a few to be read."""
+        quiet_turns = quiet_turns + 1 if len(self._waiting) == count else 0
+        if quiet_turns < _QUIET_TURNS and len(self._waiting) < _MOST_TOGETHER:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting), quiet_turns)
+        else:
+            self._answer_waiting()
 
     def _answer_waiting(self) -> None:
         waiting = [(question, future) for question, future in self._waiting if not future.cancelled()]

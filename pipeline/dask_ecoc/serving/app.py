@@ -1,5 +1,7 @@
 """The routes, and running them on uvicorn."""
 
+import codecs
+import gc
 import socket
 import time
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -98,6 +100,7 @@ def serve(path: str, host: str, port: int, announce: Callable[[Follower, str], N
     config = uvicorn.Config(
         make_app(follower), log_level="warning", access_log=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
     )
+    gc.freeze()  # or every full collection would search all that was imported
     follower.start()
     with listener:
         announce(follower, f"http://{f'[{host}]' if is_six else host}:{listener.getsockname()[1]}")
@@ -108,18 +111,17 @@ def serve(path: str, host: str, port: int, announce: Callable[[Follower, str], N
 
 
 async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"the body is above the limit of {MAX_BODY_BYTES:,} bytes")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
+    """Read the body, unless it is said to be too large or proves so."""
+    size = int(dict(request.scope["headers"]).get(b"content-length", 0))
     body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > MAX_BODY_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise InputError("the body was cut short") from None
-    return bytes(body).removeprefix(b"\xef\xbb\xbf")
+    while max(size, len(body)) <= MAX_BODY_BYTES:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise InputError("the body was cut short")
+        body += message.get("body", b"")
+        if not message.get("more_body") and len(body) <= MAX_BODY_BYTES:
+            return bytes(body).removeprefix(codecs.BOM_UTF8)
+    raise HTTPException(413, f"the body is above the limit of {MAX_BODY_BYTES:,} bytes")
 
 
 def _cause(error: Exception) -> str:

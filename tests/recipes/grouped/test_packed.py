@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dask_ecoc import ECOCClassifier, load
 from dask_ecoc.jobs.train import fit
 from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.model.kinds import load_part
@@ -76,3 +77,13 @@ def test_a_packed_model_answers_nearly_as_an_unquantised_one(runner, classes):
     assert np.abs(packed.probabilities - exact.probabilities).mean() < 0.03
     sizes = [sum(file.size for file in each.parts.values()) for each in fitted]
     assert sizes[0] < sizes[1] / 3
+
+
+def test_a_first_few_rows_get_the_same_answers_without_the_whole_tables(tmp_path):
+    labels, texts = map(list, zip(*aliases(400, 5)))
+    ECOCClassifier().fit(texts, labels).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    first = model.predict([*texts[::100], ""])
+    assert "_tables" not in vars(model._parts.find(PackedProfiles))
+    for ours, again in zip(first, model.predict([*texts[::100], ""])):
+        np.testing.assert_array_equal(ours, again)

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+
+import dask_ecoc
+from dask_ecoc import ECOCClassifier, InputError
+from tests.catalogue import catalogue, class_words
+
+
+def test_deleting_the_top_words_costs_far_more_than_deleting_random_ones(folder):
+    model = dask_ecoc.load(folder / "model")
+    rng = np.random.default_rng(0)
+    falls = []
+    for _, text in catalogue(64, 1, seed=5):
+        words = [*text.split(), *["with", "some", "more", "words", "in", "it"]]
+        ((label, probability, evidence),) = model.explain(" ".join(words), top=1)
+        without = [" ".join(w for w in words if w not in gone) for gone in (list(evidence)[:2], rng.choice(words, 2))]
+        labels, probabilities = model.predict(without, top=64)
+        falls.append(probability - probabilities[labels == label])
+    of_top, of_random = np.mean(falls, axis=0)
+    assert of_top > max(0.6, 3 * of_random)
+
+
+def test_words_keep_the_users_spelling(ecoc, folder):
+    name, other = class_words(3)[0].upper(), class_words(40)[0].title()
+    text = f"“{name}”, {name.lower()}! {class_words(3)[1]} ({other})\x1b"
+    first, *_ = json.loads(ecoc("explain", folder / "model", text, "--json").stdout)
+    assert first["label"] == "c00003"
+    assert next(iter(first["evidence"])) == name
+    assert len(first["evidence"]) == 3
+    shown = ecoc("explain", folder / "model", text).stdout
+    assert f"for:     {name} +" in shown
+    assert "\x1b" not in shown
+
+
+def test_columns(ecoc, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"title": rng.choice(["steel pan", "glass lid"], 400), "size": rng.normal(size=400)})
+    frame["shop"] = pd.Categorical(rng.choice(["North", "South"], 400))
+    ECOCClassifier().fit(frame, frame["title"] + frame["shop"].astype(str)).save(tmp_path / "model")
+    row = {"Title": "steel pan", "size": 0.3, "shop": "North", "unused": "x"}
+    first, *_ = json.loads(ecoc("explain", tmp_path / "model", json.dumps(row), "--json").stdout)
+    assert first["label"] == "steel panNorth"
+    assert first["evidence"].keys() == {"Title: steel", "Title: pan", "size = 0.3", "shop = North"}
+    assert first["evidence"]["shop = North"] > 1 + abs(first["evidence"]["size = 0.3"])
+    assert "JSON object" in ecoc("explain", tmp_path / "model", "steel pan", exit_code=2).stderr
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_features(is_sparse):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=300)
+    rows = rng.random((300, 60)) * (rng.random((300, 60)) < (0.03 if is_sparse else 1))
+    rows[np.arange(300), 10 + labels] = 5
+    rows = sp.csr_array(rows) if is_sparse else rows
+    (first,) = ECOCClassifier().fit(rows, labels).model_.explain(rows[[0]] if is_sparse else rows[0], top=1)
+    assert (first.label, next(iter(first.evidence))) == (labels[0], f"feature {10 + labels[0]}")
+
+
+def test_limits(folder):
+    model = dask_ecoc.load(folder / "model")
+    assert model.explain("", top=1)[0].evidence == {}
+    for row, message in ("a" * 20_001, "at most 20,000 characters"), (["a", "b"], "one row"):
+        with pytest.raises(InputError, match=message):
+            model.explain(row)

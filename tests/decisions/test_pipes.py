@@ -1,0 +1,68 @@
+"""Standard input and output, kept columns, the table, and rows as dictionaries."""
+
+import csv
+import gzip
+import json
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+import dask_ecoc
+from dask_ecoc import InputError
+from dask_ecoc.cli import main
+from tests.catalogue import class_words
+
+NAME, OTHER = (" ".join(reversed(class_words(number))) for number in (3, 40))
+CSV = f"Text,shop,labels\n{NAME},=1+1,old\n{OTHER},007,\n"
+
+
+def piped(given, *arguments, exit_code=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=given, catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def test_a_real_pipe(folder):
+    command = [sys.executable, "-m", "dask_ecoc", "predict", folder / "model", "-", "--out", "-", "--top", "1"]
+    done = subprocess.run(command, input=gzip.compress(CSV.encode()), capture_output=True, check=True)
+    assert [json.loads(line)["labels"] for line in done.stdout.splitlines()] == [["c00003"], ["c00040"]]
+
+
+def test_kept_columns(folder, tmp_path):
+    flags = "--keep-columns", "shop,labels", "--keep-columns", "text", "--top", 1
+    done = piped(CSV, "predict", folder / "model", "-", "--out", "-", "--out-format", "csv", *flags)
+    assert [row[:4] for row in csv.reader(done.stdout.splitlines())] == [
+        ["shop", "input_labels", "text", "label_1"],
+        ["'=1+1", "old", NAME, "c00003"],
+        ["007", "", OTHER, "c00040"],
+    ]
+    piped(CSV, "predict", folder / "model", "-", "--out", tmp_path / "a.parquet", *flags)
+    assert pq.read_table(tmp_path / "a.parquet")["shop"].to_pylist() == ["=1+1", "007"]
+    refused = piped(CSV, "predict", folder / "model", "-", "--keep-columns", "price", exit_code=2)
+    assert "error: standard input: no column 'price'" in refused.stderr
+
+
+def test_without_out_the_first_rows_are_a_table(folder):
+    lines = piped(f"{NAME}\n" * 30, "predict", folder / "model", "-", "--keep-columns", "text").stdout.splitlines()
+    assert lines[0].split() == ["text", "label", "1", "label", "2", "label", "3"]
+    assert lines[1].startswith(NAME)
+    assert "% c00003" in lines[1]
+    assert lines[11:] == ["10 of 30 rows are shown, and --out FILE writes them all"]
+
+
+def test_other_commands_read_standard_input(folder):
+    given = (folder / "test.tsv").read_text()
+    assert json.loads(piped(given, "evaluate", folder / "model", "-", "--json").stdout)["rows"] == 640
+    assert "only once" in piped(given, "inspect", "-", "-", exit_code=2).stderr
+
+
+def test_dictionaries(folder):
+    model = dask_ecoc.load(folder / "model")
+    answers = model.predict([{"TEXT": NAME, "other": [1]}, {"text": OTHER, "other": "a"}, {"text": 7}, {}], top=1)
+    assert answers.labels[:2, 0].tolist() == ["c00003", "c00040"]
+    for rows, message in ([{"txet": NAME}], "no row has the key 'text'"), ([{"text": NAME}, NAME], "in one form"):
+        with pytest.raises(InputError, match=message):
+            model.predict(rows)

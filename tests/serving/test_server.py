@@ -1,0 +1,181 @@
+"""A real server, following a real store."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import dask_ecoc
+from dask_ecoc.serving.messages import MAX_BODY_BYTES, MAX_INSTANCES
+from tests.catalogue import catalogue
+from tests.faults.processes import wait_until
+from tests.retraining.project import Project
+
+LABELS, TEXTS = map(list, zip(*catalogue(30, 1, seed=9)))
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        self.port = int(process.stdout.readline().rpartition(":")[2])
+
+    def ask(self, method, path, body=None, **options):
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, **options)
+            response = connection.getresponse()
+            text = response.read().decode()
+        return response.status, text if path == "/metrics" else json.loads(text)
+
+    @property
+    def health(self):
+        return self.ask("GET", "/health")[1]
+
+
+@pytest.fixture(scope="module")
+def project(ecoc, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("served"), ecoc)
+    project.add("a.tsv", catalogue(30, 30))
+    project.run()
+    return project
+
+
+@pytest.fixture(scope="module")
+def server(project):
+    command = [sys.executable, "-m", "dask_ecoc", "serve", project.store, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield Server(process)
+        finally:
+            process.terminate()
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 0
+
+
+def test_it_listens_on_loopback_only(server):
+    listening = [each for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"]
+    assert [each.laddr.ip for each in listening] == ["127.0.0.1"]
+
+
+def test_answers_are_the_models_whatever_else_is_asked_meanwhile(server, project):
+    model = dask_ecoc.load(project.store)
+    labels, probabilities = model.predict(TEXTS, top=3)
+    bodies = [{"instances": [text], "top": 1 + n % 3} for n, text in enumerate(TEXTS)]
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda body: server.ask("POST", "/predict", body)[1], bodies))
+    for n, answer in enumerate(answers):
+        expected = {
+            "labels": labels[n, : 1 + n % 3].tolist(),
+            "probabilities": pytest.approx(probabilities[n, : 1 + n % 3]),
+        }
+        assert answer == {"version": model.version, "predictions": [expected]}
+    _, answer = server.ask(
+        "POST", "/predict", {"instances": [{"Text": each} for each in TEXTS], "target_precision": 0.9}
+    )
+    assert sum(row["answer"] == label and row["accepted"] for row, label in zip(answer["predictions"], LABELS)) > 25
+    assert server.ask("POST", "/predict", {"instances": []})[1]["predictions"] == []
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"{", 400, "Invalid JSON"),
+        (b"\xff", 400, "Invalid JSON"),
+        (b"[" * 5000, 400, "Invalid JSON"),
+        (b'["a"]', 400, '{"instances"'),
+        ({}, 400, "instances: Field required"),
+        ({"instances": "a"}, 400, "instances: Input should be"),
+        ({"instances": ["a", 5]}, 400, "instances[1] must be"),
+        ({"instances": ["a", [1]]}, 400, "must all be"),
+        ({"instances": [[1, 2]]}, 400, "trained on rows with text"),
+        ({"instances": [{"title": "a"}]}, 400, "no row has the key 'text'"),
+        ({"instances": [{"text": {"a": 1}}]}, 400, "cannot be read"),
+        ({"instances": ["a"], "top": 0}, 400, "top: "),
+        ({"instances": ["a"], "topp": 1}, 400, "topp: "),
+        ({"instances": ["a"] * (MAX_INSTANCES + 1)}, 400, "at most 1000"),
+    ],
+    ids=range(14),
+)
+def test_a_bad_request_is_told_why(server, body, status, cause):
+    given, answer = server.ask("POST", "/predict", body)
+    assert (given, cause in answer["error"]) == (status, True), answer
+
+
+def test_a_large_body_is_refused_unread(server):
+    status, answer = server.ask("POST", "/predict", headers={"content-length": str(MAX_BODY_BYTES + 1)})
+    assert (status, "10,000,000 bytes" in answer["error"]) == (413, True)
+    assert server.ask("POST", "/predict", iter([b" " * (MAX_BODY_BYTES + 1)]))[0] == 413
+
+
+def test_the_other_routes(server):
+    def rows():
+        families = text_string_to_metric_families(server.ask("GET", "/metrics")[1])
+        return next(family for family in families if family.name == "ecoc_rows").samples[0].value
+
+    before = rows()
+    server.ask("POST", "/predict", {"instances": TEXTS})
+    assert rows() == before + len(TEXTS)
+    description = server.ask("GET", "/openapi.json")[1]
+    assert description["paths"].keys() == {"/predict", "/health", "/metrics"}
+    assert description["components"]["schemas"]["Question"]["required"] == ["instances"]
+    assert [server.ask("GET", path)[0] for path in ("/", "/predict")] == [404, 405]
+
+
+def test_it_follows_the_store_and_fails_no_request(ecoc, server, project):
+    stop, seen = threading.Event(), []
+
+    def keep_asking():
+        while not stop.wait(0.02):
+            status, answer = server.ask("POST", "/predict", {"instances": TEXTS[:1], "top": 1})
+            assert (status, answer["predictions"][0]["labels"]) == (200, LABELS[:1])
+            seen.append(answer["version"])
+
+    def reaches(version):
+        start = time.monotonic()
+        wait_until(lambda: seen[-1:] == [version] or asking.done())
+        assert time.monotonic() - start < 10
+
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(keep_asking)
+        try:
+            project.add("b.tsv", catalogue(range(28, 34), 10, seed=1))
+            project.run()
+            reaches(2)
+            ecoc("report", project.store)
+            assert "What changed since version 1" in project.store.with_suffix(".html").read_text()
+            ecoc("rollback", project.store)
+            reaches(1)
+
+            project.store.rename(away := project.folder / "away")
+            wait_until(lambda: server.health["trouble"])
+            away.rename(project.store)
+            wait_until(lambda: not server.health["trouble"])
+
+            project.add("c.tsv", catalogue(range(34, 36), 10))
+            psutil.Process(server.process.pid).suspend()
+            try:
+                project.run()
+                for path in project.store.glob("versions/000[13]-*/model/*.npy"):
+                    path.write_bytes(b"damaged")
+            finally:
+                psutil.Process(server.process.pid).resume()
+            wait_until(lambda: server.health["trouble"])
+            assert "damaged" in server.health["trouble"]
+            assert server.ask("POST", "/predict", {"instances": TEXTS})[1]["version"] == 1
+            ecoc("rollback", project.store, 2)
+            reaches(2)
+        finally:
+            stop.set()
+        asking.result()
+
+
+def test_a_port_in_use_and_a_missing_model(ecoc, server, project, tmp_path):
+    assert "cannot listen" in ecoc("serve", project.store, "--port", server.port, exit_code=1).stderr
+    assert "is not a model" in ecoc("serve", tmp_path, exit_code=2).stderr
