@@ -120,7 +120,7 @@ def test_bad_rows_stop_a_run_unless_they_are_skipped(ecoc, model, tmp_path):
     ("arguments", "phrase"),
     [
         (["--out", "out.xlsx"], ".parquet, .csv, .jsonl"),
-        (["--out", "-"], ".parquet, .csv, .jsonl"),
+        (["--out", "out.csv", "--out-format", "jsonl"], "is for --out -"),
         (["--out", "new.csv"], "would overwrite the input"),
         (["--out", "model"], "holds other files"),
         (["--out", "out.csv", "--top", "0"], "--top"),

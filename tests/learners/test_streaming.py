@@ -4,13 +4,14 @@ from scipy.special import expit, softmax
 from vowpalwabbit import Workspace
 
 from dask_ecoc.codes.hadamard import Plan, signs
-from dask_ecoc.kernels.arrays import csr
+from dask_ecoc.kernels.arrays import csr, offsets_of
 from dask_ecoc.learners import vw
 from dask_ecoc.learners.sgd import LOSSES, ColumnBlock
 from dask_ecoc.model.scorer import LinearScorer, stored_weights
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.grouped.decoder import word_offsets
 from dask_ecoc.recipes.grouped.groups import segment_masks
+from dask_ecoc.recipes.grouped.logistic import logistic_pass
 from dask_ecoc.recipes.grouped.softmax import softmax_pass
 from tests.matrices import random_rows
 
@@ -52,6 +53,26 @@ def test_softmax_matches_its_slow_twin(bits, columns):
         errors = softmax(words @ (x @ weights) + offsets) - (np.arange(2**bits) == message)
         slow_step(x, weight * errors @ words, 0.3 / len(masks), weights, history)
     np.testing.assert_allclose(block.weights[:, : len(masks)], weights, atol=0.01 * np.abs(weights).max())
+
+
+@pytest.mark.parametrize(("bits", "columns"), [(3, 7), (8, 63), (10, 255)])
+def test_the_logistic_pass_matches_its_slow_twin(bits, columns):
+    rng, masks = np.random.default_rng(bits), segment_masks(bits, columns)
+    rows, importance = random_rows(rng, 40, 30), rng.random(40, "f4")
+    starts = offsets_of(rng.integers(4, size=40))
+    messages = rng.integers(2**bits - 1, size=starts[-1], dtype=np.int32)
+    block, plan = ColumnBlock.empty(30, len(masks)), Plan.of(masks, 2**bits)
+    offsets, learned_biases = np.zeros(2**bits, "f4"), np.full(2**bits, -2, "f4")
+    state = block.weights, block.history, learned_biases
+    logistic_pass(csr(rows), (starts, messages), importance, plan, offsets, state, np.float32(0.3))
+    words, weights, history = signs(np.arange(2**bits), masks), np.zeros((30, len(masks))), np.full(30, 0.01)
+    biases = np.full(2**bits, -2.0)
+    for x, own, weight in zip(rows.toarray(), np.split(messages, starts[1:-1]), importance):
+        errors = expit(words @ (x @ weights) + biases) - np.isin(np.arange(2**bits), own)
+        biases -= 0.01 * weight * errors
+        slow_step(x, weight * errors @ words, 0.3 / len(masks), weights, history)
+    np.testing.assert_allclose(block.weights[:, : len(masks)], weights, atol=0.02 * np.abs(weights).max())
+    np.testing.assert_allclose(learned_biases, biases, atol=1e-3)
 
 
 @pytest.mark.parametrize(("quantise", "tolerance"), [(False, 1e-5), (True, 0.04)])

@@ -23,7 +23,7 @@ def test_the_target_holds_on_new_rows_even_if_probabilities_flatter(accuracy):
 
 def test_fewer_rows_give_a_wider_margin():
     few, many = (
-        np.mean([policy_for(record(rows, seed), 0.9).min_probability for seed in range(10)]) for rows in (200, 20_000)
+        np.mean([policy_for(record(rows, seed), 0.9).min_probability for seed in range(10)]) for rows in (500, 20_000)
     )
     assert few > many + 0.03
 

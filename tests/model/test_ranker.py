@@ -18,7 +18,8 @@ def slow_scores(signals, weights, output):
     return units[..., 0] * output[0] + np.maximum(units[..., 1:], 0) @ output[1:]
 
 
-def test_scores_and_gradient_match_their_slow_twins():
+@pytest.mark.parametrize("apart", [False, True])
+def test_scores_and_gradient_match_their_slow_twins(apart):
     rng = np.random.default_rng(0)
     signals, hits = rng.standard_normal((6, 5, SIGNALS), "f4"), np.eye(6, 5, dtype=bool)  # the last row has no hit
     both, importance = 0.1 * rng.standard_normal((SIGNALS + 2, 32), "f4"), rng.random(6, "f4")
@@ -31,20 +32,23 @@ def test_scores_and_gradient_match_their_slow_twins():
 
     def loss(values):
         scores = slow_scores(signals, values[:-1], values[-1]) + offsets
+        if apart:
+            return np.mean(importance * (np.logaddexp(0, scores) - scores * hits).sum(axis=1))
         return np.mean(importance * (logsumexp(np.pad(scores, ((0, 0), (0, 1))), axis=1) - (scores * hits).sum(axis=1)))
 
-    gradient = _gradient(signals, offsets, hits, importance, np.arange(6), weights, output)
+    gradient = _gradient(signals, offsets, hits, importance, np.arange(6), weights, output, apart)
     for direction in rng.normal(size=(5, *both.shape)):
         slope = (loss(both + 1e-6 * direction) - loss(both - 1e-6 * direction)) / 2e-6
         np.testing.assert_allclose(np.sum(gradient * direction), slope, atol=1e-3)
 
 
-def test_without_hidden_units_the_linear_gradient_is_the_whole_one():
+@pytest.mark.parametrize("apart", [False, True])
+def test_without_hidden_units_the_linear_gradient_is_the_whole_one(apart):
     rng = np.random.default_rng(0)
     weights, output = np.zeros((SIGNALS + 1, 32), "f4"), np.eye(1, 32, dtype="f4")[0]
     weights[:, 0] = rng.normal(size=SIGNALS + 1)
     examples = rng.standard_normal((6, 5, SIGNALS), "f4"), rng.random((6, 5), "f4"), np.eye(6, 5, dtype=bool)
-    arguments = (*examples, rng.random(6, "f4"), np.array([0, 5, 5, 2]), weights, output)
+    arguments = (*examples, rng.random(6, "f4"), np.array([0, 5, 5, 2]), weights, output, apart)
     whole = _gradient(*arguments)
     whole[-1, 0] = 0  # the linear term has a fixed output
     np.testing.assert_allclose(_linear_gradient(*arguments), whole, atol=1e-6)

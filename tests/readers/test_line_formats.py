@@ -44,7 +44,7 @@ def test_the_format_is_told_from_content_however_the_file_was_saved(file, format
         ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": 1, "text": "x"', "one JSON object per line"),
         ("a.jsonl", '{"label": 1, "text": "x"}', "[" * 10_000, "one JSON object per line"),
         ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": 1.5, "text": "x"}', "not a class id"),
-        ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": {}, "text": "x"}', "is not text"),
+        ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": {}, "text": "x"}', "is not a label"),
         ("a.jsonl", '{"label": 1, "text": "x"}', '{"label": "\\ud83d", "text": "x"}', "surrogate"),
         ("a.jsonl", '{"label": 1, "features": [1]}', '{"label": 1, "features": [Infinity]}', "out of range"),
         ("a.jsonl", '{"label": 1, "features": [1]}', '{"label": 1, "features": [1, 2]}', "has 2 values"),

@@ -15,6 +15,7 @@ from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes.grouped import steps
 from dask_ecoc.recipes.grouped.segments import merge_weights
 from dask_ecoc.recipes.shared.fitted import ColdStart
+from dask_ecoc.recipes.shared.weights import Schedule
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work
@@ -180,7 +181,8 @@ def test_partitions_merge_to_the_weights_of_the_only_one_that_learned(runner):
         block.weights[feature], block.history[feature] = weight, 2 + abs(weight - 1)
         return work.write_fields(**vars(block), scales=np.ones(3, np.float32))
 
-    merged = read_fields(merge_weights(work, saved(0, 1), [saved(0, 7), saved(1, 4)], range(1, 3), False))
+    schedule = Schedule(features=3, passes=1, rate=1, quantise=False)
+    merged = read_fields(merge_weights(work, saved(0, 1), [saved(0, 7), saved(1, 4)], range(1, 3), schedule))
     assert (merged["weights"][:, 0].tolist(), merged["history"].tolist()) == ([4, 1], [5, 2])
 
 

@@ -63,7 +63,8 @@ class Runner:
         """The address of the cluster's dashboard, if this process runs one."""
         cluster = getattr(self.client, "cluster", None)
         server = getattr(getattr(cluster, "scheduler", None), "http_application", None)
-        has_pages = any("bokeh" in type(each).__module__ for each in getattr(server, "applications", ()))
+        kinds = [kind for each in getattr(server, "applications", ()) for kind in type(each).__mro__]
+        has_pages = any(kind.__module__.startswith("bokeh.") for kind in kinds)
         return str(cluster.dashboard_link) if cluster and has_pages else None
 
     @property

@@ -10,7 +10,17 @@ import pytest
 from dask_ecoc import ECOCClassifier
 from tests.catalogue import catalogue, write_tsv
 
-SECTIONS = ["top-k", "frequency", "calibration", "coverage", "confusions", "columns", "assignment", "stages"]
+SECTIONS = [
+    "acceptance",
+    "top-k",
+    "frequency",
+    "calibration",
+    "coverage",
+    "confusions",
+    "columns",
+    "assignment",
+    "stages",
+]
 MARKUP = "</td><script>document.title='ran'</script><img src=x>=1+1"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
@@ -65,7 +75,7 @@ def test_in_a_browser(ecoc, trained, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     seen = json.loads(unescape(re.search("<pre>(.*)</pre>", dom)[1]))
     facts = json.loads(ecoc("inspect", trained / "model", "--json").stdout)
-    assert seen["sections"] == SECTIONS
+    assert seen["sections"] == ["acceptance", "worst", *SECTIONS[1:]]
     assert (seen["active"], seen["fetched"], seen["clipped"], seen["overflows"]) == (0, 0, 0, False)
     assert np.corrcoef(seen["heights"], facts["run"]["test"]["top_k"])[0, 1] < -0.999
     assert seen["columns"] == facts["columns"]

@@ -4,6 +4,7 @@ import pytest
 from dask_ecoc.dataset.shards import Rows
 from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.kernels.heaps import NO_CLASS
+from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.grouped.examples import Examples, Pairs, cut_rows, recut
 from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS
 from tests.matrices import blocks_of, profiles_of, random_rows
@@ -18,11 +19,15 @@ def listed(rng, rows):
     return classes[:, 0], classes[:, 1:]
 
 
+def as_sets(own):
+    return LabelSets.of(own).only(own != NO_CLASS)
+
+
 @pytest.mark.parametrize("most", [0, 3, 100])
 def test_a_class_takes_its_own_rows_and_the_first_that_it_is_a_rival_for(most):
     rng = np.random.default_rng(most)
     (own, rivals), weights = listed(rng, 50), 1 + rng.random(50, "f4")
-    pairs = Pairs.of(own, rivals, weights, CLASSES, most)
+    pairs = Pairs.of(as_sets(own), rivals, weights, CLASSES, most)
     for c in range(CLASSES):
         expected = [(row, weights[row]) for row in np.flatnonzero(own == c)]
         expected += [(row, -weights[row]) for row in np.flatnonzero((rivals == c).any(axis=1))[:most]]
@@ -35,7 +40,7 @@ def test_an_example_is_its_row_on_the_features_of_its_class(width):
     rng = np.random.default_rng(width)
     profiles = profiles_of(random_rows(rng, 24, 30), 1 + np.arange(24) % 8, CLASSES)
     features, weights, (own, rivals) = random_rows(rng, 50, width, 0.1), 1 + rng.random(50, "f4"), listed(rng, 50)
-    pairs = Pairs.of(own, rivals, weights, CLASSES, 100)
+    pairs = Pairs.of(as_sets(own), rivals, weights, CLASSES, 100)
     blocks = list(blocks_of(profiles, [0, 1, 6, 9, CLASSES]))
     cut = cut_rows(Rows(features, own, weights), pairs, blocks)
 
@@ -54,7 +59,7 @@ def test_examples_cut_again_keep_the_features_that_both_profiles_have():
     rng = np.random.default_rng(0)
     old, new = (profiles_of(random_rows(rng, 24, 30), 1 + np.arange(24) % 8, CLASSES) for _ in range(2))
     features, (own, rivals) = random_rows(rng, 50, 30, 0.3), listed(rng, 50)
-    pairs = Pairs.of(own, rivals, np.ones(50, "f4"), CLASSES, 100)
+    pairs = Pairs.of(as_sets(own), rivals, np.ones(50, "f4"), CLASSES, 100)
     (before,) = cut_rows(Rows(features, own, np.ones(50, "f4")), pairs, [old])
     wanted = np.arange(CLASSES) % 3 > 0
     after = Examples.joined(recut([before], old, new, wanted))

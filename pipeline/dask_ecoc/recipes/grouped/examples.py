@@ -46,7 +46,7 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(cls, own: LabelSets, rivals: Array, weights: Array, class_count: int, most_rivals: int) -> "Pairs":
-        """Pair each row with its `own` classes and with its `rivals`, any of which may be NO_CLASS.
+        """Pair each row with its `own` classes and with its `rivals`. Any rival may be NO_CLASS.
 
         A class takes the first `most_rivals` rows that it is a rival for. Shards are shuffled, so that is fair.
         """
