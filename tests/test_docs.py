@@ -1,10 +1,14 @@
-"""The tutorial's commands and the Python page's examples, run as they are written."""
+"""The tutorial's commands and the pages' Python examples, run as they are written."""
 
 import csv
+import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -14,15 +18,46 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
-def test_tutorial(tmp_path):
+def run_script(script, folder):
+    """Give what a shell script prints. A server that it leaves behind is killed."""
     environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
-    script = "".join(blocks("tutorial.md", "sh"))
-    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    environment["no_proxy"] = "*"
+    with (folder / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["sh", "-ec", script], cwd=folder, env=environment, stdout=output, stderr=output, start_new_session=True
+        )
+        shell.wait()
+    with suppress(ProcessLookupError):
+        os.killpg(shell.pid, signal.SIGKILL)
+    printed = (folder / "output").read_text("utf-8")
+    assert shell.returncode == 0, printed
+    return printed
+
+
+def test_tutorial(tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    printed = run_script("".join(blocks("tutorial.md", "sh")).replace("8000", port), tmp_path)
     with (tmp_path / "answers.csv").open(encoding="utf-8") as file:
-        answers = [row["label_1"] for row in csv.DictReader(file)]
-    assert answers == ["New York City, US", "London, GB", "Saint Petersburg, RU"]
+        accepted = {row["name"]: row["label_1"] for row in csv.DictReader(file) if row["accepted"] == "true"}
+    assert accepted == {
+        "Nueva Yorc": "New York City, US",
+        "Londonas": "London, GB",
+        "Sankt Peterburg": "Saint Petersburg, RU",
+    }
     assert "Most confused classes" in (tmp_path / "model.html").read_text("utf-8")
+    assert "suggested" in (tmp_path / "suspects.csv").read_text("utf-8")
+    served = json.loads(re.search(r'{"version".*}', printed)[0])
+    assert (served["version"], served["predictions"][0]["labels"][0]) == (1, "London, GB")
+
+    monkeypatch.chdir(tmp_path)
+    exec("".join(blocks("decisions.md", "python")), names := {})
+    assert names["answers"].tolist() == [names["best"].label] == ["New York City, US"]
+
+
+def test_several_labels_example():
+    exec("".join(blocks("labels.md", "python")), names := {})
+    assert sorted(names["classifier"].predict(["steel pan"])[0]) == ["pans", "steel"]
 
 
 def test_python_examples(tmp_path, monkeypatch):
