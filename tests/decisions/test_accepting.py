@@ -77,3 +77,12 @@ def test_a_model_without_a_record_asks_for_rows():
 )
 def test_refusals(ecoc, folder, flags, message):
     assert message in ecoc("predict", folder / "model", folder / "test.tsv", *flags, exit_code=2).stderr
+
+
+def test_validation_rows_that_would_mislead_are_pointed_out(ecoc, folder, tmp_path):
+    respelled = write_tsv(tmp_path / "v.tsv", [(label.upper(), text) for label, text in zip(LABELS, TEXTS)])
+    _, said = decided(ecoc, folder / "model", folder / "test.tsv", "--validation", respelled)
+    assert "640 of 640 validation labels are unknown to the model, such as 'C000" in said
+    model = dask_ecoc.load(folder / "model")
+    with pytest.warns(UserWarning, match="if it has learned them"):
+        model.predict(TEXTS, target_precision=0.9, validation=(TEXTS, model.predict(TEXTS).labels[:, 0]))

@@ -46,7 +46,7 @@ def test_columns(ecoc, tmp_path):
     assert first["label"] == "steel panNorth"
     assert first["evidence"].keys() == {"Title: steel", "Title: pan", "size = 0.3", "shop = North"}
     assert first["evidence"]["shop = North"] > 1 + abs(first["evidence"]["size = 0.3"])
-    assert "JSON object" in ecoc("explain", tmp_path / "model", "steel pan", exit_code=2).stderr
+    assert "must be JSON" in ecoc("explain", tmp_path / "model", "steel pan", exit_code=2).stderr
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
@@ -66,3 +66,15 @@ def test_limits(folder):
     for row, message in ("a" * 20_001, "at most 20,000 characters"), (["a", "b"], "one row"):
         with pytest.raises(InputError, match=message):
             model.explain(row)
+
+
+def test_a_row_in_the_wrong_form_is_shown_the_right_one(ecoc, tmp_path):
+    frame = pd.DataFrame({"title": ["red pan", "glass lid"] * 10, "price": np.arange(20.0)})
+    classifier = ECOCClassifier().fit(frame, ["pans", "lids"] * 10)
+    assert classifier.model_.explain(frame[:1]) == classifier.model_.explain({"title": "red pan", "price": 0.0})
+    classifier.save(tmp_path / "model")
+    for row in ("red pan", '"red pan"', "[1, 2]"):
+        assert 'like {"title": ..., "price": ...}' in ecoc("explain", tmp_path / "model", row, exit_code=2).stderr
+    assert "not in UTF-8" in ecoc("explain", tmp_path / "model", "caf\udce9", exit_code=2).stderr
+    with pytest.raises(InputError, match="give a frame"):
+        ECOCClassifier().fit(frame.to_dict("records"), ["pans", "lids"] * 10)

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
@@ -46,11 +47,11 @@ def test_kept_columns(folder, tmp_path):
 
 
 def test_without_out_the_first_rows_are_a_table(folder):
-    lines = piped(f"{NAME}\n" * 30, "predict", folder / "model", "-", "--keep-columns", "text").stdout.splitlines()
+    lines = piped(f"{NAME}\n" * 30, "predict", folder / "model", "-").stdout.splitlines()
     assert lines[0].split() == ["text", "label", "1", "label", "2", "label", "3"]
     assert lines[1].startswith(NAME)
     assert "% c00003" in lines[1]
-    assert lines[11:] == ["10 of 30 rows are shown, and --out FILE writes them all"]
+    assert lines[11:] == ["10 of 30 rows are shown, with up to 3 labels; --out FILE writes all"]
 
 
 def test_other_commands_read_standard_input(folder):
@@ -66,3 +67,32 @@ def test_dictionaries(folder):
     for rows, message in ([{"txet": NAME}], "no row has the key 'text'"), ([{"text": NAME}, NAME], "in one form"):
         with pytest.raises(InputError, match=message):
             model.predict(rows)
+
+
+def test_a_table_is_not_silently_read_as_lines(folder):
+    refused = piped(f"id,title\n1,{NAME}\n", "predict", folder / "model", "-", exit_code=2)
+    assert "no column 'text'" in refused.stderr
+    notes = piped(f"title\n\n{NAME}\n", "predict", folder / "model", "-").stderr
+    assert "note: standard input: each line is read as one text" in notes
+    assert "blank lines are not rows" in notes
+    assert "note" not in piped(f"{NAME}\n\n", "predict", folder / "model", "-", "--format", "fasttext").stderr
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_kept_columns_of_any_name_and_type(folder, tmp_path, suffix):
+    row = {"text": NAME, "labels": ["a b", "é"], "input_labels": {"n": 1}, "size": 2}
+    pq.write_table(pa.Table.from_pylist([row]), tmp_path / "a.parquet")
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    flags = "--keep-columns", "labels,input_labels,size", "--out", "-"
+    result = json.loads(piped("", "predict", folder / "model", tmp_path / f"a.{suffix}", *flags).stdout)
+    kept = {"input_input_labels": '["a b", "é"]', "input_labels": '{"n": 1}', "size": "2"}
+    assert kept.items() <= result.items()
+
+
+def test_the_file_behind_standard_input_is_not_overwritten(folder, tmp_path):
+    (path := tmp_path / "a.csv").write_text(CSV)
+    with path.open() as file:
+        command = [sys.executable, "-m", "dask_ecoc", "predict", folder / "model", "-", "--out", path]
+        done = subprocess.run(command, stdin=file, capture_output=True, text=True)
+    assert (done.returncode, path.read_text()) == (2, CSV)
+    assert "would overwrite the input" in done.stderr

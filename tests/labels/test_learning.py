@@ -166,3 +166,9 @@ def test_validation_rows_of_the_users_own(trained, tmp_path):
 def test_refusals(ecoc, tmp_path, rows, flags, message):
     path = write_jsonl(tmp_path / "a.jsonl", rows)
     assert message in ecoc("train", path, "--multi-label", *flags, "--out", tmp_path / "model", exit_code=2).stderr
+
+
+def test_validation_rows_without_labels_are_refused(ecoc, folder, tmp_path):
+    validation = write_jsonl(tmp_path / "v.jsonl", [([], text) for _, text in TEST])
+    flags = "--multi-label", "--validation", validation, "--out", tmp_path / "model"
+    assert "no validation row has a label" in ecoc("train", folder / "train.jsonl", *flags, exit_code=2).stderr

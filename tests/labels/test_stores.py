@@ -2,7 +2,9 @@
 
 import json
 
-from tests.catalogue import tagged, write_jsonl
+import numpy as np
+
+from tests.catalogue import class_words, tagged, write_jsonl
 from tests.labels.test_learning import write_vectors
 from tests.retraining.project import Project
 
@@ -29,7 +31,29 @@ def test_warm_starts_and_the_gate(ecoc, tmp_path):
 
     write_jsonl(project.data / "a.jsonl", [(labels[:1], text) for labels, text in rows])
     write_jsonl(added, [(labels[-1:], text) for labels, text in tagged(range(40, 56), 400, seed=1)])
-    assert "its mean F1" in project.run(TABLES, exit_code=4)["message"]
+    rejected = project.run(TABLES, exit_code=4)
+    assert "its mean F1" in rejected["message"]
+    assert any("labels a row have fallen" in note for note in rejected["notes"])
+
+
+def noisy(count, seed):
+    """Rows whose labels are often in doubt, and most of whose word pairs occur once."""
+    rng = np.random.default_rng(seed)
+    filler = [class_words(number)[0] for number in range(1000, 2500)]
+    rows = []
+    for labels, text in tagged(40, count, seed):
+        words = [*text.split(), class_words(rng.integers(40))[0], *rng.choice(filler, 8)]
+        rows.append((labels, " ".join(rng.permutation(words))))
+    return rows
+
+
+def test_the_gates_rows_fare_as_new_ones_do(ecoc, tmp_path):
+    project = Project(tmp_path, ecoc)
+    write_jsonl(project.data / "a.jsonl", noisy(3000, seed=0))
+    gate = project.run(f"{TABLES}\ngate_share = 0.2")["metrics"]["gate"]["new"]
+    new = write_jsonl(tmp_path / "new.jsonl", noisy(600, seed=1))
+    error = json.loads(ecoc("evaluate", project.store, new, "--json").stdout)["calibration_error"]
+    assert gate["calibration_error"] < error + 0.03
 
 
 def test_a_dense_warm_start(ecoc, tmp_path):

@@ -60,6 +60,11 @@ def cell(tmp_path, text):
     ("text", "separator", "labels"),
     [
         ("pans; lids ;;pans;", ";", ["lids", "pans"]),
+        ("pans\r\nlids", "\\n", ["lids", "pans"]),
+        ("[null]", None, []),
+        ("['a', None, nan, 'null']", None, ["a", "null"]),
+        ('c("a", "b")', None, ["a", "b"]),
+        ("character(0)", ",", []),
         ("pans, lids", ",", ["lids", "pans"]),
         ("pans  lids", "space", ["lids", "pans"]),
         ("pots, pans || lids", "||", ["lids", "pots, pans"]),
@@ -106,3 +111,8 @@ def test_lists_of_zeros_and_ones_are_not_taken_for_two_labels(tmp_path):
 def test_labels_that_touch_the_bar_are_not_taken_for_a_tag(tmp_path):
     (path := tmp_path / "a.vw").write_text("1,2|f a\n")
     assert "touches the bar" in refusal(path, multi_label=True)
+
+
+def test_a_list_of_objects_is_not_split(tmp_path):
+    path = cell(tmp_path, "[{'id': 1, 'name': 'a'}]")
+    assert "holds objects" in refusal(path, multi_label=True, label_separator=",")

@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse as sp
 
 from dask_ecoc import InputError
-from dask_ecoc.readers.labels import lookalike_warning
+from dask_ecoc.readers.label_warnings import lookalike_warning
 from dask_ecoc.readers.rows import rows_table
 
 

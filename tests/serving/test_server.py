@@ -1,6 +1,7 @@
 """A real server, following a real store."""
 
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -52,9 +53,14 @@ def server(project):
     command = [sys.executable, "-m", "dask_ecoc", "serve", project.store, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
-            yield Server(process)
+            yield (server := Server(process))
+            stalled = socket.create_connection(("127.0.0.1", server.port))  # which must not keep it from stopping
+            stalled.sendall(b"POST /predict HTTP/1.1\r\nhost: here\r\ncontent-length: 100\r\n\r\n{")
+            assert server.health["status"] == "ok"
         finally:
             process.terminate()
+        with stalled:
+            assert stalled.recv(12) == b"HTTP/1.1 503"
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 0
 

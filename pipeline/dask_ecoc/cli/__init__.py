@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from dask_ecoc.cli import advise, audit, demo, evaluate, explain, inspect, predict, report, run, serve, train
-from dask_ecoc.cli.pipes import as_named
+from dask_ecoc.cli.pipes import rewording
 from dask_ecoc.errors import EcocError
 from dask_ecoc.storage.failures import is_storage_failure
 from dask_ecoc.storage.secrets import redacted
@@ -38,7 +38,7 @@ class _Commands(click.Group):
         except Exception as error:
             if os.environ.get("ECOC_DEBUG") or not (isinstance(error, EcocError) or is_storage_failure(error)):
                 raise
-            click.echo(as_named(redacted(f"error: {error}")), err=True)
+            click.echo(rewording()(redacted(f"error: {error}")), err=True)
             sys.exit(error.exit_code if isinstance(error, EcocError) else 1)
 
 

@@ -7,7 +7,7 @@ import click
 
 from dask_ecoc.cli.display import show_json, show_table
 from dask_ecoc.cli.flags import as_json, flags, given
-from dask_ecoc.cli.pipes import as_named, with_standard_input
+from dask_ecoc.cli.pipes import rewording, spare_standard_input, with_standard_input
 from dask_ecoc.cli.reading import reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
@@ -48,6 +48,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
     settings = checked(Settings, given(Settings, values))
     options = checked(ReadOptions, given(ReadOptions, values))
     refuse_unused(settings)
+    spare_standard_input(out)
     if options.multi_label:
         raise InputError("audit judges rows of one class, so it cannot go with --multi-label; see --first-label")
     suffix = (out or "").rpartition(".")[2].lower()
@@ -61,7 +62,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
     with reading(inputs, options.carrying(places=True), values) as (runner, rows):
         found = job.audit(runner, rows, settings, open_aids(runner, settings, options), folds, top)
     suspects = found.suspects
-    suspects = suspects.set_column(0, "file", pa.array(map(as_named, suspects["file"].to_pylist()), pa.string()))
+    suspects = suspects.set_column(0, "file", pa.array(map(rewording(), suspects["file"].to_pylist()), pa.string()))
     if out == "-":
         output.write_table(suspects, sys.stdout.buffer, "jsonl")
         return
@@ -73,7 +74,10 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
         show_json(counts | {"suspects": suspects.to_pylist(), "pairs": found.pairs.to_pylist()})
     else:
         _show(found, suspects[:_SHOWN_ROWS].to_pylist())
-        click.echo(f"\nwrote {len(suspects):,} rows to {out}" if out else "\n--out FILE writes more rows")
+        if out:
+            click.echo(f"\nwrote {len(suspects):,} rows to {out}; read from the top, until the suggestions turn wrong")
+        elif len(suspects) > _SHOWN_ROWS:
+            click.echo("\n--out FILE writes more rows")
 
 
 def _show(found: "Findings", suspects: list[dict[str, Any]]) -> None:

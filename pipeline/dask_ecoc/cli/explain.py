@@ -1,14 +1,18 @@
 """`ecoc explain`."""
 
 import json
+import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dask_ecoc.cli.display import printable, show_json
 from dask_ecoc.cli.flags import as_json
 from dask_ecoc.errors import InputError
+
+if TYPE_CHECKING:
+    from dask_ecoc.model.model import Model
 
 _SHOWN = 8  # pieces for an answer, and against it
 _LEAST_SHOWN = 0.05  # log odds
@@ -24,22 +28,10 @@ def explain(model: str, row: str, top: int, as_json: bool) -> None:
 
     ROW is a text, or - for standard input. For a model of several columns or of numbers, it is a JSON object or list.
     """
-    from dask_ecoc.features.census import Layout
     from dask_ecoc.model.model import load
 
     loaded = load(model)
-    given: Any = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if row == "-" else row
-    takes_text = loaded._parts.featuriser.layout == Layout(text=True, given=False, numbers=0)
-    try:
-        parsed = json.loads(given)
-        given = parsed if isinstance(parsed, dict) or not takes_text else given
-    except (ValueError, RecursionError) as error:
-        if not takes_text:
-            raise InputError(
-                f"this model reads {loaded._parts.featuriser.layout}, so ROW must be a JSON object of columns, "
-                f"or a list of numbers: {error}"
-            ) from None
-    explanations = loaded.explain(given, top=top)
+    explanations = loaded.explain(_row(row, loaded), top=top)
     if as_json:
         show_json([each._asdict() for each in explanations])
         return
@@ -54,3 +46,23 @@ def explain(model: str, row: str, top: int, as_json: bool) -> None:
             listed = ", ".join(f"{name} {odds:+.1f}" for name, odds in some[:_SHOWN])
             click.echo(f"  {side + ':':9}{listed or 'nothing'}")
     click.echo("Each number is the log odds that the answer would lose without that piece.")
+
+
+def _row(argument: str, model: "Model") -> Any:
+    """Read ROW, as a text or as JSON."""
+    from dask_ecoc.model.intake import TEXT_ALONE, example_row
+
+    try:
+        text = (sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("ROW is not in UTF-8") from None
+    if os.path.isfile(argument):
+        click.echo("note: ROW is taken as the row itself, and not as the file of that name", err=True)
+    takes_text = model._parts.featuriser.layout == TEXT_ALONE
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if takes_text:
+            return text
+        raise InputError(f"ROW must be JSON like {example_row(model._parts, model._facts)}: {error}") from None
+    return parsed if isinstance(parsed, dict) or not takes_text else text

@@ -1,8 +1,11 @@
 """`-` as an input, which is standard input. Tasks read files, so it is copied to a temporary one first."""
 
+import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -31,7 +34,16 @@ def with_standard_input(context: click.Context, _: click.Parameter, inputs: tupl
     return tuple(str(path) if each == "-" else each for each in inputs)
 
 
-def as_named(message: str) -> str:
-    """Have a message speak of standard input, and not of its copy."""
+def spare_standard_input(out: str | None) -> None:
+    """Refuse an output that is the file from which standard input was read."""
+    if out and _NAME in click.get_current_context().meta:
+        with suppress(OSError):  # there is no such file, or standard input is none
+            if os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(out)):
+                raise InputError(f"--out {out} would overwrite the input")
+
+
+def rewording() -> Callable[[str], str]:
+    """Give a function that has a message speak of standard input, and not of its copy. Any thread may call it."""
     context = click.get_current_context(silent=True)
-    return message.replace(f"{context.meta[_NAME]}/", "") if context and _NAME in context.meta else message
+    folder = context.meta.get(_NAME) if context else None
+    return lambda message: message.replace(f"{folder}/", "") if folder else message

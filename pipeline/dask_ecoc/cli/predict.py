@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from contextlib import nullcontext
+from itertools import islice
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,14 @@ import click
 
 from dask_ecoc.cli.display import WILD_NUMBERS, show_table
 from dask_ecoc.cli.flags import given
-from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.pipes import spare_standard_input, with_standard_input
 from dask_ecoc.cli.reading import reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
+    from dask_ecoc.dataset.inputs import Parsed
     from dask_ecoc.jobs.predict.job import Results
     from dask_ecoc.jobs.saved_model import SavedModel
     from dask_ecoc.model.acceptance import Policy
@@ -72,6 +74,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
     from dask_ecoc.readers.listing import list_sources
 
     _check_flags(out, values)
+    spare_standard_input(out)
     saved, description = open_model(model)
     if values["names"] and not description["facts"]["settings"].get("classes"):
         raise InputError("--names needs a model that was trained with --classes")
@@ -94,13 +97,14 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
             if not rows.parts:
                 raise InputError(f"{', '.join(inputs)}: no rows")
             policy = _policy(runner, saved, values["target_precision"], validation, options)
+            texts = _first_texts(rows) if rows.layout.text and not out else []
             results = job.predict(runner, saved, rows, Request(top, values["min_probability"], values["names"], policy))
             if draft:
                 job.save(runner, results, draft)
             elif out:
                 _write_to_standard_output(results, values["out_format"] or "jsonl")
             else:
-                table = _first_rows(results)
+                table = _first_rows(results, texts)
     if not out:
         show_table(*table)
     click.echo(_summary(results.counts, out, policy, rows.layout.text), err=out == "-")
@@ -128,12 +132,14 @@ def _policy(
         return None
     from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.jobs.recording import record_of
-    from dask_ecoc.model.acceptance import checked_policy
+    from dask_ecoc.model.acceptance import checked_policy, doubts_about
     from dask_ecoc.model.folder import read_track_record
 
-    record = (
-        record_of(runner, model, parse(runner, validation, options)) if validation else read_track_record(model.url)
-    )
+    record = own = read_track_record(model.url)
+    if validation:
+        record, unknown = record_of(runner, model, parse(runner, validation, options))
+        for doubt in doubts_about(record, own, unknown):
+            runner.note(doubt)
     policy, caveat = checked_policy(record, target)
     if caveat:
         runner.note(caveat)
@@ -147,14 +153,22 @@ def _write_to_standard_output(results: "Results", format: str) -> None:
     sys.stdout.flush()
 
 
-def _first_rows(results: "Results") -> tuple[list[str], list[list[Any]]]:
-    """Give the header and the cells of a table to read."""
+def _first_texts(rows: "Parsed") -> list[str]:
+    texts = (text for part in rows.parts for text in part.read()["text"][:_SHOWN_ROWS].to_pylist())
+    return list(islice(texts, _SHOWN_ROWS))
+
+
+def _first_rows(results: "Results", texts: list[str]) -> tuple[list[str], list[list[Any]]]:
+    """Give the header and the cells of a table to read. Rows that have nothing else to be known by show their text."""
     from dask_ecoc.jobs.predict.outputs import read_predictions
 
     rows: list[dict[str, Any]] = []
     for table in read_predictions(results.files[:_SHOWN_ROWS], results.with_ids):
         rows += table[: _SHOWN_ROWS - len(rows)].to_pylist()
     columns = [name for name in rows[0] if name not in ("labels", "names", "probabilities")]
+    if texts and set(columns) <= {"accepted", "answer", "answer_name"}:
+        rows = [row | {"text": text} for row, text in zip(rows, texts)]
+        columns = ["text", *columns]
     places = range(min(results.top, _SHOWN_LABELS))
 
     def answers(row: dict[str, Any]) -> list[str]:
@@ -170,7 +184,8 @@ def _summary(counts: Counter[str], out: str | None, policy: "Policy | None", is_
     rows = counts["rows"]
     said = [f"wrote {rows:,} rows to {'standard output' if out == '-' else out}"]
     if not out:
-        said = [f"{min(rows, _SHOWN_ROWS):,} of {rows:,} rows are shown, and --out FILE writes them all"]
+        shown = f"{min(rows, _SHOWN_ROWS):,} of {rows:,} rows are shown"
+        said = [f"{shown}, with up to {_SHOWN_LABELS} labels; --out FILE writes all"]
     if policy:
         said.append(f"{counts['accepted']:,} accepted ({counts['accepted'] / rows:.0%})")
     if (ancestors := counts["answered"] - counts["accepted"]) > 0:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_ecoc.cli.flags import Command, flags, given
+from dask_ecoc.cli.pipes import rewording
 from dask_ecoc.runtime.progress import progress
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.job import ClusterSettings
@@ -44,5 +45,5 @@ def reading(
 
     cluster = checked(ClusterSettings, given(ClusterSettings, values))
     sources = sources or list_sources(inputs)
-    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner):
+    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner, rewording()):
         yield runner, parse(runner, sources, options, labelled=labelled)

@@ -52,8 +52,10 @@ def _show_summary(summary: "Summary") -> None:
     if summary.start:
         click.echo(f"{summary.start} start, in {summary.seconds['total']:.1f} s: {summary.reason}")
         for name, both in summary.metrics.items():
-            before = f", against {both['current']['top1']:.2%} before" if "current" in both else ""
-            click.echo(f"top-1 on {both['new']['rows']:,} {name} rows: {both['new']['top1']:.2%}{before}")
+            for key, title in ("top1", "top-1"), ("row_f1", "mean F1"):
+                if key in both["new"]:
+                    before = f", against {both['current'][key]:.2%} before" if key in both.get("current", ()) else ""
+                    click.echo(f"{title} on {both['new']['rows']:,} {name} rows: {both['new'][key]:.2%}{before}")
         if summary.lost_classes:
             click.echo(f"lost classes: {summary.lost_classes:,}")
 

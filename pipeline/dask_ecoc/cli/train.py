@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from dask_ecoc.cli.display import show_json, show_metrics
 from dask_ecoc.cli.flags import as_json, flags, given
-from dask_ecoc.cli.pipes import with_standard_input
+from dask_ecoc.cli.pipes import rewording, with_standard_input
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.runtime.progress import progress
 from dask_ecoc.settings.checking import checked
@@ -58,7 +58,7 @@ def train_job(job: Job, as_json: bool = False) -> None:
     from dask_ecoc.recipes.unused import refuse_unused
 
     refuse_unused(job.model, job.input.multi_label)
-    with training_runner(job, sources) as runner, progress(runner):
+    with training_runner(job, sources) as runner, progress(runner, rewording()):
         run = runner.repairing(lambda: train(runner, job))
     if as_json:
         show_json(run)
@@ -71,7 +71,8 @@ def train_job(job: Job, as_json: bool = False) -> None:
             f"validation precision at 1: {validation['precision_at_1']:.1%}; micro F1 {validation['micro_f1']:.1%} "
             f"with --min-probability {validation['threshold']:g}"
         )
-    elif "seen" in validation:
-        seen = validation["seen"]
-        if seen["rows"] != validation["rows"] or seen["top1"] != validation["top1"]:
-            click.echo(f"validation top-1: {validation['top1']:.1%} on new rows, {seen['top1']:.1%} on seen ones")
+    elif "top1" in validation:
+        seen = validation.get("seen", validation)
+        is_apart = seen["rows"] != validation["rows"] or seen["top1"] != validation["top1"]
+        beside = f" on new rows, {seen['top1']:.1%} on seen ones" * is_apart
+        click.echo(f"validation top-1: {validation['top1']:.1%}{beside}")

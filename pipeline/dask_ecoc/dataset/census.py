@@ -18,7 +18,8 @@ from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.readers.labels import lookalike_warning
+from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.readers.label_warnings import label_warnings
 from dask_ecoc.settings.limits import MAX_CLASSES
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
@@ -35,9 +36,7 @@ _MOST_UNFIT = 0.02  # of the columns
 class Counts:
     labels: File
     features: File
-    by_labels: list[int] = field(
-        default_factory=list
-    )  # by n: the rows that have n labels; empty unless they have lists
+    by_labels: list[int] = field(default_factory=list)  # by n: the rows that have n labels, if they have lists
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,12 @@ class ClassTable:
     def memberships(self) -> int:
         """The rows of all classes together."""
         return self.pairs or self.rows
+
+    @property
+    def judged_shortlist(self) -> int:
+        """How many classes are listed for a validation row. A ranker must see wrong ones, however many are right."""
+        lengths = (SHORTLIST, 2 * SHORTLIST)
+        return next((each for each in lengths if self.pairs <= each * self.rows), 4 * SHORTLIST)
 
 
 @dataclass(frozen=True)
@@ -133,23 +138,29 @@ def list_classes(
         classes.described = np.bincount(classes.numbers(by_label["label"]), by_label["rows"]).astype(np.uint8)
     mean_weight = old.mean_weight if old else weight / int(rows.sum())
     has_single_rows = rows.max() == 1 and not described
-    single = "every class has a single row; check that the label column is the right one" if has_single_rows else None
-    warnings = [warning for warning in (single, lookalike_warning(labels)) if warning]
+    warnings = ["every class has a single row; check that the label column is the right one"] * bool(has_single_rows)
+    warnings += _label_warnings(labels, counts, is_whole_input=not old)
     total, from_file = int(rows.sum()), int(classes.described.sum())
     if not isinstance(classes, Labels):
         return ClassTable(classes.save(work), len(classes), total, mean_weight, warnings, from_file)
     all_rows = sum(by_labels) + (old.rows if old else 0)
     classes.rows = all_rows - from_file
-    warnings += _label_list_warnings(_by_labels(counts), is_whole_input=not old)
     return ClassTable(classes.save(work), len(classes), all_rows, mean_weight, warnings, from_file, pairs=total)
 
 
-def _label_list_warnings(by_labels: list[int], is_whole_input: bool) -> list[str]:
-    warnings = []
-    if by_labels and by_labels[0]:
+@stage("census")
+def check_labels(work: Work, counts: list[Counts]) -> list[str]:
+    """Give the warnings about an input's labels that training would."""
+    return _label_warnings(_labels(counts)["label"].combine_chunks().sort(), counts, is_whole_input=True)
+
+
+def _label_warnings(labels: pa.Array, counts: list[Counts], is_whole_input: bool) -> list[str]:
+    by_labels = _by_labels(counts)
+    if not by_labels:
+        return label_warnings(labels, multi_label=False)
+    warnings = label_warnings(labels, multi_label=True, one_a_row=len(by_labels) == 2 and is_whole_input)
+    if by_labels[0]:
         warnings.append(f"{by_labels[0]:,} of {sum(by_labels):,} rows have no label; each teaches that none applies")
-    if len(by_labels) == 2 and is_whole_input:
-        warnings.append("no row has more than one label; if one cell holds several, give --label-separator")
     return warnings
 
 

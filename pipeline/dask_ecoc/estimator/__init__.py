@@ -35,6 +35,7 @@ from dask_ecoc.model.intake import check_column_order, reads_one_text
 from dask_ecoc.model.model import Model, Predictions, load
 from dask_ecoc.model.ranking import check_top
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.readers.dictionaries import are_dictionaries
 from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
@@ -295,6 +296,8 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"X must be text, or rows by features, not {X.dtype} in {X.ndim} dimensions")
         else:
             example = X = in_memory(X, "X")
+            if are_dictionaries(X):
+                raise InputError("X is a list of dictionaries, which only `model_.predict` takes; give a frame of them")
             is_one_column = is_text(X) or is_vectors(X)
         if is_one_column:
             for name in ("n_features_in_", "feature_names_in_") if reset else ():

@@ -2,20 +2,15 @@
 
 from typing import Any
 
-import pyarrow as pa
-
-from dask_ecoc.dataset.census import Counts, describe_counts
+from dask_ecoc.dataset.census import check_labels, describe_counts
 from dask_ecoc.dataset.data import count_rows
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.model import folder
 from dask_ecoc.model.store_state import resolve
 from dask_ecoc.readers.detection import has_known_suffix
-from dask_ecoc.readers.labels import lookalike_warning
 from dask_ecoc.readers.web import is_web, require_http_extra, without_query
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage import files
-from dask_ecoc.storage.packing import read_table
-from dask_ecoc.storage.work import Work, stage
 
 
 def is_model(path: str) -> bool:
@@ -42,7 +37,7 @@ def describe_model(url: str, description: dict[str, Any]) -> dict[str, Any]:
 def describe_input(runner: Runner, rows: Parsed) -> dict[str, Any]:
     counts = count_rows(runner, rows)
     counted = runner.result(runner.submit(describe_counts, counts, rows.layout))
-    if warning := runner.result(runner.submit(find_lookalikes, counts)):
+    for warning in runner.result(runner.submit(check_labels, counts)):
         runner.note(warning)
     read = {
         "formats": rows.formats,
@@ -52,10 +47,3 @@ def describe_input(runner: Runner, rows: Parsed) -> dict[str, Any]:
         "missing_numbers": rows.missing,
     }
     return {"kind": "input", "rows": rows.rows, **counted, "layout": str(rows.layout), **read}
-
-
-@stage("census")
-def find_lookalikes(work: Work, counts: list[Counts]) -> str | None:
-    """Give the warning that training would, of labels that differ only in their spelling."""
-    labels = pa.concat_tables(read_table(each.labels) for each in counts)["label"]
-    return lookalike_warning(labels.unique().sort())

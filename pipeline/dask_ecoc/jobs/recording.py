@@ -17,11 +17,13 @@ from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.model.track_record import TrackRecord
+from dask_ecoc.model.unknown_labels import UnknownLabels
 from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.shared.fitted import Fitted
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
+from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
 
 PART = "track_record"
@@ -61,12 +63,17 @@ def with_track_record(runner: Runner, fitted: Fitted, validation: Parsed | None,
     return replace(fitted, parts=fitted.parts | {PART: record}) if record else fitted
 
 
-def record_of(runner: Runner, model: SavedModel, rows: Parsed) -> TrackRecord:
-    """Make the record of a saved model on labelled rows."""
+def record_of(runner: Runner, model: SavedModel, rows: Parsed) -> tuple[TrackRecord, UnknownLabels]:
+    """Make the record of a saved model on labelled rows, and count their labels that it lacks."""
     records = [runner.submit(record_part, model, part, 1).output for part in rows.parts]
     record = runner.result(runner.submit(join_records, records, None))
     assert record is not None
-    return load_as(TrackRecord, record)
+    return load_as(TrackRecord, record), unknown_labels(runner, model, rows)
+
+
+def unknown_labels(runner: Runner, model: SavedModel | File, rows: Parsed) -> UnknownLabels:
+    """Count the labels of rows that a saved model, or the file of a model's classes, lacks."""
+    return UnknownLabels.total(runner.result([runner.submit(find_unknown, model, part) for part in rows.parts]))
 
 
 def answer_trial(runner: Runner, fitted: Fitted, shards: Sequence[Shard]) -> list[Pending[Answered]]:
@@ -107,6 +114,12 @@ def record_part(work: Work, model: SavedModel | list[File], part: RowFile, share
     ranking = rank(parts, rows, SHORTLIST)
     truth = parts.classes.truth(rows["label"])
     return TrackRecord.of(truth, ranking.classes, ranking.probabilities, parts.ancestors).save(work)
+
+
+@stage("evaluate")
+def find_unknown(work: Work, model: SavedModel | File, part: RowFile) -> UnknownLabels:
+    classes = model_parts(model).classes if isinstance(model, SavedModel) else load_as(Classes, model)
+    return UnknownLabels.of(read_table(part.file)["label"], classes)
 
 
 @stage("evaluate")

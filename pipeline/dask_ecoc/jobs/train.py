@@ -85,7 +85,10 @@ def fit(
     runner.keep(validation)
     census = take_census(runner, rows, gate, aids.class_file)
     if rows.multi_label:
-        recipe = choose_for_labels(settings, census.dense_width, runner.result(census.classes).count, rows.rows)
+        table = runner.result(census.classes)
+        if validation and (unknown := recording.unknown_labels(runner, table.part, validation)).count == unknown.among:
+            raise InputError("no validation row has a label that training has, so probabilities cannot be fitted")
+        recipe = choose_for_labels(settings, census.dense_width, table.count, rows.rows)
     else:
         recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
     note_unused(runner, recipe, rows.multi_label)

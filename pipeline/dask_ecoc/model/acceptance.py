@@ -12,11 +12,15 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.track_record import STEPS, TrackRecord, claims, probability_of
+from dask_ecoc.model.unknown_labels import UnknownLabels
+from dask_ecoc.readers.faults import shown
 
 UNANSWERED = -1
 
 _NEVER = STEPS
 _MARGIN = 1.645  # standard errors, which luck alone exceeds one time in twenty
+_LEAST_USUAL_ERRORS = 20
+_FAR_FEWER_ERRORS = 1 / 3
 
 
 class Outcome(NamedTuple):
@@ -69,6 +73,25 @@ def checked_policy(record: TrackRecord | None, target: float) -> tuple[Policy, s
         )
     policy = policy_for(record, target)
     return policy, _shortfall(record, policy)
+
+
+def doubts_about(given: TrackRecord, own: TrackRecord | None, unknown: UnknownLabels) -> list[str]:
+    """Say why the record of a user's validation rows may mislead. `own` is the model's."""
+    doubts = []
+    if unknown.count:
+        doubts.append(
+            f"{unknown.count:,} of {unknown.among:,} validation labels are unknown to the model, such as "
+            f"{shown(unknown.example)}; they count as errors"
+        )
+    if own is not None:
+        rows = int(given.rows.sum())
+        errors, usual = (int(each.rows[~each.right[:, 0]].sum()) / int(each.rows.sum()) for each in (given, own))
+        if usual * rows >= _LEAST_USUAL_ERRORS and errors < _FAR_FEWER_ERRORS * usual:
+            doubts.append(
+                f"the model errs on {errors:.1%} of the validation rows, against {usual:.1%} of those that training "
+                "set aside; if it has learned them, too many rows are accepted"
+            )
+    return doubts
 
 
 def decide(parts: ModelParts, classes: Array, probabilities: Array, policy: Policy) -> tuple[Array, pa.Array]:

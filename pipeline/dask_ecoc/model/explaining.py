@@ -15,7 +15,7 @@ from dask_ecoc.model.intake import feature_columns, model_rows
 from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import SHORTLIST
-from dask_ecoc.readers.frames import is_missing
+from dask_ecoc.readers.frames import arrow_column, column_names, is_frame, is_missing
 from dask_ecoc.readers.roles import folded
 from dask_ecoc.readers.rows import real_numbers
 
@@ -62,14 +62,17 @@ def explain(
 
 def _plain(row: Any) -> Any:
     """Give one row as a text, a dictionary or an array."""
-    if hasattr(row, "to_dict"):  # a row of a frame
+    if is_frame(row) and len(row) == 1:
+        row = {name: arrow_column(row[name], str(name))[0].as_py() for name in column_names(row)}
+    elif hasattr(row, "to_dict") and not is_frame(row):  # a row of a frame
         row = row.to_dict()
     if isinstance(row, str | Mapping):
         return row
     if sp.issparse(row) and np.prod(row.shape[:-1]) == 1:
         entries = sp.csr_array(row.reshape(1, -1))
         return {"indices": entries.indices.tolist(), "values": entries.data.tolist()}
-    is_vector = not sp.issparse(row) and hasattr(row, "__len__") and not any(isinstance(each, str) for each in row)
+    is_vector = not sp.issparse(row) and hasattr(row, "__len__") and not is_frame(row)
+    is_vector = is_vector and not any(isinstance(each, str | Mapping) for each in row)
     if not is_vector or (numbers := real_numbers(row, "a row")).ndim != 1:
         raise InputError("explain takes one row: a text, a dictionary of columns, or a vector")
     return numbers.astype(float)

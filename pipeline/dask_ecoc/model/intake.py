@@ -1,5 +1,6 @@
 """Give rows that a program holds the form in which a model's training had them."""
 
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -14,17 +15,21 @@ from dask_ecoc.readers.frames import column_numbers, has_named_columns
 from dask_ecoc.readers.python_rows import Columns, as_table, text_column
 from dask_ecoc.readers.rows import row_count
 
+TEXT_ALONE = Layout(text=True, given=False, numbers=0)
+
+_LISTED_COLUMNS = 12
 _TEXT = pa.string()
-_TEXT_ALONE = pa.schema({"text": _TEXT})
+_TEXT_SCHEMA = pa.schema({"text": _TEXT})
 
 
 def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
     """Give rows from memory the form in which training had them."""
     if not row_count(rows):
         return pa.table({})
-    if type(rows) is list and all(type(row) is str for row in rows):
+    layout = parts.featuriser.layout
+    if layout == TEXT_ALONE and type(rows) is list and all(type(row) is str for row in rows):
         with suppress(UnicodeError, pa.ArrowException):  # the usual way then names the fault
-            return pa.Table.from_arrays([pa.array(rows, _TEXT)], schema=_TEXT_ALONE)
+            return pa.Table.from_arrays([pa.array(rows, _TEXT)], schema=_TEXT_SCHEMA)
     check_column_order(facts, rows)
     columns = feature_columns(facts)
     recorded = facts.get("classifier", {})
@@ -37,13 +42,31 @@ def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
         columns = {"text_columns": [text_column(rows, recorded.get("series_name"))]}
     elif names and not any(columns.values()) and has_named_columns(rows):  # training read a frame as an array
         columns = {"numeric_columns": names}
-    return as_table(rows, columns, sparse=parts.featuriser.given)
+    table = as_table(rows, columns, sparse=parts.featuriser.given)
+    given = Layout.of(table)
+    if given != layout and (given.text or layout.text) and not has_named_columns(rows):
+        raise InputError(
+            f"the model was trained on rows with {layout}, but these rows have {given}; "
+            f"a row must be like {example_row(parts, facts)}"
+        )
+    return table
+
+
+def example_row(parts: ModelParts, facts: dict[str, Any]) -> str:
+    """Show in JSON what form of row a model takes."""
+    layout = parts.featuriser.layout
+    names = [name for some in feature_columns(facts).values() for name in some]
+    if layout == TEXT_ALONE:
+        return '"some text"'
+    if not layout.text and not layout.given:
+        return f"[0.5, 2, ...], with {layout}"
+    listed = [f"{json.dumps(name, ensure_ascii=False)}: ..." for name in names[:_LISTED_COLUMNS] or SPARSE_PAIR]
+    return "{" + ", ".join(listed + ["..."] * (len(names) > _LISTED_COLUMNS)) + "}"
 
 
 def reads_one_text(parts: ModelParts, facts: dict[str, Any]) -> bool:
     """Whether the model was trained on texts alone, which were not columns of a table."""
-    is_text_alone = parts.featuriser.layout == Layout(text=True, given=False, numbers=0)
-    return is_text_alone and not any(feature_columns(facts).values())
+    return parts.featuriser.layout == TEXT_ALONE and not any(feature_columns(facts).values())
 
 
 def check_column_order(facts: dict[str, Any], rows: Any) -> None:

@@ -11,13 +11,14 @@ import pyarrow as pa
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
-from dask_ecoc.model.acceptance import Policy, checked_policy, decide
+from dask_ecoc.model.acceptance import Policy, checked_policy, decide, doubts_about
 from dask_ecoc.model.explaining import Explanation, explain
 from dask_ecoc.model.intake import model_rows
 from dask_ecoc.model.ranking import Ranking, check_top, rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.model.track_record import TrackRecord
+from dask_ecoc.model.unknown_labels import UnknownLabels
 from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.readers.python_rows import in_memory
 from dask_ecoc.readers.rows import exact_integers, labels_column
@@ -138,8 +139,13 @@ class Model:
         column = labels_column(in_memory(labels, "the validation labels"), self.threshold is not None)
         if len(column) != len(ranking.classes):
             raise InputError(f"validation has {len(ranking.classes):,} rows but {len(column):,} labels")
-        truth = self._parts.classes.truth(pa.chunked_array([column]))
-        return TrackRecord.of(truth, ranking.classes, ranking.probabilities, self._parts.ancestors) if column else None
+        if not len(column):
+            return None
+        column, classes = pa.chunked_array([column]), self._parts.classes
+        record = TrackRecord.of(classes.truth(column), ranking.classes, ranking.probabilities, self._parts.ancestors)
+        for doubt in doubts_about(record, self._parts.track_record, UnknownLabels.of(column, classes)):
+            warnings.warn(doubt, stacklevel=3)
+        return record
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -1,7 +1,9 @@
 """Named Arrow columns, from a table of any format, as rows."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +30,7 @@ from dask_ecoc.readers.numerals import parse_numbers
 from dask_ecoc.readers.partitions import Partition
 from dask_ecoc.readers.reading import Carried, Reading
 from dask_ecoc.readers.roles import Roles, folded
-from dask_ecoc.readers.rows import Batch, check_width, checked_weights
+from dask_ecoc.readers.rows import KEPT, Batch, check_width, checked_weights
 from dask_ecoc.readers.vector_columns import dense_lists, first_vector_size, sparse_lists, struct_vectors
 from dask_ecoc.readers.vectors import dense_rows, joined_rows, sparse_rows
 from dask_ecoc.settings.reading import ReadOptions
@@ -72,6 +74,8 @@ class Converter:
         batch = Batch(faults)
         if roles.label is not None:
             missing = f"no label: {shown(roles.label.strip())} is empty"
+            if folded(roles.label) in ("labels", "tags"):
+                missing += "; with --multi-label a row may have any number"
             batch.labels = read_labels(columns[roles.label], faults, self.options, missing)
         if roles.weight is not None:
             weights = self._numbers(columns[roles.weight], roles.weight, faults)
@@ -89,10 +93,16 @@ class Converter:
         return batch
 
     def _carried(self, columns: Mapping[str, pa.Array], wanted: Carried, faults: Faults) -> dict[str, pa.Array]:
-        return {
-            name: label_strings(columns[own], faults) if name in wanted.labels else _strings(plain(columns[own]), own)
-            for name, own in self.roles.carried.items()
-        }
+        carried = {}
+        for name, own in self.roles.carried.items():
+            column = plain(columns[own])
+            if name in wanted.labels:
+                carried[name] = label_strings(column, faults)
+            elif name.startswith(KEPT) and pa.types.is_nested(column.type):
+                carried[name] = pa.array(map(kept_text, column.to_pylist()), pa.string())
+            else:
+                carried[name] = _strings(column, own)
+        return carried
 
     def _partition(self, partition: Partition, rows: int, faults: Faults) -> pa.Array:
         cells = pa.repeat(pa.scalar(partition.value, pa.string()), rows)
@@ -144,6 +154,11 @@ class Converter:
 
 def _dense_column(numbers: Array, title: str, faults: Faults) -> Array:
     return dense_rows(numbers[:, None], faults, lambda _: title)
+
+
+def kept_text(value: Any) -> str | None:
+    """Spell a value of a column that is only carried along. Anything but text is written as JSON."""
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _strings(column: pa.Array, name: str) -> pa.Array:

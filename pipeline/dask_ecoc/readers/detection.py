@@ -9,6 +9,7 @@ from dask_ecoc.readers.fasttext import LABEL_PREFIX
 from dask_ecoc.readers.json_array import ARRAY_START
 from dask_ecoc.readers.libsvm import XMC_HEADER
 from dask_ecoc.readers.lines import read_head
+from dask_ecoc.readers.roles import folded
 from dask_ecoc.readers.sources import Source, open_source
 from dask_ecoc.settings.reading import Format, ReadOptions
 
@@ -93,6 +94,7 @@ def _by_content(head: str, suffix: str, options: ReadOptions) -> Format:
     if _VW_LINE.match(lines[0]) and mostly([_VW_LINE.match(line) for line in lines]):
         return "vw"
     dialect = find_dialect(head, options, "\t")
-    if dialect.recognised or options.delimiter or all("\t" in line for line in lines):
+    has_ids = len(dialect.header) > 1 and not dialect.titled and "id" in map(folded, dialect.header)
+    if dialect.recognised or has_ids or options.delimiter or all("\t" in line for line in lines):
         return "tsv" if dialect.delimiter == "\t" else "csv"
     return "fasttext"  # which, without labels, is one text a line

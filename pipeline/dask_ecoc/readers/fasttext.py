@@ -40,4 +40,17 @@ def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
             batch.faults.add(has_space & (lengths_of(other_words) == 0), lambda _: _SWALLOWED_TEXT)
             if mask_of(pc.match_substring(names, ",")).all() and 1 < len(names) == len(names.unique()):
                 reading.warn("every class has a single row and a comma; a label ends only at a space")
+        elif not is_label.any() and len(numbers):
+            _warn_of_plain_lines(reading, has_gaps=numbers[-1] >= len(numbers))
         yield reading.finish(batch, first_line + numbers)
+
+
+def _warn_of_plain_lines(reading: Reading, has_gaps: bool) -> None:
+    """Nothing tells such lines from a table whose header is unknown, and either fault shifts the results."""
+    if not reading.options.format:
+        reading.warn(
+            "each line is read as one text, the first too; if it is a table, give --format csv and --text-columns, "
+            "and if not, --format fasttext"
+        )
+    if has_gaps:
+        reading.warn("blank lines are not rows, and get no result")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
-from dask_ecoc.readers.columns import Converter
+from dask_ecoc.readers.columns import Converter, kept_text
 from dask_ecoc.readers.faults import BadRowError, Faults, several_labels, shown
 from dask_ecoc.readers.label_cells import labels_in
 from dask_ecoc.readers.label_lists import LABEL_LISTS
@@ -20,6 +20,7 @@ from dask_ecoc.readers.limits import MAX_COLUMNS
 from dask_ecoc.readers.numerals import is_missing, kind_of_cells, parse_number
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.roles import Roles, assign_roles, folded
+from dask_ecoc.readers.rows import KEPT
 from dask_ecoc.readers.sources import Kind
 
 _SEARCHED_RECORDS = 100_000
@@ -100,6 +101,11 @@ def _kind(values: list[Any]) -> Kind:
 
 def _fields(roles: Roles, sample: dict[str, list[Any]], reading: Reading) -> dict[str, _Field]:
     fields: dict[str, _Field] = dict.fromkeys(roles.used, (pa.string(), _text))
+    for name in {own for kept, own in roles.carried.items() if kept.startswith(KEPT)} - {
+        *roles.text,
+        *roles.categorical,
+    }:
+        fields[name] = (pa.string(), lambda value: _text(kept_text(value)))
     if roles.id is not None:
         fields[roles.id] = (pa.string(), _exact_text)
     for name in roles.numeric if roles.weight is None else [*roles.numeric, roles.weight]:

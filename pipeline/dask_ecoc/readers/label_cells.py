@@ -7,17 +7,22 @@ import warnings
 from dask_ecoc.readers.faults import BadRowError, shown
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|-?\d+(?![\w.]))\)?")  # NumPy prints its scalars as np.int64(3)
-_PRINTED = re.compile(rf"[\[({{]\s*(?:{_ITEM.pattern}(?:\s*,\s*|\s+|(?=[\])}}])))*[\])}}]|set\(\)")
+_NULL = r"(?:null|None|nan)\b"
+_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|-?\d+(?![\w.]))\)?|{_NULL}")  # NumPy prints np.int64(3)
+_PRINTED = re.compile(rf"(?:c\(|[\[({{])\s*(?:(?:{_ITEM.pattern})(?:\s*,\s*|\s+|(?=[\])}}])))*[\])}}]")
 _ENCLOSED = re.compile(r"[\[{]([^\[\]{}]*)[\]}]")
 _USUAL_SEPARATOR = re.compile(r"[,;|\n]")
 
 
 def labels_in(cell: str, separator: str | None) -> list[str]:
-    """Split a cell. It needs no separator if it holds one label, or a list as Python, NumPy or JSON writes one."""
+    """Split a cell. It needs no separator if it holds one label, or a list as Python, NumPy, R or JSON writes one."""
     trimmed = cell.strip()
-    if _PRINTED.fullmatch(trimmed) and not re.fullmatch(r"\(-?\d+\)", trimmed):
-        return [_unquoted(item) for item in _ITEM.findall(trimmed)]
+    if trimmed in ("set()", "character(0)"):
+        return []
+    if _PRINTED.fullmatch(trimmed) and not re.fullmatch(r"c?\((-?\d+|None)\)", trimmed):
+        return [_unquoted(item) for item in _ITEM.findall(trimmed) if item]
+    if re.match(r"""\[?\s*\{\s*(['"])\w+\1\s*:""", trimmed):
+        raise BadRowError(f"{shown(trimmed)} holds objects; give a list of their names alone")
     if separator is None:
         if found := _USUAL_SEPARATOR.search(trimmed):
             raise BadRowError(

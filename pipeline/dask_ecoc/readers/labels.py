@@ -70,19 +70,6 @@ def check_labels(labels: pa.Array, faults: Faults, missing: str) -> None:
     faults.add(lengths > MAX_LABEL_LENGTH, lambda row: _too_long(lengths[row]))
 
 
-def lookalike_warning(classes: pa.Array) -> str | None:
-    """Warn if some labels differ only in case, padding or Unicode form, which makes each a class of its own."""
-    forms = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(classes, "NFKC")), " \t.").dictionary_encode().indices
-    counts = np.bincount(forms.to_numpy(), minlength=1)
-    if counts.max() < 2:
-        return None
-    first, second = classes.filter(pc.equal(forms, counts.argmax()))[:2].to_pylist()
-    return (
-        f"{counts[counts > 1].sum()} labels differ from another only in case, padding or Unicode form, such as "
-        f"{shown(first)} and {shown(second)}; each is a class of its own, so spell them alike if they are one"
-    )
-
-
 def _whole_numbers(column: pa.Array, faults: Faults) -> pa.Array:
     numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     absent = np.isnan(numbers)

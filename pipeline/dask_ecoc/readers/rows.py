@@ -194,7 +194,8 @@ def real_numbers(values: Any, name: str) -> Array:
             raise TypeError(f"their type is {array.dtype}")
         return array.astype(np.float64) if array.dtype.kind == "O" else array
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be real numbers: {error}") from error
+        cause = "the rows differ in length" if "inhomogeneous" in str(error) else error
+        raise InputError(f"{name} must be real numbers: {cause}") from error
 
 
 def _column(values: Any, name: str) -> pa.Array:

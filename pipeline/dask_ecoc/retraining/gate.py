@@ -9,6 +9,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.jobs.evaluate.job import evaluate
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
+from dask_ecoc.model.classes import Labels
 from dask_ecoc.retraining.disagreements import disagreements
 from dask_ecoc.retraining.gate_rows import judging_rows, sample_rows
 from dask_ecoc.retraining.kept_rows import KeptRows
@@ -147,6 +148,10 @@ class Gate:
         old, new = (folder.read_description(each.url)["facts"] for each in (current.model, self.model))
         if new["rows"] < _FAR_FEWER_ROWS * old["rows"]:
             self.runner.note(f"the input has shrunk from {old['rows']:,} to {new['rows']:,} rows; is it cut short?")
+        if self.train.multi_label:
+            before, now = (_labels_a_row(each) for each in (current.model, self.model))
+            if now < _FAR_FEWER_ROWS * before:
+                self.runner.note(f"the labels a row have fallen from {before:.2f} to {now:.2f}; are some missing?")
         if new["classes"] > _FAR_MORE_CLASSES * old["classes"]:
             self.runner.note(
                 f"the classes have grown from {old['classes']:,} to {new['classes']:,}; are they all meant?"
@@ -219,6 +224,11 @@ def _own_validation(model: SavedModel) -> Metrics | None:
     """The rows and top-1 that a model's training measured, unless it had no validation rows."""
     validation = folder.read_description(model.url)["facts"].get("validation", {})
     return validation if validation.get("rows") else None
+
+
+def _labels_a_row(model: SavedModel) -> float:
+    classes = folder.read_classes(model.url)
+    return int(classes.own_rows.sum()) / max(classes.rows, 1) if isinstance(classes, Labels) else 1
 
 
 def _columns(model: SavedModel) -> dict[str, Any]:

@@ -20,7 +20,7 @@ _QUIET_SECONDS = 10  # between lines about an unfinished stage
 
 
 @contextmanager
-def progress(runner: "Runner") -> Iterator[None]:
+def progress(runner: "Runner", reword: Callable[[str], str] = str) -> Iterator[None]:
     """Show a command's stages, and its notes as they arise."""
     with ExitStack() as stack:
         show, say = _bars(stack) if sys.stderr.isatty() else (_Lines(), lambda text: click.echo(text, err=True))
@@ -32,7 +32,7 @@ def progress(runner: "Runner") -> Iterator[None]:
             nonlocal said
             show(runner.stages())
             for note in runner.notes[said:]:
-                say(f"note: {note}")
+                say(f"note: {reword(note)}")
                 said += 1
 
         stack.enter_context(_polling(update))

@@ -1,5 +1,6 @@
 """The routes, and running them on uvicorn."""
 
+import asyncio
 import codecs
 import gc
 import socket
@@ -22,7 +23,7 @@ from dask_ecoc.serving.following import Follower
 from dask_ecoc.serving.messages import MAX_BODY_BYTES, Question, cause_of, openapi
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
-_SHUTDOWN_SECONDS = 10
+_SHUTDOWN_SECONDS = 5
 
 
 class _Metrics:
@@ -30,7 +31,7 @@ class _Metrics:
         self.registry = registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=registry)
         requests = prometheus_client.Counter("ecoc_requests", "Requests to /predict.", ["status"], registry=registry)
-        self.requests = {status: requests.labels(status) for status in (200, 400, 413, 500)}
+        self.requests = {status: requests.labels(status) for status in (200, 400, 413, 500, 503)}
         self.rows = prometheus_client.Counter("ecoc_rows", "Instances answered.", registry=registry)
         self.seconds = prometheus_client.Histogram(
             "ecoc_request_seconds", "Time taken by requests to /predict.", buckets=_SECONDS, registry=registry
@@ -57,6 +58,9 @@ def make_app(follower: Follower) -> Starlette:
         except (ValidationError, InputError, HTTPException) as error:
             status = error.status_code if isinstance(error, HTTPException) else 400
             response = _json({"error": _cause(error)}, status)
+        except asyncio.CancelledError:  # its time to finish has run out
+            status = 503
+            response = _json({"error": "the server is stopping"}, status)
         finally:
             metrics.requests[status].inc()
             metrics.seconds.observe(time.perf_counter() - start)

@@ -20,7 +20,7 @@ from dask_ecoc.storage.files import absolute
 from dask_ecoc.storage.secrets import redacted
 
 _POLL_SECONDS = 1
-_DAMAGED_SECONDS = 30  # before a model that proved damaged is read again
+_DAMAGED_PAUSE = 10  # before a model that proved damaged is read again, as a multiple of the time that took
 
 _log = logging.getLogger("dask_ecoc.serve")
 
@@ -37,7 +37,7 @@ class Follower:
 
     def __init__(self, path: str) -> None:
         self._url = absolute(path)
-        self._damaged: tuple[_Found, float] | None = None  # and when
+        self._damaged: tuple[_Found, float] | None = None  # and when to read it again
         self._found: _Found | None = None
         self._stopped = threading.Event()
         self.trouble: str | None = None  # why the model may be out of date
@@ -64,13 +64,14 @@ class Follower:
         url, version = resolve_version(self._url)
         description = folder.read_description(url)
         found = _Found(url, version, folder.fingerprint(description))
-        if self._damaged and self._damaged[0] == found and time.monotonic() < self._damaged[1] + _DAMAGED_SECONDS:
+        if self._damaged and self._damaged[0] == found and time.monotonic() < self._damaged[1]:
             return
         if found != self._found:
+            start = time.monotonic()
             try:
                 parts = copy.deepcopy(folder.read_parts(url, description))  # a mapped file could go away
             except DamagedFileError:
-                self._damaged = found, time.monotonic()
+                self._damaged = found, start + _DAMAGED_PAUSE * (time.monotonic() - start)
                 raise
             model = Model(parts, description["facts"], version)
             _warm_up(model, parts)
@@ -78,6 +79,8 @@ class Follower:
                 _log.info("now serving %s", f"version {version}" if version else "the folder's new model")
             self.model = model
             self._found = found
+        elif self.trouble:
+            _log.info("the model can be read again")
         self.trouble = None
 
 

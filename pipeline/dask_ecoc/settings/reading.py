@@ -109,7 +109,7 @@ class ReadOptions(BaseModel):
     @field_validator("label_separator")
     @classmethod
     def _named_separator(cls, given: str | None) -> str | None:
-        return given and _DELIMITER_NAMES.get(given, given)
+        return given and (_DELIMITER_NAMES | {"\\n": "\n"}).get(given, given)
 
     @model_validator(mode="after")
     def _all_labels_or_the_first(self) -> Self:

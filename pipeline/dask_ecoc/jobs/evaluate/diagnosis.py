@@ -69,10 +69,9 @@ def acceptance(measured: TrackRecord, own: TrackRecord | None) -> list[dict[str,
     return described
 
 
-def worst_classes(by_class: Array, parts: ModelParts) -> list[dict[str, Any]]:
-    """List the classes that most rows miss: as their first answer, or with several labels among their first ten."""
-    rows, first, listed = by_class[:, :-1]
-    missed = rows - (first if parts.threshold is None else listed)
+def worst_classes(rows: Array, found: Array, parts: ModelParts) -> list[dict[str, Any]]:
+    """List the classes that most rows miss. By class, `found` counts the `rows` that were given it."""
+    missed = rows - found
     worst = np.lexsort([rows, -missed])[: min(_LISTED_CLASSES, np.count_nonzero(missed))]
     columns = {
         "label": parts.classes.labels.take(worst),

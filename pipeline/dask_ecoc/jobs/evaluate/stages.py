@@ -94,11 +94,14 @@ def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> 
     parts = model_parts(model)
     classes = parts.classes
     metrics = tally.metrics(classes.own_rows)
+    class_rows, found, _ = tally.by_class[:, :-1]
     if parts.threshold is not None:
-        metrics |= _merged_labels(tallies).metrics(parts.threshold)
+        labels = _merged_labels(tallies)
+        metrics |= labels.metrics(parts.threshold)
+        class_rows, _, found = labels.by_label
     return metrics | {
         "acceptance": diagnosis.acceptance(_merged_record(tallies), parts.track_record),
-        "worst_classes": diagnosis.worst_classes(tally.by_class, parts),
+        "worst_classes": diagnosis.worst_classes(class_rows, found, parts),
         "confusions": diagnosis.commonest_confusions(pairs, parts),
         "column_errors": [round(errors / n, 4) if n else None for n, errors in zip(rows.tolist(), wrong.tolist())],
     }

@@ -67,7 +67,13 @@ def _carried(rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     kept = {name.removeprefix(KEPT): rows[name] for name in rows.column_names if name.startswith(KEPT)}
     if "id" in kept and kept["id"].equals(rows["id"]):
         del kept["id"]
-    return {"id": rows["id"]} | {"input_" * bool(_OWN_NAMES.fullmatch(name)) + name: kept[name] for name in kept}
+    carried = {"id": rows["id"]}
+    for name, column in kept.items():
+        free = name
+        while _OWN_NAMES.fullmatch(free) or free in carried or (free != name and free in kept):
+            free = f"input_{free}"
+        carried[free] = column
+    return carried
 
 
 def _decision(ranking: Ranking, parts: ModelParts, request: Request) -> dict[str, pa.Array]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from dask_ecoc.dataset.hold_out import validation_rows
 from dask_ecoc.dataset.shards import Shard
-from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.grouped.extras import grow_extras
 from dask_ecoc.recipes.grouped.groups import join_groups
 from dask_ecoc.recipes.grouped.ranking import RANKING_PARTS, measure_ranker
@@ -78,10 +77,12 @@ class Rejudging:
         self._steps = steps
         self._old = old
         data = steps.data
-        listed = 2 * SHORTLIST + (CANDIDATES if data.features.vector_width else 0)
+        shortlist = data.classes.judged_shortlist
+        listed = 2 * shortlist + (CANDIDATES if data.features.vector_width else 0)
         # New classes can lengthen the shortlist, and lists of two lengths cannot be fitted together.
         lengthened = checkpoint.data.classes.count < min(listed, data.classes.count)
-        self._earlier = [] if lengthened else checkpoint.judged
+        is_alike = not lengthened and checkpoint.data.classes.judged_shortlist == shortlist
+        self._earlier = checkpoint.judged if is_alike else []
         self._fresh: list[Pending[Judged]] = []
         if self._earlier and data.held_out:
             parts = {name: part for name, part in old.parts.items() if name not in _NOT_SCORERS}

@@ -16,7 +16,7 @@ from dask_ecoc.model.ranker import LEFT_OUT, Ranker, held_out_offsets
 from dask_ecoc.model.standings import Standings
 from dask_ecoc.parts import Signals
 from dask_ecoc.recipes.grouped.descriptions import ROWLESS
-from dask_ecoc.recipes.grouped.signals import CHANNELS, Channels, ProfileSignals, hide_even_sizes
+from dask_ecoc.recipes.grouped.signals import CHANNELS, Channels, ProfileSignals, hide_even_sizes, hide_masses
 from dask_ecoc.recipes.grouped.vectors.fallback import fallback_of
 from dask_ecoc.recipes.grouped.vectors.parts import SIGNAL_NAMES
 from dask_ecoc.recipes.shared.calibration import Calibrated, top_accuracy
@@ -60,6 +60,8 @@ def fit_ranker(work: Work, judged: list[Judged], held_out: bool, balance: float,
     examples = _label_examples(judged) if multi_label else _ClassExamples.read(judged, held_out, balance)
     signals = examples.signals
     hide_even_sizes(signals)
+    if multi_label:
+        hide_masses(signals)
     _excuse_rowless(signals, examples.offsets, examples.hits)
     ranker, calibrator, accuracy = examples.fit(seed)
     parts = {"ranker": ranker.save(work), "calibrator": calibrator.save(work)}

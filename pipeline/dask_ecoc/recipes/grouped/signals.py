@@ -38,6 +38,15 @@ def hide_even_sizes(signals: Signals) -> None:
         sizes[:] = 0
 
 
+def hide_masses(signals: Signals) -> None:
+    """Keep a ranker for several labels from learning by how much of a row is in the vocabulary, in place.
+
+    That would shift all of a row's labels at once. A row that the census counted is wholly known, as a gate's rows and
+    copies of training rows are, and would get far too many.
+    """
+    signals.values[:, :, [name.endswith(".mass") for name in signals.names]] = 0
+
+
 @kernel
 def _split(rows: Csr, channels: Array, split: Csr) -> None:
     starts, features, values = rows

@@ -18,6 +18,7 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassT
     """
     rows = shard.read().take(slice(1)) if names_only else shard.read()
     batch = rows.batch(table.count)
+    batch.shortlist = min(table.judged_shortlist, table.count)
     for file in part_files:  # they are large, so only one is held at a time
         load_part(file).apply(batch)
     names, start, values = joined_signals(batch.signals)
