@@ -1,7 +1,8 @@
 """Freeze what the installed release stores: `python -m tasks.freeze_samples tests/compatibility/samples`.
 
-Writes FOLDER/VERSION.zip, with tiny models and pickled estimators. Beside each one, `expected.json` has some rows and
+Writes FOLDER/RELEASE.zip, with tiny models and pickled estimators. Beside each one, `expected.json` has some rows and
 the answers that this release gave for them. Run it once for each release; an existing archive is never replaced.
+It needs the `test` extra, and `onnx`.
 """
 
 import json
@@ -10,8 +11,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 import numpy as np
@@ -21,57 +23,13 @@ import scipy.sparse as sp
 import dask_ecoc
 from dask_ecoc import ECOCClassifier
 from dask_ecoc.learners import BoundMinimiser, CompressiveFisher, FisherEnsemble, HardMarginSVM, KernelFisher
+from dask_ecoc.version import RELEASE
+from tasks import invented
+from tasks.invented import Data, clouds, embedded, halves, sparse_values, table, tagged, texts
 
-WORDS = ["ash", "bay", "cob", "dew", "elm", "fig", "gum", "hop", "ivy", "jay", "kid", "log", "Öl", "мох", "木"]
 NEW_ROWS = 24
 TOP = 3
-
-
-class Data(NamedTuple):
-    """Invented rows with their labels. The classes overlap, so that probabilities are seldom 0 or 1."""
-
-    rows: Any
-    labels: np.ndarray
-
-
-def texts(count: int, classes: int, seed: int) -> Data:
-    """Each class favours three words of a tiny vocabulary."""
-    rng, numbers = np.random.default_rng(seed), np.arange(count) % classes
-    favourites = np.random.default_rng(0).random((classes, len(WORDS))).argsort()[:, :3]
-    rows = [[*rng.choice(favourites[number], 3), rng.integers(len(WORDS))] for number in numbers]
-    return Data([" ".join(WORDS[word] for word in row) for row in rows], np.array([f"c{n:02d}" for n in numbers]))
-
-
-def clouds(count: int, classes: int, seed: int) -> Data:
-    """Each class is stretched along an axis of its own, which is what a dense expert learns."""
-    rng, numbers = np.random.default_rng(seed), np.arange(count) % classes
-    means, axes = np.random.default_rng(0).normal(size=(2, classes, 8))
-    rows = means[numbers] + rng.normal(0, 1.5, (count, 1)) * axes[numbers] + rng.normal(0, 0.7, (count, 8))
-    return Data(rows.round(3), 10 * numbers + 5)
-
-
-def halves(count: int, classes: int, seed: int) -> Data:
-    """Two classes that a hyperplane separates."""
-    rng, numbers = np.random.default_rng(seed), np.arange(count) % classes
-    return Data((rng.uniform(-1, 1, (count, 6)) + 1.5 * numbers[:, None]).round(3), np.array(["no", "yes"])[numbers])
-
-
-def sparse_values(count: int, classes: int, seed: int) -> Data:
-    """Five values of 120 in each row. They are not counts, and some are negative."""
-    rng, numbers = np.random.default_rng(seed), np.arange(count) % classes
-    rows = np.zeros((count, 120))
-    for row, number in zip(rows, numbers):
-        row[[*(3 * number + rng.integers(1, 9, 3)), *rng.integers(1, 120, 2)]] = rng.normal(1, 1, 5).round(2)
-    return Data(sp.csr_array(rows), numbers - 1)
-
-
-def table(count: int, classes: int, seed: int) -> Data:
-    """A text, a categorical and two numeric columns, each of which says something of the class."""
-    rng, numbers = np.random.default_rng([1, seed]), np.arange(count) % classes
-    titles, labels = texts(count, classes, seed)
-    colours = np.array(["red", "green", "blue", "grey"])[(numbers + rng.integers(2, size=count)) % 4]
-    columns = {"price": rng.normal(20 + 3 * numbers, 6).round(2), "size": rng.poisson(2 + numbers % 3)}
-    return Data(pd.DataFrame({"title": titles, "colour": pd.Categorical(colours), **columns}), labels)
+TARGET = 0.7  # of precision
 
 
 def as_json(rows: Any) -> dict[str, Any]:
@@ -84,7 +42,12 @@ def as_json(rows: Any) -> dict[str, Any]:
 
 def write_input(stem: Path, data: Data) -> Path:
     """As the kind of file in which such rows usually come."""
-    if sp.issparse(data.rows):
+    if isinstance(data.labels, list) or "embedding" in getattr(data.rows, "columns", ()):
+        frame = data.rows
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame({"text": frame} if isinstance(frame, list) else {"features": frame.tolist()})
+        frame.assign(kind=data.labels).to_parquet(path := stem.with_suffix(".parquet"))
+    elif sp.issparse(data.rows):
         pairs = [" ".join(f"{index}:{row[index]}" for index in row.nonzero()[0]) for row in data.rows.toarray()]
         path = stem.with_suffix(".svm")
         path.write_text("".join(f"{label} {each}\n" for label, each in zip(data.labels, pairs)))
@@ -118,6 +81,9 @@ def freeze_model(folder: Path, invent: Any, classes: int, options: str = "", val
         "classes": model.classes,
         "labels": labels,
         "probabilities": probabilities,
+        "threshold": model.threshold,
+        "target_precision": TARGET,
+        "answers": model.predict(new.rows, target_precision=TARGET).answers,
     }
     write_expected(folder, expected)
 
@@ -156,7 +122,7 @@ def freeze_pickle(folder: Path, estimator: Any, invent: Any, classes: int, *, fi
 
 def saved_part(sample: Path, kind: str) -> dict[str, Any]:
     description = json.loads((sample / "model" / "model.json").read_text("utf-8"))
-    return next(part for part in description["parts"] if part["kind"] == kind)
+    return next((part for part in description["parts"] if part["kind"] == kind), {})
 
 
 def freeze_models(folder: Path) -> None:
@@ -174,6 +140,31 @@ def freeze_models(folder: Path) -> None:
         raise click.ClickException("the hidden-units sample has none, so it would not test them")
 
 
+def freeze_models_with_extras(folder: Path, scratch: Path) -> None:
+    """Those with more than the plain parts: aids, kept rows, or several labels a row."""
+    kind = "--label-column kind"
+    vectors = f"{kind} --text-columns title --numeric-columns embedding"
+    classes, encoder = (
+        invented.write_class_file(scratch / "classes.csv", 9),
+        invented.write_encoder(scratch / "encoder"),
+    )
+    with chdir(scratch):  # so that the models record no path of this machine
+        cases = {
+            "prototypes": (invented.islands, "", "prototypes"),
+            "repeats": (invented.repeated, kind, "repeats"),
+            "class-file": (texts, f"{kind} --classes {classes.name}", "descriptions"),
+            "encoder": (texts, f"{kind} --encoder ./{encoder.name}", "encoder"),
+            "embeddings": (embedded, vectors, "fallback"),
+            "labels": (tagged(texts), f"{kind} --multi-label", "precedents"),
+            "labels-embeddings": (tagged(embedded), f"{vectors} --multi-label", "label-fallback"),
+            "labels-compressed": (tagged(clouds), f"{kind} --multi-label --compress 6", "label-signals"),
+        }
+        for name, (invent, options, wanted) in cases.items():
+            freeze_model(folder / name, invent, 9, options, validation_rows=300)
+            if not saved_part(folder / name, wanted):
+                raise click.ClickException(f"the {name} sample has no {wanted}, so it would not test them")
+
+
 def freeze_classifiers(folder: Path, saved_model: Path) -> None:
     unfitted = ECOCClassifier(
         random_state=7, n_jobs=1, work="scratch", recipe="bch", passes=3, rate=0.5, code="simplex", loss="hinge"
@@ -182,6 +173,7 @@ def freeze_classifiers(folder: Path, saved_model: Path) -> None:
     freeze_pickle(folder / "unfitted-estimator", ECOCClassifier(KernelFisher(gamma=0.1)), clouds, 4, fit=False)
     freeze_pickle(folder / "loaded", ECOCClassifier.load(saved_model), table, 8, fit=False)
     freeze_pickle(folder / "text", ECOCClassifier(random_state=1, segments=1, class_balance=0.25), texts, 5)
+    freeze_pickle(folder / "labels", ECOCClassifier(), tagged(texts), 5)
     freeze_pickle(folder / "array", ECOCClassifier(), clouds, 5)
     freeze_pickle(folder / "compressed", ECOCClassifier(compress=6), clouds, 5)
     freeze_pickle(folder / "frame", ECOCClassifier(), table, 5)
@@ -207,12 +199,13 @@ def freeze_learners(folder: Path) -> None:
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def main(folder: Path) -> None:
-    archive = folder / f"{dask_ecoc.__version__}.zip"
+    archive = folder / f"{RELEASE}.zip"
     if archive.exists():
         raise click.ClickException(f"{archive} exists, and a release's samples are never made again")
     with tempfile.TemporaryDirectory() as name:
-        made = Path(name)
+        made = Path(name, "samples")
         freeze_models(made / "models")
+        freeze_models_with_extras(made / "models", Path(name))
         freeze_classifiers(made / "classifiers", made / "models" / "table" / "model")
         freeze_learners(made / "learners")
         shutil.make_archive(str(archive.with_suffix("")), "zip", made)

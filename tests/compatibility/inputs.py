@@ -48,6 +48,7 @@ def _write_lines(folder):
         "awkward.svm": [f"{number},9 {each} {2**40}:1" for number, each in zip(NUMBERS, pairs)],
         "words.vw": [f"{1 + number} |title {text} n{row}" for row, (number, text) in enumerate(zip(NUMBERS, TEXTS))],
         "text.txt": [f"__label__{label} {text}" for label, text in zip(LABELS, TEXTS)],
+        "tags.jsonl": [json.dumps({"labels": [a, b.split()[1]], "text": b}) for a, b in zip(LABELS, TEXTS)],
         "vectors.jsonl": [json.dumps({"label": a, "features": b}) for a, b in zip(LABELS, VECTORS.tolist())],
     }
     for name, lines in files.items():

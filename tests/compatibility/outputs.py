@@ -31,6 +31,9 @@ def _of_models(shell, cluster):
     for name in ("grouped", "bch"):
         outputs[f"evaluate {name}"] = json.loads(shell(f"evaluate {name} test.csv --bounds --json"))
         outputs[f"inspect {name}"] = json.loads(shell(f"inspect {name} --json"))
+    outputs["train labels"] = json.loads(shell(f"train tags.jsonl --multi-label --out tags --json {cluster}"))
+    outputs["evaluate labels"] = json.loads(shell("evaluate tags tags.jsonl --json"))
+    outputs["explain"] = json.loads(shell("explain grouped pan --json"))
     outputs["run.json"] = _read("grouped/run.json")
     Path("plain.toml").write_text('train = "text.csv"\ntest = "test.csv"\nout = "plain"')
     outputs["run without a store"] = json.loads(shell(f"run plain.toml --json {cluster}"))
@@ -39,6 +42,7 @@ def _of_models(shell, cluster):
 
 def _of_inputs(shell):
     lines = ["inspect text.csv", "inspect dense.npy", "inspect sparse.svm", "advise dense.npy --try 8 --tolerance 100"]
+    lines += ["inspect tags.jsonl --multi-label", "audit test.csv --folds 2"]
     return {line: json.loads(shell(f"{line} --json")) for line in lines}
 
 

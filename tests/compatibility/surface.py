@@ -110,7 +110,7 @@ def _shell(line, exit_code=0):
 
 
 def main():
-    folder = LISTINGS / dask_ecoc.__version__
+    folder = LISTINGS / dask_ecoc.__version__.partition("+")[0]
     if folder.exists():
         sys.exit(f"{folder} exists, and a release's listings are never made again")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):

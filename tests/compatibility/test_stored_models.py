@@ -22,6 +22,14 @@ def test_it_loads_and_predicts(sample):
     assert_same_ranking(*model.predict(as_rows(expected["rows"]), top=EVERY_CLASS), expected)
 
 
+def test_it_accepts_the_same_answers(sample):
+    model, expected = dask_ecoc.load(sample / "model"), read_expected(sample)
+    assert model.threshold == expected.get("threshold")
+    if "answers" in expected:
+        answers = model.predict(as_rows(expected["rows"]), target_precision=expected["target_precision"]).answers
+        assert np.count_nonzero(answers != np.array(expected["answers"], object)) <= 1  # which lies at a threshold
+
+
 def test_it_loads_as_a_classifier_and_is_saved_again(sample, tmp_path):
     classifier, expected = dask_ecoc.ECOCClassifier.load(sample / "model"), read_expected(sample)
     rows = as_rows(expected["rows"])
@@ -40,7 +48,7 @@ def test_the_command_line_predicts_with_it(sample, ecoc, tmp_path):
 def test_the_command_line_evaluates_inspects_and_reports_it(sample, ecoc, tmp_path):
     model, expected = sample / "model", read_expected(sample)
     metrics = json.loads(ecoc("evaluate", model, sample / expected["input"], "--bounds", "--json").stdout)
-    top1 = np.mean(np.array(expected["labels"])[:, 0] == expected["truth"])
+    top1 = np.mean([np.isin(labels[0], truth) for labels, truth in zip(expected["labels"], expected["truth"])])
     assert metrics["top1"] == pytest.approx(top1, abs=1.5 / metrics["rows"])
     assert json.loads(ecoc("inspect", model, "--json").stdout)["classes"] == len(expected["classes"])
     ecoc("report", model, "--out", tmp_path / "page.html")

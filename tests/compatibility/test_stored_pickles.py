@@ -1,6 +1,7 @@
 """Estimators that earlier releases pickled open, answer as they did, and are still whole estimators."""
 
 import pickle
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def assert_same_answers(estimator, expected):
     np.testing.assert_allclose(estimator.predict_proba(rows), expected["predict_proba"], atol=TOLERANCE)
     first, second = np.array(expected["probabilities"]).T[:2]
     clear = first - second > 2 * TOLERANCE
-    assert estimator.predict(rows)[clear].tolist() == np.array(expected["predict"])[clear].tolist()
+    assert estimator.predict(rows)[clear].tolist() == list(compress(expected["predict"], clear))
 
 
 @pytest.mark.parametrize("name", FITTED)
@@ -89,7 +90,7 @@ def test_it_can_be_pickled_again(estimator, expected):
 def test_it_can_be_fitted_again(estimator, expected):
     """A later release may learn differently, so this asks only for much better answers than guesses."""
     estimator.fit(as_rows(expected["training_rows"]), expected["training_labels"])
-    assert estimator.classes_.tolist() == sorted(set(expected["training_labels"]))
+    assert estimator.classes_.tolist() == sorted(set(np.ravel(expected["training_labels"])))
     assert estimator.score(as_rows(expected["rows"]), expected["truth"]) > 1.5 / len(estimator.classes_)
 
 
