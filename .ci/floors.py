@@ -2,7 +2,9 @@
 
 import json
 import pkgutil
+import subprocess
 import sys
+from http.client import HTTPConnection
 from importlib import import_module
 from importlib.metadata import requires, version
 from importlib.util import find_spec
@@ -45,6 +47,17 @@ def learned(name: str) -> None:
     assert top1 > 0.9, f"{name} has a top-1 of {top1}"
 
 
+def served(store: str) -> None:
+    """Start the server, and check one answer."""
+    with subprocess.Popen(["ecoc", "serve", store, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            connection = HTTPConnection("127.0.0.1", int(server.stdout.readline().rpartition(":")[2]), timeout=60)
+            connection.request("POST", "/predict", json.dumps({"instances": _texts()[:1]}))
+            assert json.load(connection.getresponse())["predictions"][0]["labels"][0] == "c0"
+        finally:
+            server.terminate()
+
+
 def library() -> None:
     """Import every module and extra, and fit the estimator."""
     import dask_ecoc
@@ -71,4 +84,4 @@ def _dense_rows() -> np.ndarray:
 
 if __name__ == "__main__":
     step, *arguments = sys.argv[1:]
-    {"versions": versions, "inputs": inputs, "learned": learned, "library": library}[step](*arguments)
+    {"versions": versions, "inputs": inputs, "learned": learned, "served": served, "library": library}[step](*arguments)

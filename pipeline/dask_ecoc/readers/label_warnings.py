@@ -11,7 +11,7 @@ _LEAST_COMBINATIONS = 10
 _COMBINATIONS_A_PIECE = 1.5
 _SEPARATORS = (";", ",", "|", "\n")
 _PRINTED_LIST = r"""^\s*[\[{(]\s*['"].*[\]})]\s*$|^\s*[\[{].*,.*[\]}]\s*$"""
-_NULLS = pa.array(["null", "\\n", "nan", "none", "n/a", "#n/a", "<na>"])
+_NULLS = ("null", "\\n", "nan", "none", "n/a", "#n/a", "<na>")
 _FRAGMENT = r"^[^\])}]*[\[({][^\])}]*$"  # a bracket that is opened, and never closed
 _MOST_FRAGMENTS = 0.1  # of the labels
 
@@ -72,5 +72,5 @@ def _fragment_warning(labels: pa.Array) -> str | None:
 
 
 def _null_warning(labels: pa.Array) -> str | None:
-    nulls = labels.filter(pc.is_in(pc.ascii_lower(labels), _NULLS))
+    nulls = labels.filter(pc.is_in(pc.ascii_lower(labels), pa.array(_NULLS)))
     return f"{shown(nulls[0])} is taken as a label; if it stands for none, leave those cells empty" if nulls else None
