@@ -3,11 +3,13 @@
 import json
 import socket
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import fsspec
 import pytest
 
+from dask_ecoc.errors import StorageError
+from dask_ecoc.storage import backends, files
 from tests.faults.cases import CASES
 from tests.s3_server import client_environment
 
@@ -44,10 +46,11 @@ def test_a_truncated_new_model_is_never_promoted(site):
 
 
 class Link:
-    """A relay to the S3 server that can be cut."""
+    """A relay to the S3 server that can be cut, or be made to leave writes unanswered."""
 
     def __init__(self, port):
         self._port, self._open, self.up = port, [], True
+        self.silent = False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -69,15 +72,17 @@ class Link:
                     near.close()
                     continue
                 far = socket.create_connection(("127.0.0.1", self._port))
-                self._open += near, far
+                for end in near, far:
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._open += near, far  # from here on, `cut` may close them
                 for ends in (near, far), (far, near):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
-    @staticmethod
-    def _copy(source, sink):
+    def _copy(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if self.silent and data.startswith(b"PUT "):
+                    return
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
@@ -107,3 +112,30 @@ def test_s3_goes_away_in_every_stage(site, link):
         link.up = True
     site.check_serving()
     site.check_resumes()
+
+
+def _upload(url, size):
+    with files.replacing(url) as file:
+        file.write(bytes(size))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda url: files.write(url, b"new"),
+        lambda url: files.create(url, b"new"),
+        lambda url: files.write_empty(url.rpartition("/")[0], ["file"]),
+        lambda url: _upload(url, 3),
+        lambda url: _upload(url, 60 << 20),
+    ],
+    ids=["whole", "exclusive", "empty", "short upload", "upload in parts"],
+)
+def test_a_write_that_s3_never_answers_fails(write, s3_server, s3_url, monkeypatch):
+    monkeypatch.setattr(backends, "WRITE_SECONDS", 0.5)
+    monkeypatch.setattr(backends, "LEAST_BYTES_A_SECOND", 1e12)
+    with closing(Link(s3_server.port)) as link:
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": link.endpoint})
+        link.silent = True
+        with pytest.raises(StorageError, match=r"cannot write .*: the storage did not answer in time"):
+            write(f"{s3_url}/file")
+        assert files.read_if_present(f"{s3_url}/file") is None

@@ -10,7 +10,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO
+from functools import partial
+from typing import IO, Any
 
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
@@ -18,6 +19,10 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 UNFINISHED = ".unfinished"
 DRAFT_NAME = rf"\.[0-9a-f]{{32}}\{UNFINISHED}"  # a pattern for the name of a file that is still being written
+
+# S3's client starts its own timer only once a body is sent, and would wait for ever on a server that takes none.
+WRITE_SECONDS = 120
+LEAST_BYTES_A_SECOND = 50_000
 
 _REQUESTS_AT_ONCE = 32
 
@@ -46,6 +51,8 @@ def replacing(filesystem: AbstractFileSystem, path: str, *, durable: bool) -> It
             move(filesystem, draft, path)
         return
     upload = filesystem.open(path, "wb", autocommit=False)
+    if hasattr(upload, "_call_s3"):  # s3fs has no other way to give a file's requests a time limit
+        upload._call_s3 = partial(_call_in_time, upload._call_s3)
     try:
         yield upload
         upload.close()
@@ -56,10 +63,16 @@ def replacing(filesystem: AbstractFileSystem, path: str, *, durable: bool) -> It
     upload.commit()
 
 
+def put(filesystem: AbstractFileSystem, path: str, content: bytes, **options: str) -> None:
+    """Write a file in one call, which on an object store has a time limit."""
+    limit = {"timeout": _write_seconds(content)} if filesystem.async_impl else {}
+    filesystem.pipe_file(path, content, **options, **limit)
+
+
 def create(filesystem: AbstractFileSystem, path: str, content: bytes) -> None:
     """Write a durable file in one atomic step. Raises OSError if the name is taken."""
     if not has_folders(filesystem):
-        filesystem.pipe_file(path, content, mode="create")
+        put(filesystem, path, content, mode="create")
         return
     with _draft_beside(filesystem, path) as draft:
         with _writing(filesystem, draft, durable=True) as file:
@@ -121,6 +134,16 @@ def for_each(filesystem: AbstractFileSystem, action: Callable[[str], None], name
     else:
         for name in names:
             action(name)
+
+
+def _write_seconds(content: bytes) -> float:
+    return WRITE_SECONDS + len(content) / LEAST_BYTES_A_SECOND
+
+
+def _call_in_time(call: Callable[..., object], *arguments: object, **request: Any) -> object:
+    if "Body" in request:
+        request["timeout"] = _write_seconds(request["Body"])
+    return call(*arguments, **request)
 
 
 @contextmanager

@@ -91,6 +91,8 @@ def _reaching(url: str, verb: str) -> Iterator[tuple[AbstractFileSystem, str]]:
         raise
     except Exception as error:  # each storage backend has exception types of its own
         reason = redacted(str(getattr(error, "strerror", None) or error))
+        if isinstance(error, TimeoutError) and not reason:
+            reason = "the storage did not answer in time"
         raise StorageError(f"cannot {verb} {shown(url)}: {reason}") from error
 
 
@@ -105,7 +107,7 @@ def write(url: str, *chunks: Bytes, durable: bool = False) -> None:
     """Write or replace a file in one atomic step."""
     with _reaching(url, "write") as (filesystem, path):
         if filesystem.async_impl and sum(map(len, chunks)) <= _ONE_REQUEST_BYTES:  # an object store: atomic as it is
-            filesystem.pipe_file(path, b"".join(chunks))
+            backends.put(filesystem, path, b"".join(chunks))
             return
     with replacing(url, durable=durable) as file:
         for chunk in chunks:
@@ -115,7 +117,7 @@ def write(url: str, *chunks: Bytes, durable: bool = False) -> None:
 def write_empty(folder: str, names: Sequence[str]) -> None:
     """Write empty files in existing subfolders of a folder."""
     with _reaching(folder, "write files of") as (filesystem, root):
-        backends.for_each(filesystem, lambda name: filesystem.pipe_file(f"{root}/{name}", b""), names)
+        backends.for_each(filesystem, lambda name: backends.put(filesystem, f"{root}/{name}", b""), names)
 
 
 def create(url: str, content: bytes) -> bool:
