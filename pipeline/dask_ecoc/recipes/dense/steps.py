@@ -132,12 +132,13 @@ class Steps:
             for some in self._dealers(basis, plan.rows * features.width)
         ]
         metric = submit(prototypes.find_metric, features.part if own_units else None, features.width).output
-        blocks = [
-            submit(prototypes.fit_prototypes, [each[i] for each in dealt], span, plan, metric).output
-            for i, span in enumerate(starmap(range, pairwise(plan.bounds)))
-        ]
-        part = submit(prototypes.join_prototypes, blocks, metric, form.prototype_bits).output
-        self.runner.discard(blocks, after=part)
+        blocks = [([each[i] for each in dealt], span) for i, span in enumerate(starmap(range, pairwise(plan.bounds)))]
+        if form.prototypes >= table.rows:
+            part = submit(prototypes.keep_rows, blocks, plan, metric, form.prototype_bits).output
+        else:
+            fitted = [submit(prototypes.fit_prototypes, pieces, span, plan, metric).output for pieces, span in blocks]
+            part = submit(prototypes.join_prototypes, fitted, metric, form.prototype_bits).output
+            self.runner.discard(fitted, after=part)
         self._spent += [*dealt, part]
         return part
 

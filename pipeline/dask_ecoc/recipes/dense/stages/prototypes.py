@@ -1,5 +1,6 @@
 """Prototypes: deal a sample of each class's rows to its block, make the block's prototypes, and weigh them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,6 +59,23 @@ def deal_features(work: Work, shards: list[Shard], table: ClassTable, plan: Prot
 
 @stage("prototypes")
 def fit_prototypes(work: Work, pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> File:
+    return work.write_fields(**_block(pieces, classes, plan, metric))
+
+
+@stage("prototypes")
+def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> File:
+    return _joined(map(read_fields, blocks), metric, bits).save(work)
+
+
+@stage("prototypes")
+def keep_rows(
+    work: Work, blocks: list[tuple[list[Shard], range]], plan: PrototypePlan, metric: File, bits: int
+) -> File:
+    """Do both steps at once where every row is a prototype. Files of blocks would only be larger copies of the rows."""
+    return _joined((_block(pieces, classes, plan, metric) for pieces, classes in blocks), metric, bits).save(work)
+
+
+def _block(pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> dict[str, Array]:
     """Make the prototypes of one block of classes. A class that the sample missed gets the mean of all rows."""
     features, numbers, *_ = Rows.join([piece.read() for piece in pieces])
     factors = read_fields(metric)["metric"]
@@ -67,18 +85,16 @@ def fit_prototypes(work: Work, pieces: list[Shard], classes: range, plan: Protot
         centres(features[members] * factors, quota, rng) if len(members) else np.zeros_like(factors)[None]
         for members, quota in zip(np.split(order, starts[1:-1]), read_fields(plan.quotas)["quotas"][classes.start :])
     ]
-    return work.write_fields(points=np.concatenate(points), counts=np.array([len(each) for each in points]))
+    return {"points": np.concatenate(points), "counts": np.array([len(each) for each in points])}
 
 
-@stage("prototypes")
-def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> File:
+def _joined(blocks: Iterable[dict[str, Array]], metric: File, bits: int) -> Prototypes:
     """Join blocks of prototypes into a part that has not been weighed yet."""
-    saved = [read_fields(file) for file in blocks]
+    saved = list(blocks)
     starts = offsets_of(np.concatenate([each["counts"] for each in saved]))
     points = np.concatenate([each["points"] for each in saved])
     del saved
-    part = Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START))
-    return part.save(work)
+    return Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START))
 
 
 @stage("blend")
