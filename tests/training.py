@@ -10,6 +10,7 @@ from dask_ecoc.features.census import MAX_FEATURES, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.dense import DenseFeaturiser, DenseRows, dense_indices
 from dask_ecoc.features.keys import numeric_rows
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.rows import rows_table
@@ -53,4 +54,4 @@ def featuriser_of(kind, census, rows):
     sums = ColumnSums.of([numbers] if len(numbers) else [], cleaning)
     if kind is DenseFeaturiser:
         return kind.of(layout, indices, cleaning, sums)
-    return kind.of(census.public.commonest(MAX_FEATURES), layout, cleaning, sums)
+    return kind.of(census.public.commonest(MAX_FEATURES), layout, TextStyle(), cleaning, sums)

@@ -1,6 +1,7 @@
 """What a model folder gives away of rows that were planted among its training rows. Names and numbers are made up."""
 
 import json
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,12 +13,14 @@ import dask_ecoc
 from dask_ecoc import ECOCClassifier
 from dask_ecoc.dataset.draws import content_draws
 from dask_ecoc.features.identity import identities
+from dask_ecoc.features.keys import KIND_MASK, WORD
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.scoring.dense import DenseExperts
-from dask_ecoc.scoring.packed import Precedents
+from dask_ecoc.scoring.packed import PackedProfiles, Precedents
 from dask_ecoc.scoring.prototypes import Prototypes
 from dask_ecoc.scoring.vectors import Space, VectorIndex
 from tests.answers.fitting import requests
@@ -29,17 +32,19 @@ SECRET = " ".join(WORDS)
 CHINESE = "王小明住在青石街七号欠款未还"
 THAI = "สมชายอาศัยอยู่ที่ถนนมะลิ"
 PLANTED = [("0", SECRET), ("0", SECRET.upper()), ("own", f"{CHINESE} xk2931"), ("1", THAI), ("name", "北京")]
+CITIES = [("city", "上海"), ("city", "广州")]  # with these, most rows of such scripts are names
 
 
-def keys_of(text):
-    return set(text_entries(pa.chunked_array([[text]])).keys.tolist())
+def keys_of(text, style):
+    return set(text_entries(pa.chunked_array([[text]]), style).keys.tolist())
 
 
-@pytest.fixture(scope="module")
-def folder(ecoc, tmp_path_factory):
+@pytest.fixture(scope="module", params=[[], CITIES], ids=["as written", "spelled"])
+def folder(ecoc, tmp_path_factory, request):
     scratch = tmp_path_factory.mktemp("planted")
     texts, labels = requests(20, 30)
-    ecoc("train", write_tsv(scratch / "rows.tsv", [*zip(labels, texts), *PLANTED]), "--out", scratch / "model")
+    rows = write_tsv(scratch / "rows.tsv", [*zip(labels, texts), *PLANTED, *request.param])
+    ecoc("train", rows, "--out", scratch / "model")
     return scratch / "model"
 
 
@@ -56,22 +61,25 @@ def test_a_model_does_not_know_the_word_order_of_one_row(folder):
 
 @pytest.mark.parametrize("units", [[f"{word} " for word in WORDS], CHINESE, THAI], ids=["words", "Chinese", "Thai"])
 def test_no_feature_tells_which_word_followed_which(vocabulary, units):
-    others = requests(20, 30)[0] + [text for _, text in PLANTED if units[0] not in text.lower()]
-    telling = set(vocabulary.keys.tolist()).difference(*map(keys_of, others))
+    others = requests(20, 30)[0] + [text for _, text in PLANTED + CITIES if units[0] not in text.lower()]
+    keys = partial(keys_of, style=vocabulary.style)
+    telling = set(vocabulary.keys.tolist()).difference(*map(keys, others))
     for first, second in pairwise(units):
-        joining = keys_of(first + second) - keys_of(first) - keys_of(second)
+        joining = keys(first + second) - keys(first) - keys(second)
         assert joining and not joining & telling
 
 
 def test_rare_words_and_names_stay(folder, vocabulary):
-    assert keys_of("北京") | keys_of("xk2931") | keys_of("quorbel") <= set(vocabulary.keys.tolist())
+    keys = partial(keys_of, style=vocabulary.style)
+    assert keys("xk2931") | keys("quorbel") <= set(vocabulary.keys.tolist())
+    assert vocabulary.style.unspaced or keys("北京") <= set(vocabulary.keys.tolist())
     assert dask_ecoc.load(folder).predict(["北京", "xk2931"]).labels[:, 0].tolist() == ["name", "own"]
 
 
 def test_a_word_pair_of_two_rows_is_kept():
     texts, labels = requests(5, 10)
     model = ECOCClassifier(n_jobs=1).fit([*texts, "big apple pie", "the big apple"], [*labels, 0, 0])
-    assert keys_of("big apple") <= set(model._parts.find(SparseFeaturiser).keys.tolist())
+    assert keys_of("big apple", TextStyle()) <= set(model._parts.find(SparseFeaturiser).keys.tolist())
 
 
 def test_no_file_holds_text_or_a_hash_of_a_single_row(folder, vocabulary):
@@ -86,6 +94,43 @@ def test_no_file_holds_text_or_a_hash_of_a_single_row(folder, vocabulary):
 def test_features_of_one_frequency_are_in_the_order_of_their_hashes(vocabulary):
     rarest = vocabulary.keys[vocabulary.shared :]
     assert len(rarest) > 40 and np.all(rarest[1:] > rarest[:-1])
+
+
+def with_names_and_cards(texts):
+    """Give every text a name and a number of its own. The texts' lengths differ, as could their values."""
+    rng = np.random.default_rng(0)
+    names = ["".join(rng.choice(list("bcdfghklmnprstvz"), 8)) for _ in texts]
+    cards = [str(card) for card in rng.integers(10**11, 10**12, len(texts))]
+    padding = [" please" * (number % 3) + " thank you very much" * (number % 2) for number in range(len(texts))]
+    return [" ".join(each) for each in zip(texts, names, cards, padding)], names + cards
+
+
+def word_entries(parts, profiles, words):
+    """Find the entries that some words have in a table of profiles, and the profiles that they are in."""
+    vocabulary = parts.find(SparseFeaturiser)
+    keys = [key for word in words for key in keys_of(word, vocabulary.style) if key & KIND_MASK == WORD]
+    places = np.flatnonzero(np.isin(vocabulary.keys[profiles.features], keys))
+    return places, np.searchsorted(profiles.starts, places, "right") - 1
+
+
+@pytest.mark.parametrize("kind", [PackedProfiles, Precedents])
+def test_values_do_not_tell_which_name_came_with_which_card(kind):
+    texts, labels = requests(20, 12) if kind is PackedProfiles else list(zip(*tagged(20, 240)))[::-1]
+    texts, secrets = with_names_and_cards(texts)
+    parts = ECOCClassifier(n_jobs=1).fit(texts, list(labels))._parts
+    profiles = parts.find(kind).unpacked()
+    places, owners = word_entries(parts, profiles, secrets)
+    assert len(places) == len(secrets)
+    assert len(np.unique(np.c_[owners, profiles.values[places]], axis=0)) == len(set(owners)) <= len(texts) / 3
+
+
+def test_the_profiles_of_a_rows_labels_do_not_share_its_rare_words():
+    labels, texts = zip(*tagged(20, 240), (["only here"], "quorbel"))
+    texts, secrets = with_names_and_cards(texts)
+    model = ECOCClassifier(n_jobs=1).fit(texts, list(labels))
+    profiles = model._parts.find(PackedProfiles).unpacked()
+    _, owners = word_entries(model._parts, profiles, secrets)
+    assert len(owners) and profiles.sizes[owners].max() < 3
 
 
 def nearest_distances(rows, points):

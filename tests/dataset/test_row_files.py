@@ -10,6 +10,7 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import write_part
 from dask_ecoc.dataset.shards import Origin
 from dask_ecoc.features.census import Census
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
@@ -46,8 +47,8 @@ def test_a_narrow_part_gives_the_rows_census_and_features_of_an_exact_one(runner
     for name in exact.read().column_names:
         np.testing.assert_equal(narrow.read()[name].to_pylist(), exact.read()[name].to_pylist())
 
-    expected = Census.of(exact.read_weighted())
-    found = narrow.read_census()[1]
+    expected = Census.of(exact.read_weighted(), TextStyle())
+    found = narrow.read_census(TextStyle())[1]
     assert (found.rows, found.values, found.whole) == (expected.rows, expected.values, expected.whole)
     assert dict(zip(found.keys, found.frequencies)) == dict(zip(expected.keys, expected.frequencies))
     featuriser = surveyed(runner, exact)

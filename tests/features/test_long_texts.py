@@ -9,6 +9,7 @@ from dask_ecoc.features.census import Census
 from dask_ecoc.features.identity import identities
 from dask_ecoc.features.keys import KIND_MASK, PAIR
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from tests.answers.fitting import requests, words
@@ -20,12 +21,14 @@ def prose(count):
 
 
 def entries(text):
-    _, keys, values = ngrams.text_entries(pa.chunked_array([[text]]))
+    _, keys, values = ngrams.text_entries(pa.chunked_array([[text]]), TextStyle())
     return dict(zip(keys.tolist(), values.tolist()))
 
 
 def features(rows):
-    return apply_parts([featuriser_of(SparseFeaturiser, Census.of(rows), rows)], Batch(rows)).features.toarray()
+    return apply_parts(
+        [featuriser_of(SparseFeaturiser, Census.of(rows, TextStyle()), rows)], Batch(rows)
+    ).features.toarray()
 
 
 def test_a_text_in_pieces_loses_only_the_word_pairs_at_the_cuts(monkeypatch):
@@ -56,7 +59,7 @@ def test_a_text_of_too_many_features_keeps_its_commonest(monkeypatch):
 def test_a_long_text_takes_little_memory(text):
     rows = rows_table(text=["short", text])
     tracemalloc.start()
-    Census.of(rows), identities(rows)
+    Census.of(rows, TextStyle()), identities(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6

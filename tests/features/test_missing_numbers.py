@@ -11,6 +11,7 @@ import dask_ecoc
 from dask_ecoc.features.census import Census
 from dask_ecoc.features.dense import DenseFeaturiser
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.model.migrations import restore_part
 from dask_ecoc.parts import Batch
 from dask_ecoc.readers.rows import rows_table
@@ -26,7 +27,9 @@ FORMS = {
 
 
 def fitted(kind, rows):
-    return featuriser_of(kind, Census.merge([Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]), rows)
+    return featuriser_of(
+        kind, Census.merge([Census.of(rows.slice(0, 1), TextStyle()), Census.of(rows.slice(1), TextStyle())]), rows
+    )
 
 
 def features(featuriser, rows):

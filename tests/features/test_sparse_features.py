@@ -11,14 +11,15 @@ from dask_ecoc.features.census import Census
 from dask_ecoc.features.keys import ABSENT, KIND_BITS, Vocabulary, numbered
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.sparse import SparseFeaturiser, sort_rows
+from dask_ecoc.features.style import TextStyle, survey_texts
 from dask_ecoc.kernels.arrays import sparse
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from tests.training import featuriser_of
 
 
-def entries(*texts, marks=True):
-    starts, keys, values = text_entries(pa.chunked_array([list(texts)], pa.string()), marks)
+def entries(*texts, **style):
+    starts, keys, values = text_entries(pa.chunked_array([list(texts)], pa.string()), TextStyle(**style))
     return [dict(zip(keys[a:b].tolist(), values[a:b].tolist())) for a, b in pairwise(starts)]
 
 
@@ -62,6 +63,65 @@ def test_ideographs_count_as_themselves_and_as_their_sound():
     assert len(capital) == len(latin) + 3
 
 
+def slow_document_entries(text):
+    counts = Counter()
+    words = text.split()
+    for place, word in enumerate(words):
+        counts["word", word] += 8 if place < 12 else 1
+        counts["stem", word[:5]] += (8 if place < 12 else 1) * (len(word) >= 5)
+        counts["pair", *words[place - 1 : place + 1]] += (8 if place < 11 else 1) * (place > 0)
+    return {gram: (3 if gram[0] == "word" else 2) * (1 + np.log(count)) for gram, count in (+counts).items()}
+
+
+def slow_unspaced_grams(text):
+    padded = f" {text} "
+    grams = {padded[first:stop] for first in range(len(padded)) for stop in range(first + 1, first + 5)}
+    sizes = {gram: sum(1 if each in "กขのは" else 2 for each in gram) for gram in grams}
+    return {gram for gram, size in sizes.items() if 2 <= size <= 4 and gram.strip()}
+
+
+def assert_twins_share_alike(fast, slow):
+    assert list(map(len, fast)) == list(map(len, slow))
+    assert [len(set(a) & set(b)) for a, b in pairwise(fast)] == [len(set(a) & set(b)) for a, b in pairwise(slow)]
+
+
+def test_documents_match_their_slow_twin():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("aabb "), length)) for length in [0, 1, 6, 40, 300, 3000] * 3]
+    fast, slow = entries(*texts, documents=True), list(map(slow_document_entries, texts))
+    for mine, twin in zip(fast, slow):
+        np.testing.assert_allclose(sorted(mine.values()), sorted(twin.values()), rtol=1e-5)
+    assert_twins_share_alike(fast, slow)
+
+
+def test_scripts_without_spaces_match_their_slow_twin():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("山水月กขのは "), length)) for length in [0, 1, 2, 9, 40, 300] * 3]
+    assert_twins_share_alike(entries(*texts, unspaced=True), list(map(slow_unspaced_grams, texts)))
+    assert entries("สวัส\u200bดี\tครับ", unspaced=True) == entries("สวัสดี ครับ", unspaced=True)
+
+
+def test_words_among_ideographs_keep_their_features():
+    mixed, word = entries("新款iPhone手机壳", "iphone", unspaced=True)
+    assert mixed.keys() >= word.keys()
+
+
+DOCUMENT, SENTENCE = "many words " * 30, "床前明月光疑是地上霜"
+
+
+@pytest.mark.parametrize(
+    ("texts", "style"),
+    [
+        (["Beijing", "北京", "กรุงเทพ", SENTENCE], {}),
+        (["", "", DOCUMENT, DOCUMENT, "a title"], {"documents": True}),
+        (["mostly", "English", "rows", SENTENCE, "สมชายอาศัยอยู่ที่ถนนมะลิ", "北京"], {"unspaced": True}),
+        ([DOCUMENT + SENTENCE], {"documents": True, "unspaced": True}),
+    ],
+)
+def test_the_style_is_that_of_most_texts(texts, style):
+    assert TextStyle.of(survey_texts(pa.chunked_array([texts]))) == TextStyle(**style)
+
+
 def test_vocabulary_finds_places():
     keys = np.random.default_rng(0).permutation(np.arange(-5000, 5000) << 40)
     assert Vocabulary(keys[:6000]).find(keys).tolist() == [*range(6000), *[ABSENT] * 4000]
@@ -77,7 +137,9 @@ def test_keys_are_numbered_as_they_first_appear(count):
 
 def test_a_merged_census_has_the_counts_of_the_whole_matrix():
     whole = sp.random_array((200, 30), density=0.3, format="csr", dtype=np.float32, random_state=0)
-    census = Census.merge([Census.of(rows_table(sparse=whole[first : first + 70])) for first in (0, 70, 140)])
+    census = Census.merge(
+        [Census.of(rows_table(sparse=whole[first : first + 70]), TextStyle()) for first in (0, 70, 140)]
+    )
     columns = whole.toarray().astype(float)[:, census.keys >> KIND_BITS]
     assert columns.shape == whole.shape
     np.testing.assert_array_equal(census.frequencies, np.count_nonzero(columns, axis=0))
@@ -97,7 +159,7 @@ def test_rows_are_sorted_as_scipy_sorts_them(width):
 
 
 def fitted(rows):
-    halves = [Census.of(rows.slice(0, 1)), Census.of(rows.slice(1))]
+    halves = [Census.of(rows.slice(0, 1), TextStyle()), Census.of(rows.slice(1), TextStyle())]
     return featuriser_of(SparseFeaturiser, Census.merge(halves), rows)
 
 
@@ -138,6 +200,6 @@ def test_text_and_numbers_mix_whatever_the_numbers_unit():
 def test_appended_features_leave_old_rows_as_they_were():
     old, new = rows_table(text=["red kettle", "blue kettle"]), rows_table(text=["green kettle"])
     before = fitted(old)
-    after = before.extended(Census.of(new), 3)
+    after = before.extended(Census.of(new, TextStyle()), 3)
     np.testing.assert_array_equal(matrix(after, old)[:, : before.width], matrix(before, old))
     assert apply_parts([after], Batch(new)).unseen_features == 1  # the word pair, which no other row has

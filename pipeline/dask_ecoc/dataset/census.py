@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import ANCHOR_DRAW, has_label_lists, label_hashes, uniform
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS, has_label_lists, label_hashes, uniform
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import read_array, split_by, write_arrays
 from dask_ecoc.errors import InputError
@@ -16,6 +16,7 @@ from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums, read_survey
 from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
 from dask_ecoc.features.sparse import SparseFeaturiser
+from dask_ecoc.features.style import TextStyle, survey_texts
 from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import SHORTLIST
@@ -78,12 +79,26 @@ class Features:
     values: int  # entries in all the rows counted
     rare_from: list[int] = field(default_factory=list)  # by n: the first sparse feature that only n rows have, or fewer
     vector_width: int = 0  # of the embeddings that rows have beside their features
+    style: TextStyle = field(default_factory=TextStyle)
 
 
 @stage("census")
-def count_part(work: Work, part: RowFile, buckets: int) -> list[Counts]:
+def survey_part(work: Work, part: RowFile, share: float) -> list[int]:
+    """Survey the texts of a `share` of a part's rows: those whose draws are nearest to an anchor's."""
+    rows = part.read_weighted()
+    distances = np.abs(rows["draw"].to_numpy().astype(np.int64) - ANCHOR_DRAW)
+    return list(survey_texts(rows["text"].filter(2 * distances <= share * DRAWS)).tolist())
+
+
+@stage("census")
+def choose_style(work: Work, surveys: list[list[int]]) -> TextStyle:
+    return TextStyle.of(np.sum(surveys, axis=0))
+
+
+@stage("census")
+def count_part(work: Work, part: RowFile, buckets: int, style: TextStyle) -> list[Counts]:
     """Count one part's rows by label, and its features, and deal the counts into buckets."""
-    rows, census = part.read_census()
+    rows, census = part.read_census(style)
     draws = rows["draw"].to_numpy().astype(np.int64)
     labels = {
         "label": rows["label"],
@@ -106,12 +121,12 @@ def count_part(work: Work, part: RowFile, buckets: int) -> list[Counts]:
 
 
 @stage("census")
-def merge_counts(work: Work, counts: list[Counts], buckets: int) -> Counts:
+def merge_counts(work: Work, counts: list[Counts], buckets: int, of_class_file: bool) -> Counts:
     """Add up one bucket's counts, and keep twice its share of the features that a featuriser may have."""
     sums: list[Census] = []
     for first in range(0, len(counts), _PARTS_AT_ONCE):
         sums = [_within(Census.merge([*sums, *_censuses(counts[first : first + _PARTS_AT_ONCE])]), _MOST_COUNTED)]
-    census = _within(sums[0], _MOST_COUNTED // buckets)
+    census = _within(sums[0].published if of_class_file else sums[0], _MOST_COUNTED // buckets)
     return Counts(work.write_table(_labels(counts)), work.write_fields(**vars(census)), _by_labels(counts))
 
 
@@ -206,7 +221,13 @@ def make_dense_featuriser(work: Work, layout: Layout, indices: File, survey: Fil
 
 @stage("census")
 def make_sparse_featuriser(
-    work: Work, counts: list[Counts], layout: Layout, survey: File | None, unit_rows: bool, vectors: bool
+    work: Work,
+    counts: list[Counts],
+    layout: Layout,
+    style: TextStyle,
+    survey: File | None,
+    unit_rows: bool,
+    vectors: bool,
 ) -> Features:
     """Make the part that turns rows into sparse features. `survey` is of their numeric columns, if they have any.
 
@@ -220,7 +241,7 @@ def make_sparse_featuriser(
     if counts[0].by_labels:
         most = int(np.clip(np.count_nonzero(census.frequencies > _LABEL_RARE_ROWS), _FEW_FEATURES, MAX_FEATURES))
     census = census.commonest(most)
-    featuriser = SparseFeaturiser.of(census, layout, *numbers, vectors)
+    featuriser = SparseFeaturiser.of(census, layout, style, *numbers, vectors)
     if unit_rows:
         featuriser.unseen_idf = 0
     if not featuriser.width:
@@ -229,7 +250,7 @@ def make_sparse_featuriser(
     rare_from = featuriser.width - np.cumsum(by_frequency[: _RARE_ROWS + 1])
     values = census.values + census.rows * featuriser.numbers_as_features
     vector_width = layout.numbers - featuriser.numbers_as_features
-    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist(), vector_width)
+    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist(), vector_width, style)
 
 
 @stage("census")
@@ -238,7 +259,7 @@ def extend_featuriser(work: Work, counts: list[Counts], old: Features, old_rows:
     census = _census(counts)
     featuriser = load_as(SparseFeaturiser, old.part).extended(census, old_rows + census.rows)
     values = old.values + census.values + census.rows * featuriser.numbers_as_features
-    return Features(featuriser.save(work), featuriser.width, False, values, [old.width], old.vector_width)
+    return replace(old, part=featuriser.save(work), width=featuriser.width, values=values, rare_from=[old.width])
 
 
 @stage("census")

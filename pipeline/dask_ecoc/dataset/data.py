@@ -8,10 +8,12 @@ from dask_ecoc.dataset.census import (
     ClassTable,
     Counts,
     Features,
+    choose_style,
     count_part,
     find_dense_width,
     list_classes,
     merge_counts,
+    survey_part,
 )
 from dask_ecoc.dataset.copies import Listed
 from dask_ecoc.dataset.descriptions import ClassFile, Described, describe_classes
@@ -31,6 +33,7 @@ from dask_ecoc.dataset.shards import (
 )
 from dask_ecoc.dataset.shuffle import transposed
 from dask_ecoc.errors import InputError
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
@@ -42,6 +45,7 @@ _PARTITION_VALUES = 1 << 20  # less work than this would not repay a task
 _MOST_DEFAULT_PARTITIONS = 32  # unless shards or blocks would then be too large for memory
 _MOST_PIECES = 128  # that one part is dealt into; for more shards, each partition is dealt again
 _COUNTED_BYTES = 8 << 20  # of parsed rows, for each bucket of the census
+_SURVEYED_ROWS = 4000
 _MOST_GIVEN_VALIDATION = 50_000
 _LABELS_A_COPY = 4  # a row is copied for each of its labels, so with more than these the shards must be smaller
 
@@ -52,6 +56,7 @@ class Counted:
 
     rows: Parsed
     gate: float  # the share of rows that no version trains on, so that versions can be compared on them
+    style: TextStyle
     counts: list[Counts]
     classes: ClassTable
     dense_width: int  # the number of features if the rows are dense, and otherwise 0
@@ -122,18 +127,29 @@ class Data:
         return _partitions(self.features.values)
 
 
-def count_rows(runner: Runner, rows: Parsed) -> list[Pending[Counts]]:
+def style_of(runner: Runner, rows: Parsed) -> Pending[TextStyle]:
+    """Choose the features of text from a sample of the rows."""
+    if not (rows.parts and rows.layout.text):
+        return TextStyle()
+    surveys = [runner.submit(survey_part, part, _SURVEYED_ROWS / rows.rows) for part in rows.parts]
+    return runner.submit(choose_style, surveys)
+
+
+def count_rows(
+    runner: Runner, rows: Parsed, style: Pending[TextStyle], of_class_file: bool = False
+) -> list[Pending[Counts]]:
     """Count the classes and features of each part, and add up the counts of each bucket."""
     buckets = min(ceil(sum(part.file.size for part in rows.parts) / _COUNTED_BYTES), _MOST_PIECES)
-    dealt = [runner.submit(count_part, part, buckets) for part in rows.parts]
-    return [runner.submit(merge_counts, pieces, buckets) for pieces in transposed(dealt, buckets)]
+    dealt = [runner.submit(count_part, part, buckets, style) for part in rows.parts]
+    return [runner.submit(merge_counts, pieces, buckets, of_class_file) for pieces in transposed(dealt, buckets)]
 
 
 def take_census(runner: Runner, rows: Parsed, gate: float = 0, class_file: ClassFile | None = None) -> Counted:
     """List the classes of the training rows, and find out whether the rows are dense."""
     if any(part.has_ids for part in rows.parts):
         rows = without_repeated_ids(runner, rows)
-    counts = count_rows(runner, rows)
+    style = style_of(runner, rows)
+    counts = count_rows(runner, rows, style)
     described = None
     more: list[Pending[Counts]] = []
     if class_file:
@@ -142,12 +158,13 @@ def take_census(runner: Runner, rows: Parsed, gate: float = 0, class_file: Class
         runner.keep(described)
         if not rows.parts and not described.parts:
             raise InputError("there are no training rows, and the class file gives no class a name or a text")
-        more = count_rows(runner, Parsed(described.parts))
+        style = style if rows.parts else style_of(runner, Parsed(described.parts))
+        more = count_rows(runner, Parsed(described.parts), style, of_class_file=True)
         integers = rows.integer_labels if rows.parts else class_file.integer_labels
         rows = replace(rows, parts=rows.parts + described.parts, integer_labels=integers)
     classes = runner.submit(list_classes, counts, more, rows.integer_labels, int(gate * DRAWS), old=None)
     width = 0 if rows.layout.text else runner.submit(find_dense_width, counts, rows.layout)
-    return runner.result(Counted(rows, gate, counts + more, classes, width, described))
+    return runner.result(Counted(rows, gate, style, counts + more, classes, width, described))
 
 
 def featurising_need(shape: Shape) -> Need:

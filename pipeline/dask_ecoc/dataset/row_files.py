@@ -11,6 +11,7 @@ from dask_ecoc.dataset.narrow import NarrowMatrix
 from dask_ecoc.features.census import Census, Layout
 from dask_ecoc.features.dense import DenseRows, census_of, is_filled
 from dask_ecoc.features.keys import has_gaps
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields, read_table
@@ -58,15 +59,15 @@ class RowFile:
             some = places[first : first + step]
             yield DenseRows(matrix.take(some) if isinstance(matrix, NarrowMatrix) else matrix[some], indices)
 
-    def read_census(self) -> tuple[pa.Table, Census]:
+    def read_census(self, style: TextStyle) -> tuple[pa.Table, Census]:
         """Count the features of the rows of positive weight. Those rows come with it, perhaps without features."""
         if not self.narrow:
             rows = self.read_weighted()
-            return rows, Census.of(rows)
+            return rows, Census.of(rows, style)
         rows = read_table(self.file)
         kept = rows["weight"].to_numpy() > 0
         if not self.layout.given:  # plain numbers have nothing to count
-            return rows.filter(kept), Census.of(rows.filter(kept))
+            return rows.filter(kept), Census.of(rows.filter(kept), style)
         indices = _read_narrow(self.narrow)[1]
         return rows.filter(kept), census_of(self.read_dense(np.flatnonzero(kept)), indices)
 

@@ -1,7 +1,7 @@
 """Statistics of the features in some rows. They add up across files, and featurisers are made from them.
 
 A feature that tells the order of words is private to its row, and no featuriser has it, until a different row has it
-too. Such are word pairs. In a sentence of a script without spaces, so is all that comes from that script.
+too. Such are word pairs. So is all that comes from spelling a sentence of a script without spaces.
 """
 
 from collections.abc import Sequence
@@ -26,15 +26,14 @@ from dask_ecoc.features.keys import (
     numeric_rows,
 )
 from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.features.style import UNSPACED_LETTER, TextStyle, are_unspaced_sentences
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 
 MAX_FEATURES = 1 << 22  # the rarest beyond these are dropped
 
 _PUBLIC = 0
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_LETTERS_AN_IDEOGRAPH = 3
-_LONGEST_NAME = 14  # letters of such scripts; a row with more is taken for a sentence
+_ROWS_OF_A_NAME = 3  # that a class file's feature counts as, at least, so that no rule on rare ones drops it
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Census:
     owners: Array  # by key: a hash of the row to which it is private, or 0
 
     @classmethod
-    def of(cls, rows: pa.Table) -> Self:
+    def of(cls, rows: pa.Table, style: TextStyle) -> Self:
         layout = Layout.of(rows)
         keys = np.empty(0, np.int64)
         whole = True
@@ -91,8 +90,8 @@ class Census:
             whole = bool(np.all(values == np.rint(values)) and not np.bitwise_or.reduce(keys) & 1)
         listed = [cls._listed(len(rows), whole, keys, np.zeros(len(keys), np.int32))]
         for run in text_runs(rows["text"]) if layout.text else ():
-            entries = text_entries(run)
-            listed.append(cls._listed(0, True, entries.keys, _owners(run, entries)))
+            entries = text_entries(run, style)
+            listed.append(cls._listed(0, True, entries.keys, _owners(run, entries, style)))
         return cls.merge(listed)
 
     @classmethod
@@ -116,6 +115,11 @@ class Census:
     def public(self) -> Self:
         return self.take(self.owners == _PUBLIC)
 
+    @property
+    def published(self) -> Self:
+        """Take these for the counts of a class file, of which nothing is private."""
+        return replace(self, frequencies=np.maximum(self.frequencies, _ROWS_OF_A_NAME), owners=0 * self.owners)
+
     def commonest(self, most: int) -> Self:
         """Keep `most` keys, ordered by falling frequency and then by themselves. Private ones come last.
 
@@ -126,26 +130,16 @@ class Census:
         return self.take(by_key[np.argsort(~frequencies[by_key], kind="stable")[:most]])
 
 
-def _owners(run: pa.ChunkedArray, entries: Entries) -> Array:
+def _owners(run: pa.ChunkedArray, entries: Entries, style: TextStyle) -> Array:
     """Give, for each entry of some texts, a hash of its row if it tells the order of words, and otherwise 0."""
     lengths = np.diff(entries.starts)
     hashes = np.diff(np.r_[0, np.cumsum(entries.keys)][entries.starts])
     is_private = entries.keys & KIND_MASK == PAIR
-    if (is_sentence := _are_unspaced_sentences(run)).any():
-        rest = text_entries(pc.replace_substring_regex(run.filter(is_sentence), _UNSPACED, " "))
+    if not style.unspaced and (is_sentence := are_unspaced_sentences(run)).any():
+        rest = text_entries(pc.replace_substring_regex(run.filter(is_sentence), UNSPACED_LETTER, " "), style)
         harmless = Vocabulary(rest.keys ^ hashes[is_sentence].repeat(np.diff(rest.starts)))
         is_private |= is_sentence.repeat(lengths) & (harmless.find(entries.keys ^ hashes.repeat(lengths)) == ABSENT)
     return np.asarray((hashes >> 32 | 1).astype(np.int32).repeat(lengths) * is_private)
-
-
-def _are_unspaced_sentences(run: pa.ChunkedArray) -> Array:
-    found = pc.match_substring_regex(run, _UNSPACED).to_numpy()
-    letters, ideographs = (
-        pc.count_substring_regex(run.filter(found), each).to_numpy() for each in (_UNSPACED, r"\p{Han}")
-    )
-    is_sentence = np.zeros(len(run), bool)
-    is_sentence[found] = letters + (_LETTERS_AN_IDEOGRAPH - 1) * ideographs > _LONGEST_NAME
-    return is_sentence
 
 
 @kernel

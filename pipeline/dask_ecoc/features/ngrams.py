@@ -3,6 +3,9 @@
 Text is spelled in lower-case ASCII first, so that a name shares n-grams across scripts. Ideographs also count as
 themselves, alone and in pairs, and `marks.py` keeps what else the spelling loses. Short texts are told apart by their
 characters and long ones by their words, so the weights of the two shift with the number of words.
+
+A `TextStyle` changes that for sentences without spaces, and for documents. In those, character n-grams would be most of
+the work and add little to a word's first letters, which stand for its stem. A document often begins with its title.
 """
 
 import re
@@ -29,13 +32,16 @@ from dask_ecoc.features.keys import (
     scramble,
     spread,
 )
-from dask_ecoc.features.marks import forms_of, mark_keys
+from dask_ecoc.features.marks import forms_of, is_unspaced, mark_keys, unspaced_keys
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
 _SPACE = 32
-_MOST_KEYS_A_CHARACTER = 5
+_MOST_KEYS_A_CHARACTER, _MOST_KEYS_A_LETTER = 5, 4  # of a spelling, and of the text as it is written
 _NAME_WORDS, _SENTENCE_WORDS = 2, 10
+_STEM_LETTERS = 5
+_TITLE_WORDS, _TITLE_REPEATS = 12, 8
 _MOST_KEYS_A_ROW = 1 << 20  # a longer text keeps its commonest
 
 
@@ -49,9 +55,11 @@ class _Counts(NamedTuple):
 
 
 @cache
-def _spelling(code: int) -> bytes:
+def _spelling(code: int, unspaced: bool) -> bytes:
     """Spell a character, in UTF-32. Apostrophes vanish, and other punctuation separates words."""
     character = chr(code)
+    if unspaced and is_unspaced(character):
+        character = " "
     latin = anyascii(character)
     spelling = re.sub(r"[^a-z0-9+#]", " ", re.sub(r"['`]", "", latin.lower()))
     if character.isalnum() and (not latin or unicodedata.name(character, "").startswith("CJK")):
@@ -80,14 +88,14 @@ def _spell(letters: Array, letter_ends: Array, spellings: Array, starts: Array) 
     return codes, ends
 
 
-def _spelled(text: Characters) -> tuple[Array, Array]:
-    spellings = list(map(_spelling, text.alphabet))
+def _spelled(text: Characters, unspaced: bool) -> tuple[Array, Array]:
+    spellings = [_spelling(code, unspaced) for code in text.alphabet]
     starts = np.array([0, *accumulate(len(each) // 4 for each in spellings)], np.int64)
     return _spell(text.letters, text.ends, np.frombuffer(b"".join(spellings), np.int32), starts)
 
 
 @leaf_kernel
-def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
+def _row_keys(codes: Array, keys: Array, documents: bool) -> tuple[int, int]:
     """Write every n-gram's key, with repeats; returns their count and that of the words. `codes` end in a space."""
     count = words = length = word = previous = ideograph = 0
     window = _SPACE
@@ -98,12 +106,15 @@ def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
                 count = emit_key(keys, count, code << 32 | ideograph, GRAM)
             ideograph = code
         elif length or code != _SPACE:
-            window = (window << 8 | code) & 0xFFFFFFFF
+            window = (window << 8 | code) & 0xFFFFFFFFFFFF
             length = length + 1
-            count = emit_key(keys, count, window & 0xFFFF, SHORT_GRAM)
-            if length > 1:
-                count = emit_key(keys, count, window & 0xFFFFFF, GRAM)
-            if length > 2:
+            if not documents:
+                count = emit_key(keys, count, window & 0xFFFF, SHORT_GRAM)
+                if length > 1:
+                    count = emit_key(keys, count, window & 0xFFFFFF, GRAM)
+                if length > 2:
+                    count = emit_key(keys, count, window & 0xFFFFFFFF, GRAM)
+            elif length == _STEM_LETTERS and code != _SPACE:
                 count = emit_key(keys, count, window, GRAM)
             word = (word ^ code) * HASH_PRIME
             if code == _SPACE:
@@ -120,7 +131,9 @@ def _row_keys(codes: Array, keys: Array) -> tuple[int, int]:
 
 
 @leaf_kernel
-def _weight(kind: int, words: int) -> float:
+def _weight(kind: int, words: int, documents: bool) -> float:
+    if documents:
+        return 3 if kind == WORD else 2
     prose = min(max((words - _NAME_WORDS) / (_SENTENCE_WORDS - _NAME_WORDS), 0.0), 1.0)
     if kind == WORD:
         return 1 + 2 * prose
@@ -130,8 +143,8 @@ def _weight(kind: int, words: int) -> float:
 
 
 @kernel
-def _count(spelled: tuple[Array, Array], written: tuple[Array, Array, Array], counts: tuple[Array, ...]) -> None:
-    """Count each row's distinct n-grams into `counts`. Marks are passed over if `written` has no forms.
+def _count(spelled: tuple[Array, Array], written: tuple[Array, ...], style: TextStyle, counts: _Counts) -> None:
+    """Count each row's distinct n-grams into `counts`.
 
     `slots` is a hash table of places in `keys`. It is never cleared: a place before this row's is an empty slot.
     """
@@ -140,14 +153,20 @@ def _count(spelled: tuple[Array, Array], written: tuple[Array, Array, Array], co
     starts, keys, values, row_words = counts
     most = 0
     for row in range(len(starts) - 1):
-        most = max(most, _MOST_KEYS_A_CHARACTER * (ends[row + 1] - ends[row]) + letter_ends[row + 1] - letter_ends[row])
+        room = _MOST_KEYS_A_CHARACTER * (ends[row + 1] - ends[row])
+        most = max(most, room + _MOST_KEYS_A_LETTER * (letter_ends[row + 1] - letter_ends[row]))
     repeated = np.empty(most, np.int64)
     slots = np.full(4 * most + 256, -1, np.int32)
     end = 0
     for row in range(len(starts) - 1):
-        count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated)
-        if len(forms):
-            count = mark_keys(letters[letter_ends[row] : letter_ends[row + 1]], forms, repeated, count)
+        count, words = _row_keys(codes[ends[row] : ends[row + 1]], repeated, style.documents)
+        own = letters[letter_ends[row] : letter_ends[row + 1]]
+        if style.marks:
+            count = mark_keys(own, forms, repeated, count, not style.unspaced)
+        if style.unspaced:
+            count, more_words = unspaced_keys(own, forms, repeated, count)
+            words += more_words
+        title_words = _TITLE_WORDS if style.documents else 0
         first = end
         mask = 255
         while mask < 2 * count:
@@ -163,28 +182,29 @@ def _count(spelled: tuple[Array, Array], written: tuple[Array, Array, Array], co
                 keys[end] = key
                 values[end] = 0
                 end += 1
-            values[slots[slot]] += 1
+            values[slots[slot]] += _TITLE_REPEATS if title_words > 0 else 1
+            title_words -= key & KIND_MASK == WORD
         starts[row + 1] = end
         row_words[row] = words
 
 
 @kernel
-def _weigh(starts: Array, keys: Array, values: Array, words: Array) -> None:
+def _weigh(starts: Array, keys: Array, values: Array, words: Array, documents: bool) -> None:
     for row in range(len(words)):
         for p in range(starts[row], starts[row + 1]):
-            values[p] = _weight(keys[p] & KIND_MASK, words[row]) * (1 + np.log(values[p]) if values[p] > 1 else 1)
+            weight = _weight(keys[p] & KIND_MASK, words[row], documents)
+            values[p] = weight * (1 + np.log(values[p]) if values[p] > 1 else 1)
 
 
-def _counted(written: Characters, marks: bool) -> _Counts:
-    codes, ends = _spelled(written)
-    forms = forms_of(written.alphabet if marks else [])
-    room = _MOST_KEYS_A_CHARACTER * len(codes) + len(written.letters)
+def _counted(written: Characters, style: TextStyle) -> _Counts:
+    codes, ends = _spelled(written, style.unspaced)
+    room = _MOST_KEYS_A_CHARACTER * len(codes) + _MOST_KEYS_A_LETTER * len(written.letters)
     starts, keys, values = np.zeros(len(ends), np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
-    words = np.empty(len(ends) - 1, np.int64)
-    _count((codes, ends), (written.letters, written.ends, forms), (starts, keys, values, words))
+    counts = _Counts(starts, keys, values, np.empty(len(ends) - 1, np.int64))
+    _count((codes, ends), (written.letters, written.ends, forms_of(written.alphabet)), style, counts)
     keys.resize(starts[-1], refcheck=False)
     values.resize(starts[-1], refcheck=False)
-    return _Counts(starts, keys, values, words)
+    return counts
 
 
 def _added(pieces: list[_Counts]) -> _Counts:
@@ -197,14 +217,14 @@ def _added(pieces: list[_Counts]) -> _Counts:
     return _Counts(np.array([0, len(keys)], np.int32), keys, values, np.sum([each.words for each in pieces], axis=0))
 
 
-def text_entries(run: pa.ChunkedArray, marks: bool = True) -> Entries:
+def text_entries(run: pa.ChunkedArray, style: TextStyle) -> Entries:
     """Find the distinct n-grams of each row of one of `text_runs`, with their weights times 1 + log(count)."""
     pieces: list[_Counts] = []
     for characters in Characters.of_run(run):
         if sum(len(each.keys) for each in pieces[1:]) > _MOST_KEYS_A_ROW // 2:
             pieces = [_added(pieces)]
-        pieces.append(_counted(characters, marks))
+        pieces.append(_counted(characters, style))
     counts = _added(pieces) if len(pieces) > 1 else pieces[0]
-    _weigh(*counts)
+    _weigh(*counts, style.documents)
     scramble(counts.keys)
     return Entries(*counts[:3])

@@ -36,6 +36,7 @@ from dask_ecoc.features.keys import (
     signed_entries,
 )
 from dask_ecoc.features.ngrams import text_entries
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.parts import Batch
@@ -208,12 +209,22 @@ class SparseFeaturiser(Featuriser):
     codes: Array
     tails: Array
     fences: Array
-    marks: bool  # text has the features of `marks.py` too
+    marks: bool  # as in TextStyle, like `documents` and `unspaced`
     unseen_idf: float  # of a feature that training never saw; at 0, as in version 1, every row has unit length
     embeds: bool = False  # the numbers are an embedding of the text, and become the rows' vectors instead of features
+    documents: bool = False
+    unspaced: bool = False
 
     @classmethod
-    def of(cls, census: Census, layout: Layout, cleaning: Cleaning, sums: ColumnSums, vectors: bool = False) -> Self:
+    def of(
+        cls,
+        census: Census,
+        layout: Layout,
+        style: TextStyle,
+        cleaning: Cleaning,
+        sums: ColumnSums,
+        vectors: bool = False,
+    ) -> Self:
         """Make a featuriser of all the features of a census, which are public and in the order of `commonest`.
 
         `cleaning` and `sums` are of the numeric columns. With `vectors`, it may embed.
@@ -236,9 +247,9 @@ class SparseFeaturiser(Featuriser):
             shared=len(numeric) + int(np.count_nonzero(frequencies > 1)),
             mean=mean,
             scale=scale,
-            marks=True,
             unseen_idf=float(1 + np.log((1 + census.rows) / 2)),
             embeds=embeds,
+            **style._asdict(),
             **cleaning._asdict(),
         )
 
@@ -254,12 +265,20 @@ class SparseFeaturiser(Featuriser):
         return Layout(text=self.text, given=self.given, numbers=len(self.mean))
 
     @property
+    def style(self) -> TextStyle:
+        return TextStyle(self.documents, self.unspaced, self.marks)
+
+    @property
     def width(self) -> int:
         return len(self.keys)
 
     @property
     def numbers_as_features(self) -> int:
         return 0 if self.embeds else len(self.mean)
+
+    def is_counted(self, keys: Array) -> Array:
+        """Whether features come from text or counts, and so are weighted by their idf."""
+        return np.asarray(self.counts & (keys & KIND_MASK < NUMERIC) | (keys & KIND_MASK >= WORD))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -297,7 +316,7 @@ class SparseFeaturiser(Featuriser):
         limits = (np.broadcast_to(each, features.shape[0])[rows] for each in (known_pairs, known))
         kept = features.indices < np.where(self.keys[features.indices] & KIND_MASK == PAIR, *limits)
         lost = features.indices[~kept]
-        growth = np.where(self.counts | (self.keys[lost] & KIND_MASK >= WORD), self.unseen_idf / self._idf[lost], 1)
+        growth = np.where(self.is_counted(self.keys[lost]), self.unseen_idf / self._idf[lost], 1)
         added = np.bincount(rows[~kept], features.data[~kept] ** 2 * (growth**2 - 1), features.shape[0])
         cut = sparse(offsets_of(kept)[features.indptr], features.indices[kept], features.data[kept], self.width)
         return _divided(cut, 1 + added)
@@ -305,7 +324,7 @@ class SparseFeaturiser(Featuriser):
     def _text_block(self, batch: Batch) -> tuple[Sparse, Array]:
         """Give the features of the text, with the rows' squared lengths."""
         runs = text_runs(batch.rows["text"])
-        blocks, squares = zip(*(self._columns(text_entries(run, self.marks), batch, self.unseen_idf) for run in runs))
+        blocks, squares = zip(*(self._columns(text_entries(run, self.style), batch, self.unseen_idf) for run in runs))
         return sp.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0], np.concatenate(squares)
 
     def _other_blocks(self, batch: Batch) -> Iterator[tuple[Sparse, Array]]:

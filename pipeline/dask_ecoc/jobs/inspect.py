@@ -3,8 +3,9 @@
 from typing import Any
 
 from dask_ecoc.dataset.census import check_labels, describe_counts
-from dask_ecoc.dataset.data import count_rows
+from dask_ecoc.dataset.data import count_rows, style_of
 from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.model import folder
 from dask_ecoc.model.store_state import resolve
 from dask_ecoc.readers.formats import has_known_suffix
@@ -24,18 +25,22 @@ def is_model(path: str) -> bool:
 
 def describe_model(url: str, description: dict[str, Any]) -> dict[str, Any]:
     """Describe a saved model. Its arrays are read, so that a damaged one is noticed."""
-    folder.read_parts(url, description)
+    featuriser = folder.read_parts(url, description).featuriser
+    chosen = (
+        {"text_features": str(featuriser.style)} if isinstance(featuriser, SparseFeaturiser) and featuriser.text else {}
+    )
     parts = [entry["kind"] for entry in description["parts"]]
     stored = {
         "format_version": description["format_version"],
         "bytes": folder.size_in_bytes(description),
         "parts": parts,
     }
-    return {"kind": "model", **description["facts"], **stored, "run": folder.read_run(url)}
+    return {"kind": "model", **description["facts"], **chosen, **stored, "run": folder.read_run(url)}
 
 
 def describe_input(runner: Runner, rows: Parsed) -> dict[str, Any]:
-    counts = runner.result(count_rows(runner, rows))
+    style = runner.result(style_of(runner, rows))
+    counts = runner.result(count_rows(runner, rows, style))
     counted = runner.result(runner.submit(describe_counts, counts, rows.layout))
     for warning in runner.result(runner.submit(check_labels, counts)):
         runner.note(warning)
@@ -46,4 +51,5 @@ def describe_input(runner: Runner, rows: Parsed) -> dict[str, Any]:
         "skipped_rows": rows.skipped,
         "missing_numbers": rows.missing,
     }
+    counted |= {"text_features": str(style)} if rows.layout.text else {}
     return {"kind": "input", "rows": rows.rows, **counted, "layout": str(rows.layout), **read}

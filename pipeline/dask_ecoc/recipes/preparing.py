@@ -97,7 +97,7 @@ def extend(
     """Shard added rows for a warm start. New classes and sparse features are numbered after the old ones."""
     settings = recipe.settings
     gate = int(gate_share * DRAWS)
-    counts = count_rows(runner, added)
+    counts = count_rows(runner, added, old.features.style)
     if old.described:
         checking = runner.submit(check_added_labels, old.described.taxonomy, old.classes.part, counts)
         (node_gained_rows, warnings), counts = runner.result((checking, counts))
@@ -161,8 +161,9 @@ def _featuriser(
         survey = survey_numbers(runner, rows, held, indices, census.dense_width, scaled and clean)
         features = submit(make_dense_featuriser, rows.layout, indices, survey, scaled)
         return features, submit(describe_survey, survey, indices, names)
+    counted = census.counts, rows.layout, census.style
     if not rows.layout.numbers:
-        return submit(make_sparse_featuriser, census.counts, rows.layout, None, unit_rows, vectors=False), []
+        return submit(make_sparse_featuriser, *counted, None, unit_rows, vectors=False), []
     survey = survey_numbers(runner, rows, held, None, rows.layout.numbers, clean)
-    features = submit(make_sparse_featuriser, census.counts, rows.layout, survey, unit_rows, recipe.takes_vectors)
+    features = submit(make_sparse_featuriser, *counted, survey, unit_rows, recipe.takes_vectors)
     return features, submit(describe_survey, survey, None, names)

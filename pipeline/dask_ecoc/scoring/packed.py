@@ -19,7 +19,7 @@ from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
 from dask_ecoc.scoring.linear import LinearScorer
-from dask_ecoc.scoring.signals import ProfileSignals
+from dask_ecoc.scoring.signals import CHANNELS, ProfileSignals
 from dask_ecoc.similarity.index import Index
 from dask_ecoc.similarity.matching import MATCHES
 from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles
@@ -36,8 +36,7 @@ _UNPACKING = threading.Lock()  # so that threads which start together do not eac
 _RISING = np.maximum(np.rint(127 * (np.arange(32) / 31) ** 2), np.arange(32)).astype(np.int8)  # 5 bits
 _SIGNED = np.r_[_RISING, -_RISING]  # 6 bits
 
-_TEXT_CHANNELS = 3
-_DESCRIPTION_MATCHES = [(channel, name) for channel in range(_TEXT_CHANNELS) for name in ("centroid", "covered")]
+_DESCRIPTION_MATCHES = [(channel, name) for channel in range(CHANNELS) for name in ("centroid", "covered")]
 _DESCRIPTION_SIGNALS = (*(f"description.channel{channel}.{name}" for channel, name in _DESCRIPTION_MATCHES), ZERO_SHOT)
 _DESCRIPTION_COLUMNS = [len(MATCHES) * channel + MATCHES.index(name) for channel, name in _DESCRIPTION_MATCHES]
 

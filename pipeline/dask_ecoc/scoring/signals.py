@@ -58,7 +58,8 @@ class Channels(Part):
     def of(cls, keys: Array, text: bool) -> Self:
         kinds = keys & KIND_MASK
         channels = np.full(KIND_MASK + 1, CHANNELS - 1, np.uint8)
-        channels[[SHORT_GRAM, GRAM, WORD, PAIR]] = 0, 1, 2, 2
+        is_all_text = bool(np.all(kinds >= WORD))  # which leaves the last channel free
+        channels[[SHORT_GRAM, GRAM, WORD, PAIR]] = 0, 1, 2, 2 + is_all_text
         bands = np.searchsorted(_FREQUENCY_BANDS, np.arange(len(keys)), "right").astype(np.uint8)
         return cls(channels[kinds] if text else np.where(kinds < NUMERIC, bands, channels[kinds]))
 

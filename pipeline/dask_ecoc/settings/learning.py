@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from dask_ecoc.settings.checking import Frozen, Size
-from dask_ecoc.settings.limits import MAX_COLUMNS
+from dask_ecoc.settings.limits import LEAST_ROWS, MAX_COLUMNS
 
 
 class Settings(Frozen):
@@ -53,7 +53,7 @@ class Settings(Frozen):
         description="Pieces that each step is cut into; more keep more workers busy.",
     )
     class_balance: float = Field(
-        default=0.5,
+        default=0,
         ge=0,
         le=1,
         description="grouped: from 0, every row matters alike, to 1, every class matters alike.",
@@ -82,7 +82,7 @@ class Settings(Frozen):
     @property
     def least_rows(self) -> int:
         """The fewest training rows for which a vector that the model keeps may stand, unless its class has fewer."""
-        return 1 if self.keep_rows else 3
+        return 1 if self.keep_rows else LEAST_ROWS
 
     @property
     def given(self) -> set[str]:

@@ -5,6 +5,7 @@ MAX_COLUMNS = 1 << 15
 MAX_TOP = 10_000
 DEFAULT_TOP = 10
 DEFAULT_TOLERANCE = 1.0  # points of top-1 that compression may cost
+LEAST_ROWS = 3  # for which anything that a model keeps may stand, unless its class has fewer
 MAX_LEVELS = 32  # of a taxonomy
 
 NO_PARENT = -1

@@ -17,11 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_ecoc.dataset.shards import Rows
+from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, Csr, Scalar, csr, offsets_of, places_by_key
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
 from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import LabelSets
+from dask_ecoc.recipes.grouped.masking import mask_single_rows
 from dask_ecoc.recipes.shared.class_blocks import VALUE_STEPS, joined_fields
 from dask_ecoc.recipes.shared.profiles import ProfileBlock, write_block
 from dask_ecoc.similarity.profiles import EXPERT, Profiles, set_slots
@@ -228,25 +231,41 @@ def train_experts(profiles: Profiles, examples: Examples, afresh: Array) -> Arra
     return weights
 
 
+@kernel
+def _count_own_rows(examples: Examples, offsets: Array, starts: Array, counts: Array) -> None:
+    for example in np.flatnonzero(examples.signs > 0):
+        own = counts[starts[examples.owners[example]] :]
+        for entry in examples.entries[offsets[example] : offsets[example + 1]]:
+            own[entry >> _PLACE_SHIFT] += 1
+
+
+def _add_experts(profiles: Profiles, examples: Examples, afresh: Array, featuriser: File) -> None:
+    """Train the experts, and then mask what only one of a class's rows has, in place."""
+    profiles.set_column(EXPERT, train_experts(profiles, examples, afresh))
+    counts = np.zeros(len(profiles.features), np.uint16)
+    _count_own_rows(examples, offsets_of(examples.lengths), profiles.starts, counts)
+    mask_single_rows(profiles, counts, load_as(SparseFeaturiser, featuriser))
+
+
 def _has_own_rows(examples: Examples, profiles: Profiles) -> Array:
     return np.bincount(examples.owners[examples.signs > 0], minlength=len(profiles.classes)) > 0
 
 
 @stage("experts")
-def expert_block(work: Work, block: ProfileBlock, pieces: list[File]) -> ProfileBlock:
+def expert_block(work: Work, block: ProfileBlock, pieces: list[File], featuriser: File) -> ProfileBlock:
     """Train the experts of a block of classes on its examples from each shard, and give its profiles with them.
 
     A class with rows of its own among the examples starts afresh. Any other only learns to refuse more rows.
     """
     profiles, masses = block.read_with_masses()
     examples = Examples(**joined_fields(pieces))
-    profiles.set_column(EXPERT, train_experts(profiles, examples, afresh=_has_own_rows(examples, profiles)))
+    _add_experts(profiles, examples, _has_own_rows(examples, profiles), featuriser)
     return write_block(work, profiles, masses)
 
 
 @stage("experts")
 def retrain_experts(
-    work: Work, grown: ProfileBlock, pieces: list[File], old: ProfileBlock, old_pieces: list[File]
+    work: Work, grown: ProfileBlock, pieces: list[File], old: ProfileBlock, old_pieces: list[File], featuriser: File
 ) -> ProfileBlock:
     """Train afresh, on the old examples and the new, the experts of the classes that have gained rows.
 
@@ -258,5 +277,5 @@ def retrain_experts(
     earlier = (Examples(**read_fields(piece)) for piece in old_pieces)
     kept = chain(recut(earlier, old.read(), profiles, gained), recut([added], profiles, profiles, gained))
     examples = Examples(*map(np.concatenate, zip(*kept)))
-    profiles.set_column(EXPERT, train_experts(profiles, examples, afresh=gained))
+    _add_experts(profiles, examples, gained, featuriser)
     return write_block(work, profiles, masses)

@@ -18,6 +18,7 @@ from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.grouped.masking import mask_single_rows
 from dask_ecoc.recipes.grouped.steps import Steps
 from dask_ecoc.recipes.grouped.vectors import make_space, make_vector_index
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock
@@ -52,7 +53,7 @@ def make_extras(
     if steps.objective.label_signals:
         plan = PrecedentPlan.of(data, least_rows, room)
         samples = [runner.submit(sample_rows, shard, plan) for shard in shards]
-        extras["precedents"] = runner.submit(group_rows, samples, plan)
+        extras["precedents"] = runner.submit(group_rows, samples, plan, data.features.part)
     return extras
 
 
@@ -134,7 +135,7 @@ def sample_rows(work: Work, shard: Shard, plan: PrecedentPlan) -> Shard:
 
 
 @stage("precedents")
-def group_rows(work: Work, samples: list[Shard], plan: PrecedentPlan) -> File:
+def group_rows(work: Work, samples: list[Shard], plan: PrecedentPlan, featuriser: File) -> File:
     """Make the precedents: the means of groups of rows that are alike in features and labels."""
     width = max(sample.width for sample in samples)  # a warm start adds features
     rows = Rows.join([replace(sample, width=width).read() for sample in samples])
@@ -146,6 +147,10 @@ def group_rows(work: Work, samples: list[Shard], plan: PrecedentPlan) -> File:
     sizes = np.diff(members.indptr)
     numbers, ones = np.arange(len(sizes), dtype=np.int32), np.ones(len(sizes), np.float32)
     profiles = Profiles.of(members @ rows.features, numbers, ones, numbers, sizes, plan.entries, quantise=True)
+    if plan.rows > 1:
+        owners = numbers.repeat(np.diff(profiles.starts))
+        row_counts = (members @ rows.features.sign()).sorted_indices()[owners, profiles.features]
+        mask_single_rows(profiles, row_counts, load_as(SparseFeaturiser, featuriser))
     votes = (members @ labels).sorted_indices()  # which no longer say what labels one row had
     return Precedents(
         **PackedProfiles.of(profiles).fields(),

@@ -159,7 +159,8 @@ class Steps:
         self, profiles: list[Pending[ProfileBlock]], paired: list[Pending[Paired]]
     ) -> list[Pending[ProfileBlock]]:
         """Train the experts on each shard's examples."""
-        return [self.runner.submit(expert_block, *each) for each in zip(profiles, _examples(paired, len(profiles)))]
+        by_block = zip(profiles, _examples(paired, len(profiles)))
+        return [self.runner.submit(expert_block, *each, self.data.features.part) for each in by_block]
 
     def with_held_out(
         self,
@@ -174,7 +175,7 @@ class Steps:
         grown = self.profiles(data.held_out, blocks, draft.profiles)
         more = self.paired(data.held_out, index, grown)
         by_block = zip(grown, _examples(more, len(blocks)), draft.profiles, _examples(paired, len(blocks)))
-        experts = [self.runner.submit(retrain_experts, *each) for each in by_block]
+        experts = [self.runner.submit(retrain_experts, *each, data.features.part) for each in by_block]
         if self.objective.retrains(self.schedule.passes):
             weights = [self.segment(data.shards + data.held_out, each.decoder) for each in codes]
         else:

@@ -19,12 +19,14 @@ from dask_ecoc.recipes.shared.sizing import LEAST_TABLE_ENTRIES, MOST_OWN_ROWS, 
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.scoring.signals import ProfileSignals
+from dask_ecoc.settings.limits import LEAST_ROWS
 from dask_ecoc.similarity.profiles import Pool, Profiles, pooled
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _LEAST_ENTRIES = 16  # that pruning leaves a class
+_ROUNDING = 1.1  # of stored values, at most
 _LONE_FEATURE = 0.5  # the worth of a feature that only one training row has, since few new rows will have it
 
 
@@ -82,6 +84,9 @@ def grow_profiles(
     before = Profiles.as_pool(*old.read_with_masses()) if old else Pool.empty(len(block))
     pool = pooled(rows, owners - block.first, weights, before)
     del rows, before
+    shared = load_as(SparseFeaturiser, features.part).shared
+    if table.multi_label:
+        pool = _without_lone_features(pool, sizes, shared, weights.max(initial=0))
 
     most = most_entries_a_class(table.count)
     if np.diff(pool.starts).max() > most:
@@ -89,10 +94,19 @@ def grow_profiles(
     supported = entries_a_row(Shape.of(table, features)) * np.minimum(sizes, MOST_OWN_ROWS).sum()
     budget = int(max(supported, LEAST_TABLE_ENTRIES * sizes.sum() / table.memberships))
     if len(pool.features) > budget:
-        pool = _pruned(pool, sizes, load_as(SparseFeaturiser, features.part).shared, budget)
+        pool = _pruned(pool, sizes, shared, budget)
     classes = np.arange(block.first, block.stop, dtype=np.int32)
     profiles = Profiles.of_pool(pool, features.width, classes, sizes, quantise)
     return write_block(work, profiles, row_lengths(pool.starts, pool.sums))
+
+
+def _without_lone_features(pool: Pool, sizes: Array, shared: int, heaviest: float) -> Pool:
+    """Drop the features that only one row has, which the profiles of its labels would give away by having in common.
+
+    A very small label keeps them, since it has little else.
+    """
+    is_lone = (pool.features >= shared) & (pool.sums <= _ROUNDING * heaviest * pool.peaks)  # not just appended
+    return pool.only(~is_lone | (sizes < LEAST_ROWS).repeat(np.diff(pool.starts)))
 
 
 def _learned_rows(block: ClassBlock, old: ProfileBlock | None, added: Array, table: ClassTable) -> Array:
