@@ -67,9 +67,9 @@ def slow_document_entries(text):
     counts = Counter()
     words = text.split()
     for place, word in enumerate(words):
-        counts["word", word] += 8 if place < 12 else 1
-        counts["stem", word[:5]] += (8 if place < 12 else 1) * (len(word) >= 5)
-        counts["pair", *words[place - 1 : place + 1]] += (8 if place < 11 else 1) * (place > 0)
+        counts["word", word] += 5 if place < 10 else 1
+        counts["stem", word[:5]] += (5 if place < 10 else 1) * (len(word) >= 5)
+        counts["pair", *words[place - 1 : place + 1]] += (5 if place < 9 else 1) * (place > 0)
     return {gram: (3 if gram[0] == "word" else 2) * (1 + np.log(count)) for gram, count in (+counts).items()}
 
 

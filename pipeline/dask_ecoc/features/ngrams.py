@@ -41,7 +41,7 @@ _SPACE = 32
 _MOST_KEYS_A_CHARACTER, _MOST_KEYS_A_LETTER = 5, 4  # of a spelling, and of the text as it is written
 _NAME_WORDS, _SENTENCE_WORDS = 2, 10
 _STEM_LETTERS = 5
-_TITLE_WORDS, _TITLE_REPEATS = 12, 8
+_TITLE_WORDS, _TITLE_REPEATS = 10, 5
 _MOST_KEYS_A_ROW = 1 << 20  # a longer text keeps its commonest
 
 
