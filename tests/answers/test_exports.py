@@ -36,11 +36,29 @@ def test_the_row_numbers_of_a_sorted_file_are_not_learned(ecoc, tmp_path):
     assert accuracy(ecoc, tmp_path, frame_of) > 0.6
 
 
-def test_labels_that_one_export_prints_as_floats_are_noticed(ecoc, tmp_path):
-    rows = pd.DataFrame({"label": [101, 102], "text": ["pan", "lid"]})
-    rows.to_csv(tmp_path / "march.csv", index=False)
-    rows.astype({"label": float}).to_csv(tmp_path / "april.csv", index=False)
-    assert "'101' and '101.0'" in ecoc("inspect", tmp_path).stderr
+def exports(folder, codes):
+    """Write the same rows twice, the second time with their labels as floats."""
+    rows = pd.DataFrame({"label": codes * 5, "text": ["steel pan", "glass lid"] * 5}, dtype=object)
+    rows.to_csv(march := folder / "march.csv", index=False)
+    rows.astype({"label": float}).to_csv(april := folder / "april.csv", index=False)
+    return march, april
+
+
+@pytest.mark.parametrize("options", [[], ["--multi-label"]])
+def test_one_number_never_becomes_two_classes(ecoc, tmp_path, options):
+    command = "train", *exports(tmp_path, [101, 102]), *options, "--out", tmp_path / "model"
+    assert "'101' and '101.0' are one number" in ecoc(*command, exit_code=2).stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_test_row_finds_its_number_in_either_spelling(ecoc, tmp_path, order):
+    train, test = exports(tmp_path, [101, 102])[::order]
+    done = ecoc("train", train, "--test", test, "--out", tmp_path / "model", "--json")
+    assert json.loads(done.stdout)["test"]["top1"] == 1
+
+
+def test_a_final_zero_is_part_of_a_code_where_others_have_fractions(ecoc, tmp_path):
+    assert json.loads(ecoc("inspect", *exports(tmp_path, [250, 250.1]), "--json").stdout)["classes"] == 3
 
 
 def test_a_class_file_without_the_training_labels_is_refused(ecoc, tmp_path):

@@ -14,6 +14,7 @@ import pytest
 
 import dask_ecoc
 from dask_ecoc import ECOCClassifier, InputError
+from dask_ecoc.dataset.draws import content_of
 from dask_ecoc.readers.python_rows import as_table
 from dask_ecoc.settings.reading import ReadOptions
 from tests.serving.server import served
@@ -127,18 +128,53 @@ def test_keys_may_be_left_out_if_they_were_in_training(ecoc, tmp_path):
         loaded.predict([*rows, {"title": "cable", "dept": 1, "szie": 2}])
 
 
-def test_a_typed_table_is_learned_alike_from_a_file_and_a_frame(ecoc, tmp_path):
-    frame = typed(products(200, 4)).sort_values("label", ignore_index=True).reset_index()
-    frame.assign(shape=frame["shape"].map(str)).to_parquet(tmp_path / "a.parquet")
+@pytest.mark.parametrize("names", [{}, {"title": "text"}, {"shape": "features"}])
+def test_a_typed_table_is_learned_alike_from_a_file_and_a_frame(ecoc, tmp_path, names):
+    def table(count, seed):
+        days = pd.to_datetime(np.random.default_rng(seed).integers(19_000, 20_000, count), unit="D")
+        return typed(products(count, seed)).assign(day=days).sort_values("label", ignore_index=True).reset_index()
+
+    frame = table(200, 4)
+    frame.assign(shape=frame["shape"].map(str)).rename(columns=names).to_parquet(tmp_path / "a.parquet")
+    frame = frame.rename(columns=names)
     assert "but not 'index'" in ecoc("train", tmp_path / "a.parquet", "--out", tmp_path / "model").stderr
     with pytest.warns(UserWarning) as caught:
         classifier = ECOCClassifier(n_jobs=1).fit(frame.drop(columns="label"), frame.label)
     assert any("'index'" in str(each.message) for each in caught)
-    new = typed(products(40, 5)).reset_index()
+    new = table(40, 5).rename(columns=names)
     expected = dask_ecoc.load(tmp_path / "model").predict(new, top=3)
     labels, probabilities = classifier.predict_top_k(new.drop(columns="label"), k=3)
     assert labels[:, 0].tolist() == expected.labels[:, 0].tolist() == new.label.tolist()
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize("way", ["frame", "file"])
+def test_a_model_records_the_form_of_each_numeric_column(ecoc, tmp_path, way):
+    rng, labels = np.random.default_rng(0), np.arange(60) % 3
+    vectors = {name: list(rng.normal(size=(60, width)) + labels[:, None]) for name, width in (("a", 2), ("b", 3))}
+    frame = pd.DataFrame({"a": vectors["a"], "x": rng.random(60), "b": vectors["b"], "day": date(2024, 2, 1)})
+    if way == "frame":
+        ECOCClassifier(n_jobs=1).fit(frame, labels).save(tmp_path / "model")
+    else:
+        frame.assign(label=labels).to_parquet(tmp_path / "a.parquet")
+        ecoc("train", tmp_path / "a.parquet", "--out", tmp_path / "model")
+    loaded, sound = dask_ecoc.load(tmp_path / "model"), {"a": [1, 1], "x": 0.5, "b": [1, 1, 1], "day": "2024-02-01"}
+    for gaps in ("a", "b", "ab", "axb"):
+        row = sound | dict.fromkeys(gaps)
+        expected = loaded.predict([sound, row]).probabilities[1:]
+        (path := tmp_path / "a.jsonl").write_text(json.dumps(row))
+        answers = [loaded.predict(alone).probabilities for alone in ([row], pd.DataFrame([row]))]
+        for probabilities in (*answers, predicted(ecoc, tmp_path / "model", path)[1]):
+            np.testing.assert_allclose(probabilities, expected, rtol=1e-3, atol=1e-6)
+    for slip in ({"a": [1, 1, 1], "b": [1, 1]}, {"a": 1}, {"x": "2024-02-01"}, {"x": date(2024, 2, 1)}, {"day": 7}):
+        for rows in ([sound | slip], pd.DataFrame([sound | slip]), [sound, sound | slip]):
+            with pytest.raises(InputError, match=f"row {len(rows) - 1}: column '{next(iter(slip))}'"):
+                loaded.predict(rows)
+
+
+def test_zero_and_a_missing_number_have_one_spelling_each():
+    odd, usual = (as_table(np.array([[sign * 0.0, np.copysign(np.nan, sign)]]), {}) for sign in (-1, 1))
+    assert content_of(odd) == content_of(usual)
 
 
 def test_ids_and_kept_columns_keep_their_types(model, ecoc, tmp_path):
@@ -165,7 +201,7 @@ def test_ids_of_several_types_are_text(model, ecoc, tmp_path, given, ids):
 
 def test_a_model_without_a_schema_reads_categories_as_they_are_written():
     rows = [{"dept": each} for each in ("3.0", "3", 3.0, "e\u0301", "é")]
-    for facts, distinct in ({}, 4), ({"schema": {"absent_keys": False}}, 2):
+    for facts, distinct in ({}, 4), ({"schema": {"absent_keys": False, "forms": {}}}, 2):
         options = ReadOptions().for_model(facts, from_files=False)
         indices = as_table(rows, {"categorical_columns": ["dept"]}, options=options)["indices"].to_pylist()
         assert len(set(map(tuple, indices))) == distinct and indices[1] == indices[2]

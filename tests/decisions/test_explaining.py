@@ -91,7 +91,7 @@ def test_limits(folder):
 def test_a_row_in_the_wrong_form_is_shown_the_right_one(ecoc, tmp_path):
     frame = pd.DataFrame({"title": ["red pan", "glass lid"] * 10, "price": [1.5, 4.0] * 10})
     classifier = ECOCClassifier().fit(frame, ["pans", "lids"] * 10)
-    assert classifier.model_.explain(frame[:1]) == classifier.model_.explain({"title": "red pan", "price": 0.0})
+    assert classifier.model_.explain(frame[:1]) == classifier.model_.explain({"title": "red pan", "price": 1.5})
     classifier.save(tmp_path / "model")
     for row in ("red pan", '"red pan"', "[1, 2]"):
         assert 'like {"title": ..., "price": ...}' in ecoc("explain", tmp_path / "model", row, exit_code=2).stderr

@@ -121,7 +121,7 @@ def planned(path):
 
 
 def text_of(block):
-    return "".join(text for _, text in read_lines(Reading(block, ReadOptions(), True))).encode()
+    return b"".join(text for _, text in read_lines(Reading(block, ReadOptions(), True)))
 
 
 @pytest.mark.parametrize("compress", [lambda text: gzip.compress(text, 1), in_members], ids=["one member", "many"])

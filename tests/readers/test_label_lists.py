@@ -65,6 +65,11 @@ def cell(tmp_path, *texts):
         ("['a', None, nan, 'null']", None, ["a", "null"]),
         ('c("a", "b")', None, ["a", "b"]),
         ("character(0)", ",", []),
+        ('{lids,"pots, large",NULL}', None, ["lids", "pots, large"]),
+        ("array(['a', 'b'], dtype=object)", ",", ["a", "b"]),
+        ("frozenset({'a', 'b'})", None, ["a", "b"]),
+        ("WrappedArray(a, b)", ",", ["a", "b"]),
+        ("[u'a', u'b']", ",", ["a", "b"]),
         ("pans, lids", ",", ["lids", "pans"]),
         ("pans  lids", "space", ["lids", "pans"]),
         ("pots, pans || lids", "||", ["lids", "pots, pans"]),
@@ -122,6 +127,16 @@ def test_lists_of_zeros_and_ones_are_indicators(tmp_path, name, kind):
     INDICATORS[name](path := tmp_path / name, [list(map(kind, each)) for each in MARKS])
     outcome = read(path, [9, 2**20], multi_label=True)
     assert (outcome.labels, outcome.report.integer_labels) == ([["1", "2"], ["0"], []], True)
+
+
+@pytest.mark.parametrize("cells", [("{f,t,f}", "{t,t,f}"), ("c(FALSE, TRUE, FALSE)", "c(TRUE, TRUE, FALSE)")])
+def test_indicators_of_postgres_and_r(tmp_path, cells):
+    assert read(cell(tmp_path, *cells), multi_label=True).labels == [["1"], ["0", "1"]]
+
+
+def test_a_gap_in_a_column_of_indicators_is_a_bad_row(file):
+    path = file("a.csv", "text,pans,lids,pots\na,1,0,0\nb,0,1,\n")
+    assert "line 3: column 'pots' is not 0 or 1" in refusal(path, multi_label=True)
 
 
 def test_the_labels_0_and_1_are_no_indicators(tmp_path):

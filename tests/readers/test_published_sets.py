@@ -30,6 +30,13 @@ def listed(path):
         (["data/train-00000-of-00002.csv", "data/train-00001-of-00002.csv"], ["data/validation-00000-of-00001.csv"]),
         (["split=train/label=test/a.csv"], ["split=dev/label=test/a.csv"]),
         (["Eurlex_Train.txt"], ["Eurlex_Test.txt"]),
+        (["TrainData.csv"], ["EvalData.csv"]),
+        (["dev_trainset.csv"], ["dev_testset.csv"]),
+        (["de/train.csv", "en/train.csv"], ["de/test.csv", "en/test.csv"]),
+        (["a_train.csv", "b_train.csv"], ["a_holdout.csv"]),
+        (["set=train/a.csv"], ["set=test/a.csv"]),
+        (["news20"], ["news20.t"]),
+        (["train.csv"], ["test.csv", "a.csv", "b.csv", "c.csv"]),
         (["trn.json.gz"], ["tst.json.gz", "lbl.json.gz"]),
     ],
 )
@@ -59,7 +66,9 @@ def test_other_names_are_no_splits(file, tmp_path, names):
 def test_what_describes_a_set_is_passed_over(file, tmp_path):
     for name in ("README.md", "readme.txt", "LICENSE", "Licence-MIT.txt", "CITATION.cff", "dataset_infos.json"):
         file(name, "")
-    data = [str(file(name, "")) for name in ("license.csv", "rows.txt")]
+    for name in ("LICENSE-2.0.txt", "README.en.txt", "Read Me.txt", "NOTICE", "load.py", "dataset-metadata.json"):
+        file(name, "")
+    data = [str(file(name, "")) for name in ("license-A.csv", "license.csv", "license_plates.txt", "rows.txt")]
     assert listed(tmp_path) == data
     assert listed(tmp_path / "readme.txt") == [str(tmp_path / "readme.txt")]
 
@@ -81,6 +90,12 @@ def test_dense_features_with_sparse_labels(tmp_path):
     np.save(tmp_path / "X.trn.npy", X)
     sp.save_npz(tmp_path / "Y.trn.npz", sp.csr_matrix(np.eye(3)[::-1]))
     assert read(tmp_path).pairs == list(zip("210", X.tolist()))
+
+
+def test_labels_that_are_saved_as_y(tmp_path):
+    np.save(tmp_path / "X_train.npy", X)
+    np.save(tmp_path / "y_train.npy", [4, 5, 6])
+    assert read(tmp_path).pairs == list(zip("456", X.tolist()))
 
 
 def test_what_is_no_sound_matrix_is_refused(tmp_path):

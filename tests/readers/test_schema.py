@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -60,7 +61,7 @@ def test_prediction_needs_neither_label_nor_weight(table):
 @pytest.mark.parametrize(
     ("columns", "features", "unused"),
     [
-        ({"text": ["pan"], "x": [1]}, "pan", "'x'"),
+        ({"text": ["pan"], "label_text": ["a"], "coarseLabel": [1]}, "pan", "'label_text', 'coarseLabel'"),
         ({"index": [7], "x": [1]}, [1], "'index'"),
         ({"id": [5], "title": ["pan"], "notes": ["steel"]}, "pan\nsteel", None),
         ({"Unnamed: 0": [0], "x": [1]}, [1], "'Unnamed: 0'"),
@@ -91,6 +92,24 @@ def test_numbers_and_text_are_both_used_only_in_a_typed_table(table):
     outcome = read(path := table({"label": ["a"], "x": [1], "title": ["pan"], "y": [2]}))
     assert outcome.features == [[1, 2]]
     assert outcome.rows[0]["text"] == "pan" if path.suffix == ".parquet" else "but not 'title'" in outcome.warnings[0]
+    outcome = read(table({"label": ["a"], "x": [1], "text": ["pan"]}))
+    assert outcome.rows[0]["text"] == "pan"
+    assert outcome.features == [[1]] if path.suffix == ".parquet" else "but not 'x'" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "is_feature"),
+    [
+        ("sample", np.random.default_rng(0).choice(300, 100, replace=False), False),
+        ("productId", np.random.default_rng(0).choice(10**9, 100), False),
+        ("Unnamed: 0.1", np.arange(100) // 2, False),
+        ("population", np.random.default_rng(0).choice(10**9, 100), True),
+        ("shop_id", np.random.default_rng(0).choice(300, 100), True),
+    ],
+)
+def test_row_numbers_may_have_gaps(table, name, numbers, is_feature):
+    path = table({"label": ["a"] * 100, name: numbers, "x": [5] * 100})
+    assert read(path, [9999]).report.columns["numeric_columns"] == [name] * is_feature + ["x"]
 
 
 @pytest.mark.parametrize("numbers", [range(100, 120), range(20, 0, -1), [*range(1, 20, 2), *range(0, 20, 2)]])
@@ -106,6 +125,11 @@ def test_a_column_that_numbers_the_rows_is_a_feature_only_when_named(table, numb
         "[0.5, -2.0]",
         "[ 0.5\n -2. ]",
         "{0.5,-2}",
+        "0.5 -2.0",
+        "0.5;-2.0",
+        "[[0.5, -2]]",
+        "DenseVector([0.5, -2.0])",
+        "tensor([ 0.5000, -2.0000], device='cuda:0')",
         "(5e-1, -2)",
         "array([0.5, -2.], dtype=float32)",
         "[np.float32(0.5), np.float32(-2)]",
@@ -125,6 +149,11 @@ def test_printed_sparse_vectors(table):
 )
 def test_a_printed_vector_that_is_not_whole_is_a_bad_row(table, printed, phrase):
     assert phrase in refusal(table({"label": ["a"] * 3, "embedding": ["[1, 2, 3]", "[4, 5, 6]", printed]}))
+
+
+@pytest.mark.parametrize("printed", ["(3,[0,2],[1.0,2.0])", "{1:0.5,3:2}/5"])
+def test_a_printed_vector_of_another_form_is_never_text(table, printed):
+    assert "column 'embedding'" in refusal(table({"label": ["a"], "embedding": [printed]}))
 
 
 def test_a_negative_weight_is_refused(table):

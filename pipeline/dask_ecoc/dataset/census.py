@@ -16,9 +16,10 @@ from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums, read_survey
 from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
 from dask_ecoc.features.sparse import SparseFeaturiser
-from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
+from dask_ecoc.model.classes import UNKNOWN, Classes, Labels, as_whole_numbers, has_fractions
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.readers.faults import shown
 from dask_ecoc.readers.label_warnings import label_warnings
 from dask_ecoc.settings.limits import MAX_CLASSES
 from dask_ecoc.storage.files import File
@@ -135,7 +136,7 @@ def list_classes(
     anchors = (ANCHOR_DRAW + distance * (1 - 2 * below)).astype(np.uint32)
     if old:
         before = load_as(Classes, old.part)
-        numbers = before.numbers(labels)
+        numbers = np.array(pc.index_in(labels, before.strings).fill_null(UNKNOWN))  # in exactly their spelling
         new = numbers == UNKNOWN
         labels = pa.concat_arrays([before.strings, labels.filter(new)])
         anchors = np.r_[read_array(old.anchors), anchors[new]]
@@ -174,6 +175,7 @@ def check_labels(work: Work, counts: list[Counts]) -> list[str]:
 
 
 def _label_warnings(labels: pa.Array, counts: list[Counts], is_whole_input: bool) -> list[str]:
+    _refuse_twins(labels)
     by_labels = _by_labels(counts)
     if not by_labels:
         return label_warnings(labels, multi_label=False)
@@ -181,6 +183,19 @@ def _label_warnings(labels: pa.Array, counts: list[Counts], is_whole_input: bool
     if by_labels[0]:
         warnings.append(f"{by_labels[0]:,} of {sum(by_labels):,} rows have no label; each teaches that none applies")
     return warnings
+
+
+def _refuse_twins(labels: pa.Array) -> None:
+    """Refuse one whole number in two spellings, which would be two classes."""
+    if not pc.any(pc.match_substring(labels, ".0")).as_py() or has_fractions(labels):
+        return
+    whole = as_whole_numbers(labels).dictionary_encode().indices
+    if (counts := np.bincount(whole.to_numpy())).max() > 1:
+        first, second = map(shown, labels.filter(pc.equal(whole, counts.argmax()))[:2].to_pylist())
+        raise InputError(
+            f"the labels {first} and {second} are one number, but would be two classes; write it alike in every row "
+            "(pandas adds .0 in a column with gaps, unless its type is Int64)"
+        )
 
 
 @stage("census")

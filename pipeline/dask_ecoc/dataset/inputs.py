@@ -16,7 +16,7 @@ from dask_ecoc.readers.schema import HEADER_ADVICE, folded
 from dask_ecoc.readers.sources import Source, is_web
 from dask_ecoc.readers.sparse_lines import check_promised_rows
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.settings.reading import Form, ReadOptions
 
 _MOST_NOTES = 10
 
@@ -32,6 +32,7 @@ class Parsed:
     skipped: int = 0
     multi_label: bool = False  # each row has a list of labels
     absent_keys: bool = False  # some JSON object lacks a feature's key
+    forms: dict[str, Form] = field(default_factory=dict)  # of the numeric columns
 
     @property
     def rows(self) -> int:
@@ -51,7 +52,7 @@ class Parsed:
         """The options, naming the feature columns that were found here, so that other files are read alike."""
         found = options.model_copy(update={name: tuple(names) for name, names in self.columns.items()})
         found = found.inheriting(self.columns.keys() - options.chosen())
-        return found.serving(absent_keys=self.absent_keys, numbers=self.layout.numbers)
+        return found.serving(absent_keys=self.absent_keys, forms=tuple(self.forms.items()))
 
 
 def parse(
@@ -83,7 +84,8 @@ def parse(
     integers = all(account.report.integer_labels for account in filled)
     formats = sorted({account.report.format for account in filled})
     absent_keys = any(account.report.absent_keys for account in filled)
-    parsed = Parsed(parts, integers, columns, formats, skipped, labelled and options.multi_label, absent_keys)
+    forms = {name: form for account in reversed(filled) for name, form in account.report.forms.items()}
+    parsed = Parsed(parts, integers, columns, formats, skipped, labelled and options.multi_label, absent_keys, forms)
     note_missing(runner, parsed)
     return parsed
 

@@ -142,7 +142,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             if self.code_size is not None:
                 settings = with_code_size(settings, self.code_size, len(labels))
             facts: dict[str, Any] = {"input": columns, "classifier": classifier_facts(self, example, labels)}
-            facts["schema"] = {"absent_keys": False, "numbers": rows.layout.numbers}
+            facts["schema"] = {"absent_keys": False, "forms": rows.forms}
             if rows.multi_label:
                 facts["input"] = {**columns, "multi_label": True}
                 facts["classifier"]["indicator"] = indicator

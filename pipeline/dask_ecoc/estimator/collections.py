@@ -24,11 +24,12 @@ from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.faults import listed
 from dask_ecoc.readers.frames import has_named_columns
-from dask_ecoc.readers.python_rows import COUNTERS, Columns, as_table, evident_roles, frame_columns
+from dask_ecoc.readers.python_rows import UNUSED, Columns, as_table, evident_roles, forms_of, frame_columns
 from dask_ecoc.readers.rows import with_labels
 from dask_ecoc.recipes.shared.fitted import Fitted
 from dask_ecoc.runtime.broadcast import Broadcast
 from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.reading import Form
 from dask_ecoc.storage.work import Work
 
 Answer = Callable[[Predictor, Any], tuple[Array, ...]]  # arrays with an item for each of some rows in memory
@@ -41,6 +42,7 @@ class _Stored(NamedTuple):
     labels: Array  # distinct
     has_weight: bool
     multi_label: bool
+    forms: dict[str, Form]
 
 
 def columns_of(runner: Runner, X: Any) -> Columns:
@@ -61,8 +63,8 @@ def columns_of(runner: Runner, X: Any) -> Columns:
                 for found in runner.compute("parse", _block_roles, [(block,) for block in some]):
                     roles = found | roles
     columns = frame_columns(example, roles)
-    if counters := columns.pop(COUNTERS, []):
-        runner.note(f"not using {listed(counters)}, which only numbers the rows")
+    if unused := columns.pop(UNUSED, []):
+        runner.note(f"not using {listed(unused)}, which only numbers or names the rows")
     return columns
 
 
@@ -94,14 +96,16 @@ def store(
     if len({block.multi_label for block in stored}) > 1:
         raise InputError("one block of y has lists of labels, but another has none; give every row a list")
     integers = type(distinct[:1].tolist()[0]) in (int, float)
-    return Parsed(parts, integer_labels=integers, multi_label=stored[0].multi_label), distinct
+    forms = {name: form for block in reversed(stored) for name, form in block.forms.items()}
+    return Parsed(parts, integer_labels=integers, multi_label=stored[0].multi_label, forms=forms), distinct
 
 
 def _store(
     work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns, narrow: bool
 ) -> _Stored:
     parts = store_rows(work, [with_labels(as_table(rows, columns), label_column(labels), weights)], narrow)
-    return _Stored(parts, distinct_labels(labels), weights is None or bool(weights.any()), are_lists(labels))
+    has_weight = weights is None or bool(weights.any())
+    return _Stored(parts, distinct_labels(labels), has_weight, are_lists(labels), forms_of(rows, columns))
 
 
 def parts_in_memory(fitted: Fitted) -> ModelParts:

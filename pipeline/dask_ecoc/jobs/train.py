@@ -138,7 +138,7 @@ def input_facts(options: ReadOptions) -> dict[str, Any]:
     kept = {name: value for name, value in given.items() if "column" in name or name == "hash_features"}
     if options.multi_label:
         kept |= {"multi_label": True, "label_separator": options.label_separator}
-    return {"input": kept, "schema": {"absent_keys": options.purpose.absent_keys, "numbers": options.purpose.numbers}}
+    return {"input": kept, "schema": {"absent_keys": options.purpose.absent_keys, "forms": dict(options.purpose.forms)}}
 
 
 @stage("save")

@@ -25,6 +25,16 @@ def are_integers(labels: pa.Array) -> bool:
     return all(_INTEGER.fullmatch(each) and abs(int(each)) < 2**63 for each in labels.to_pylist())
 
 
+def as_whole_numbers(labels: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Spell `101.0` as `101`."""
+    return pc.replace_substring_regex(labels, r"^(-?\d+)\.0+$", r"\1")
+
+
+def has_fractions(labels: pa.Array) -> bool:
+    """Whether some label is like `250.1`, which shows that a point and zeros may be part of a code too."""
+    return bool(pc.any(pc.match_substring_regex(labels, r"^-?\d+\.\d*[1-9]\d*$")).as_py())
+
+
 def _no_counts() -> Array:
     return np.empty(0, np.uint8)
 
@@ -65,7 +75,16 @@ class Classes(Part):
         return self.strings.cast(pa.int64()) if self.integers else self.strings
 
     def numbers(self, labels: pa.Array | pa.ChunkedArray) -> Array:
-        return np.array(pc.index_in(labels, self.strings).fill_null(UNKNOWN), np.int32)
+        """Find the class of each label. That of a whole number is found whether or not it was printed as a float."""
+        found = pc.index_in(labels, self.strings)
+        if found.null_count and self._whole_numbers is not None:
+            found = pc.coalesce(found, pc.index_in(as_whole_numbers(labels), self._whole_numbers))
+        return np.array(found.fill_null(UNKNOWN), np.int32)
+
+    @cached_property
+    def _whole_numbers(self) -> pa.Array | None:
+        has_numbers = pc.any(pc.match_substring_regex(self.strings, r"^-?\d+(\.0+)?$")).as_py()
+        return as_whole_numbers(self.strings) if has_numbers and not has_fractions(self.strings) else None
 
     def truth(self, labels: pa.ChunkedArray) -> Truth:
         """Give the classes of rows, from their `label` column."""

@@ -39,7 +39,7 @@ def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
     elif not any(columns.values()) and (are_dictionaries(rows) or (has_names and recorded.get("feature_names_in"))):
         columns = {"numeric_columns": dictionary_keys(parts, facts)}  # training read an array or a matrix
     options = ReadOptions(hash_features=facts.get("input", {}).get("hash_features", False))
-    options = options.for_model(facts, from_files=False).serving(numbers=layout.numbers)
+    options = options.for_model(facts, from_files=False)
     table = as_table(rows, columns, sparse=parts.featuriser.given, options=options)
     given = Layout.of(table)
     if given != layout and (given.text or layout.text) and not has_names:

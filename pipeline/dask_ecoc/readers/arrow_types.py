@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dask_ecoc.kernels.arrays import Array, offsets_of
 
-Kind: TypeAlias = Literal["number", "vector", "sparse", "text", "tokens", "category", "empty", "other"]  # of a column
+Kind: TypeAlias = Literal["number", "time", "vector", "sparse", "text", "tokens", "category", "empty", "other"]
 
 SPARSE_PAIR = ("indices", "values")
 
@@ -57,6 +57,8 @@ def kind_of_type(kind: pa.DataType) -> Kind:
         return _LISTS_OF.get(kind_of_type(kind.value_type), "other")
     if is_number(kind) or pa.types.is_boolean(kind):
         return "number"
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return "time"
     if is_sparse_struct(kind):
         return "sparse"
     return "text" if is_string(kind) else "empty" if pa.types.is_null(kind) else "other"
@@ -72,6 +74,10 @@ def is_list(kind: pa.DataType) -> bool:
 
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
 
 
 def is_sparse_struct(kind: pa.DataType) -> bool:

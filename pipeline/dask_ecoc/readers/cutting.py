@@ -17,7 +17,7 @@ import pyarrow as pa
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.readers.limits import MAX_LINE_LENGTH
-from dask_ecoc.readers.lines import HEAD_BYTES, KEPT_CODEC, ends_lines_with_cr, is_utf8
+from dask_ecoc.readers.lines import HEAD_BYTES, KEPT_CODEC, NEWLINE, SHORT_HEAD, ends_lines_with_cr, is_utf8
 from dask_ecoc.readers.reading import Block
 from dask_ecoc.readers.sources import is_web, open_source
 from dask_ecoc.settings.reading import ReadOptions
@@ -28,7 +28,7 @@ Keep: TypeAlias = Callable[[bytes], File]  # stores bytes where every worker can
 # Where in a CSV row a byte leaves us. INDENT and PADDING are blanks before a field, and the last two states are faults.
 ROW_START, INDENT, PADDING, FIELD_START, IN_FIELD, IN_QUOTES, AFTER_QUOTE, STRAY_TEXT, STRAY_RETURN = range(9)
 _IN_BOM, _LATE_IN_BOM, _AFTER_BOM = range(9, 12)
-_TAB, NEWLINE, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
+_TAB, _RETURN, _SPACE, _QUOTE = b'\t\r "'
 
 _GROWTH = 2  # an archive's blocks have so many times the bytes, since its text is at least so much larger
 _MOST_HELD_BYTES = 2**25  # of a block that the pass holds
@@ -49,10 +49,13 @@ def cut_text(whole: Block, options: ReadOptions, block_bytes: int, keep: Keep | 
         return [whole]
     with open_source(source) as file:
         head = file.read(HEAD_BYTES)
+        is_long = len(head) == HEAD_BYTES and head.rfind(b"\n") < SHORT_HEAD
+        head_end = len(head) + len(file.readline(_LONGEST_ROW_BYTES)) if is_long else 0
     lines = head.split(b"\n", rule.header_lines)
-    if len(lines) <= rule.header_lines or ends_lines_with_cr(head.decode("latin-1")) or not (delimiter or "").isascii():
+    if len(lines) <= rule.header_lines or ends_lines_with_cr(head) or not (delimiter or "").isascii():
         return [whole]
     rows_start = len(head) - len(lines[-1])
+    block_bytes = max(block_bytes, head_end)  # since each block reads the head too
     if not (source.compression or delimiter or options.purpose.locates_rows):
         starts = [0, *range(max(block_bytes, rows_start), source.size, block_bytes), source.size]
         blocks = [Block(source, whole.format, start, stop, False) for start, stop in pairwise(starts)]

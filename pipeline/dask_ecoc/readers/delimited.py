@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ import pyarrow.csv
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers import cutting
 from dask_ecoc.readers.arrow_types import mask_of
-from dask_ecoc.readers.dialect import Dialect, find_dialect
+from dask_ecoc.readers.dialect import SEARCHED_BYTES, Dialect, find_dialect
 from dask_ecoc.readers.faults import Faults, counted, shown
 from dask_ecoc.readers.intake import file_rows, schema_of
 from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
-from dask_ecoc.readers.lines import read_head, read_lines
+from dask_ecoc.readers.lines import NEWLINE, read_head, read_lines
 from dask_ecoc.readers.numerals import kind_of_cells
 from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.schema import HEADER_ADVICE, Head, folded
@@ -84,12 +84,13 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
 
 
 @lru_cache(maxsize=1)  # for the next block of the same file
-def _layout(text: str, options: ReadOptions, format: str) -> tuple[Dialect, Head]:
-    dialect = find_dialect(text, options, "\t" if format == "tsv" else ",")
+def _layout(text: bytes, options: ReadOptions, format: str) -> tuple[Dialect, Head]:
+    searched = text[: max(SEARCHED_BYTES, text.find(b"\n") + 1)].decode(errors="ignore")
+    dialect = find_dialect(searched, options, "\t" if format == "tsv" else ",")
 
     @cache
     def first_rows() -> dict[str, pa.Array]:
-        rows = next(_split(text.split("\n", dialect.header_lines)[-1], dialect, 0)[0], None)
+        rows = next(_split(text.split(b"\n", dialect.header_lines)[-1], dialect, 0)[0], None)
         columns = [each.filter(rows.is_filled & ~rows.is_header) for each in rows.columns] if rows else []
         return dict(zip(dialect.names, columns))
 
@@ -107,13 +108,13 @@ def _are_measurements(names: list[str]) -> bool:
 def _rows_of_block(dialect: Dialect, reading: Reading) -> Iterator[_Rows]:
     line = 0 if reading.block.start else dialect.header_lines  # at which the `rest` starts
     next_line = line  # after the last row
-    rest = ""
+    rest = b""
 
-    def runs() -> Iterator[str]:
+    def runs() -> Iterator[bytes]:
         above = line
         for first_line, text in read_lines(reading):
-            yield rest + text.split("\n", max(above - first_line, 0))[-1]
-        yield rest and rest[:-1] + '"?\n'  # a quote that is never closed is the fault that stray text is
+            yield rest + text.split(b"\n", max(above - first_line, 0))[-1]
+        yield rest and rest[:-1] + b'"?\n'  # a quote that is never closed is the fault that stray text is
 
     for text in runs():
         batches, rest, line = _split(text, dialect, line)
@@ -126,7 +127,7 @@ def _rows_of_block(dialect: Dialect, reading: Reading) -> Iterator[_Rows]:
                 _warn_of_blank_lines(reading)
             next_line = last[-1] + 1
             yield rows
-        if len(rest) > MAX_LINE_LENGTH:
+        if len(rest) > MAX_LINE_LENGTH and len(rest.decode()) > MAX_LINE_LENGTH:
             raise reading.error(
                 f"the row is longer than the limit of {MAX_LINE_LENGTH} characters; {_QUOTES_ADVICE}", line
             )
@@ -138,12 +139,12 @@ def _warn_of_blank_lines(reading: Reading) -> None:
     reading.warn('blank lines are not rows; if they stand for missing values, write those as ""')
 
 
-def _split(text: str, dialect: Dialect, first_line: int) -> tuple[Iterator[_Rows], str, int]:
+def _split(text: bytes, dialect: Dialect, first_line: int) -> tuple[Iterator[_Rows], bytes, int]:
     """Split the whole rows of some lines. The rest, whose quotes are still open, is given with its first line."""
     delimiter = dialect.delimiter if dialect.delimiter.isascii() else _STAND_IN
-    content = (text if delimiter == dialect.delimiter else text.replace(dialect.delimiter, delimiter)).encode()
+    content = text if delimiter == dialect.delimiter else text.replace(dialect.delimiter.encode(), delimiter.encode())
     data, states = np.frombuffer(content, np.uint8), cutting.csv_states(content, delimiter, quoted=dialect.quoted)
-    line_ends = np.flatnonzero(data == cutting.NEWLINE)
+    line_ends = np.flatnonzero(data == NEWLINE)
     last_lines = np.flatnonzero(states[line_ends] == cutting.ROW_START)
     edges = np.r_[0, line_ends[last_lines] + 1]
     lines = first_line + np.column_stack([np.r_[0, last_lines + 1][:-1], last_lines])
@@ -155,12 +156,14 @@ def _split(text: str, dialect: Dialect, first_line: int) -> tuple[Iterator[_Rows
         for some in (rows[start : start + step] for start in range(0, len(rows), step)):
             span, own = slice(edges[some[0]], edges[some[-1] + 1]), slice(some[0], some[-1] + 1)
             is_sound = (endings[own] > cutting.INDENT) & (endings[own] < cutting.STRAY_TEXT)
-            wanted = (states[span] != cutting.INDENT) & (states[span] != cutting.PADDING)
-            if not is_sound.all():
-                wanted &= np.repeat(is_sound, np.diff(edges)[own])
-            yield _cells(data[span] if wanted.all() else data[span][wanted], endings[some], lines[some], dialect)
+            kept, masks = data[span], [] if is_sound.all() else [np.repeat(is_sound, np.diff(edges)[own])]
+            if delimiter == " " or (dialect.quoted and b'"' in content):  # Arrow takes a quote after blanks for text
+                masks += [states[span] != cutting.INDENT, states[span] != cutting.PADDING]
+            if not all(mask.all() for mask in masks):
+                kept = kept[reduce(np.logical_and, masks)]
+            yield _cells(kept, endings[some], lines[some], dialect)
 
-    rest = content[edges[-1] :].decode().replace(delimiter, dialect.delimiter)
+    rest = content[edges[-1] :].replace(delimiter.encode(), dialect.delimiter.encode())
     return batches(), rest, int(lines[-1, 1]) + 1 if len(lines) else first_line
 
 
@@ -192,7 +195,7 @@ def _cells(text: Array, endings: Array, lines: Array, dialect: Dialect) -> _Rows
         causes = dict(zip((np.cumsum(is_row)[list(causes)] - 1).tolist(), causes.values()))
         table, lines = table.take(pa.array(places[is_row], mask=places[is_row] < 0)), lines[is_row]
     cells = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks], pa.string())
-    cells = pc.utf8_trim_whitespace(cells.combine_chunks().fill_null(""))
+    cells = pc.utf8_trim_whitespace(cells.fill_null("") if cells.null_count else cells).combine_chunks()
     if delimiter != dialect.delimiter:
         cells = pc.replace_substring(cells, delimiter, dialect.delimiter)
     has_text = pc.binary_length(cells).to_numpy().reshape(width, len(table)) > 0
@@ -224,7 +227,7 @@ def _read_csv(text: Any, width: int, delimiter: str, quoted: bool) -> tuple[pa.T
         pa.py_buffer(b"".join([b"\n", text])),  # Arrow refuses an empty text, and drops a BOM at its start
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2),
         pyarrow.csv.ParseOptions(
-            delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=True, invalid_row_handler=note
+            delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, invalid_row_handler=note
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )

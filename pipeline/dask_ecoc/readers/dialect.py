@@ -14,8 +14,11 @@ from dask_ecoc.readers.limits import MAX_LINE_LENGTH
 from dask_ecoc.readers.schema import expected_names, folded, label_names
 from dask_ecoc.settings.reading import ReadOptions
 
+SEARCHED_BYTES = 2**21  # for the header, unless the first line is longer
+
 _DELIMITERS = ",\t;|"
 _HEADER_SEARCH_ROWS = 100
+_LONGEST_NAME = 1000
 _QUOTED_FIELD = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?=[\t\n])')
 
 
@@ -53,7 +56,7 @@ def _candidates(head: str, delimiter: str, quoted: bool, options: ReadOptions) -
     above: Counter[int] = Counter()  # rows that are no title, by width
     headed = set()  # the widths of those that name the label
     for order, (row, first_line, last_line) in enumerate(rows):
-        names = set(map(folded, row))
+        names = {folded(cell) for cell in row if len(cell) <= _LONGEST_NAME}
         is_title = sum(bool(cell.strip()) for cell in row) < min(len(row), 2)
         follows_gap = order > 0 and first_line > rows[order - 1][2] + 1
         if len(row) not in headed and (follows_gap or above[len(row)] < min(len(row), 2)):

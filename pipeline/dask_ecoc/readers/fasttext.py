@@ -10,7 +10,7 @@ from dask_ecoc.kernels.arrays import offsets_of
 from dask_ecoc.readers.arrow_types import lengths_of, lists_of, mask_of
 from dask_ecoc.readers.faults import Faults
 from dask_ecoc.readers.labels import LabelForm
-from dask_ecoc.readers.lines import read_lines
+from dask_ecoc.readers.lines import lines_of, read_lines
 from dask_ecoc.readers.reading import Reading
 from dask_ecoc.readers.rows import Batch
 
@@ -21,13 +21,13 @@ _SWALLOWED_TEXT = "a no-break or wide space does not end a label, so the row has
 
 def read_fasttext(reading: Reading) -> Iterator[pa.Table]:
     for first_line, text in read_lines(reading):
-        lines = pc.ascii_trim_whitespace(pa.array(text.split("\n"), pa.string()))
+        lines = pc.ascii_trim_whitespace(lines_of(text))
         numbers = np.flatnonzero(mask_of(pc.not_equal(lines, "")))
         by_line = pc.ascii_split_whitespace(lines.take(numbers))
         words = by_line.flatten()
         offsets = offsets_of(lengths_of(by_line))
         is_label = mask_of(pc.starts_with(words, LABEL_PREFIX))
-        label_offsets = offsets_of(is_label)[offsets]
+        label_offsets = np.searchsorted(np.flatnonzero(is_label), offsets)
         other_words = pa.ListArray.from_arrays(offsets - label_offsets, words.filter(~is_label))
         batch = Batch(Faults(len(numbers)), text=pc.binary_join(other_words, " "))
         if reading.labelled:

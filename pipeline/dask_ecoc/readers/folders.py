@@ -23,7 +23,9 @@ from dask_ecoc.storage.backends import read_range
 
 _NO_DATA = re.compile(
     r"(\.|~\$).*|_[^=]*|.*_\$folder\$"  # hidden files, locks of spreadsheets, and what Spark and Hadoop leave
-    r"|.*\.(html?|md|rst|cff)|(readme|licen[cs]e|copying)([-_]\w+)?(\.txt)?|dataset_(dict|infos)\.json",
+    r"|thumbs\.db|desktop\.ini|dataset[-_](dict|infos?|metadata)\.json|.*\.(html?|md|rst|cff|bib|pdf|docx?|py|ipynb)"
+    r"|read[ _]?me([-_.]\w\w)?(\.txt)?|(licen[cs]e|copying)(-(?-i:[A-Z\d])([\w-]|\.\d)*)?(\.txt)?"
+    r"|(?-i:(README|LICEN[CS]E|NOTICE|CHANGELOG|CHANGES|CITATION|(MD5|SHA\d+)SUMS)([-_.][A-Z\d-]+)*(\.txt)?)",
     re.IGNORECASE | re.DOTALL,
 )
 _OWN_MARKS = {  # files in the folders that dask-ecoc writes, with how they start, since others use such names too

@@ -10,9 +10,9 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.readers import typed_tables
 from dask_ecoc.readers.cutting import Keep, RowRule, cut_text
 from dask_ecoc.readers.delimited import delimited_rule, read_delimited
-from dask_ecoc.readers.dialect import find_dialect
+from dask_ecoc.readers.dialect import SEARCHED_BYTES, find_dialect
 from dask_ecoc.readers.fasttext import LABEL_PREFIX, read_fasttext
-from dask_ecoc.readers.json_files import ARRAY_START, read_json_array, read_jsonl
+from dask_ecoc.readers.json_files import ARRAY_START, read_json
 from dask_ecoc.readers.lines import read_head
 from dask_ecoc.readers.matrices import plan_npy, read_matrix
 from dask_ecoc.readers.reading import Block, Reading
@@ -37,8 +37,8 @@ def _row_a_line(block: Block, options: ReadOptions) -> RowRule:
 _READERS: dict[Format, _Reader] = {
     "csv": _Reader(read_delimited, (".csv",), rule=delimited_rule),
     "tsv": _Reader(read_delimited, (".tsv", ".tab"), rule=delimited_rule),
-    "jsonl": _Reader(read_jsonl, (".jsonl", ".ndjson", ".json"), rule=_row_a_line),
-    "json": _Reader(read_json_array),
+    "jsonl": _Reader(read_json, (".jsonl", ".ndjson", ".json"), rule=_row_a_line),
+    "json": _Reader(read_json),
     "parquet": _Reader(typed_tables.read_parquet, (".parquet",), (b"PAR1",), plan=typed_tables.plan_parquet),
     "arrow": _Reader(typed_tables.read_arrow, (".arrow", ".arrows", ".feather", ".ipc"), typed_tables.SIGNATURES),
     "npy": _Reader(read_matrix, (".npy",), (b"\x93NUMPY",), plan=plan_npy),
@@ -119,14 +119,14 @@ def has_known_suffix(url: str) -> bool:
 
 
 def _by_content(source: Source, options: ReadOptions) -> Format:
-    head = read_head(source, options)
+    head = read_head(source, options)[:SEARCHED_BYTES].decode(errors="ignore")
     stripped = (line.strip() for line in head.split("\n"))
     lines = [line[:_SAMPLE_LENGTH] for line in stripped if line and not line.startswith("#")][:_SAMPLE_LINES]
 
     def mostly(matches: list[object]) -> bool:
         return 2 * sum(map(bool, matches)) >= len(lines)
 
-    if XMC_HEADER.match(head) and (len(lines) == 1 or ":" in head):
+    if XMC_HEADER.match(head[:_SAMPLE_LENGTH].encode()) and (len(lines) == 1 or ":" in head):
         return "xmc"
     if source.suffix in _LIBSVM_SUFFIXES or not lines:
         return "libsvm"

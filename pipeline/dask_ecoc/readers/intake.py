@@ -15,9 +15,9 @@ from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.readers import vectors
 from dask_ecoc.readers.arrow_types import (
     SPARSE_PAIR,
+    is_date,
     is_list,
     is_sparse_struct,
-    is_string,
     kind_of_type,
     lengths_of,
     mask_of,
@@ -45,7 +45,7 @@ def schema_of(head: Head, reading: Reading, implied: Sequence[str] = ()) -> Sche
     except InputError as error:
         raise reading.error(str(error)) from error
     report = reading.report
-    report.columns = schema.columns
+    report.columns, report.forms = schema.columns, schema.forms
     report.maybe_numeric = [name.strip() for name in schema.maybe_numeric]
     report.counters = [name.strip() for name in schema.counters]
     if schema.label in partitions and schema.label not in head.names and not head.delimiter:
@@ -82,8 +82,8 @@ def batch_of(schema: Schema, given: Columns, faults: Faults) -> Batch:
         if schema.options.purpose.keeps_types:
             batch.carried[TYPED_ID] = _kept(given[schema.id])
     if schema.text:
-        texts = [texts_of(columns[name], name).fill_null("") for name in schema.text]
-        batch.text = pc.binary_join_element_wise(*texts, "\n") if len(texts) > 1 else texts[0]
+        texts = [texts_of(columns[name], name) for name in schema.text]
+        batch.text = pc.binary_join_element_wise(*texts, "\n", null_handling="replace") if len(texts) > 1 else texts[0]
     sparse, batch.dense = _numeric_features(schema, columns, faults)
     sparse += [_categories(schema, name, columns[name], faults) for name in schema.categorical]
     batch.sparse = sum(sparse[1:], sparse[0]) if sparse else None
@@ -128,8 +128,8 @@ def _numeric_features(schema: Schema, columns: Columns, faults: Faults) -> tuple
     hashes = schema.options.hash_features
     found = {name: columns[name] for name in schema.numeric}
     for name in schema.widths.keys() & found.keys():
-        if is_string(found[name].type):
-            found[name] = parse_vectors(found[name], _title(name), faults)
+        if not pa.types.is_nested(found[name].type):
+            found[name] = parse_vectors(as_strings(found[name], _title(name)), _title(name), faults)
     parts = []
     pair = {folded(name): name for name, column in found.items() if is_list(column.type)}
     if all(part in pair for part in SPARSE_PAIR):
@@ -156,13 +156,12 @@ def _numeric_features(schema: Schema, columns: Columns, faults: Faults) -> tuple
 
 
 def _numbers(schema: Schema, name: str, column: pa.Array, faults: Faults) -> Array:
-    if is_string(column.type):
-        return parse_numbers(column.cast(pa.string()), schema.decimal, _title(name), faults, schema.dated.get(name))
-    if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
-        return seconds_of(column)
-    if kind_of_type(column.type) != "number" and not pa.types.is_null(column.type):
+    kind, dated = kind_of_type(column.type), schema.dated.get(name)
+    if kind not in ("number", "time", "text", "empty") or is_list(column.type):
         raise InputError(f"{_title(name)} has type {column.type}, which is not numeric")
-    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if kind == "text" or dated not in (None, is_date(column.type)):  # in which case every value is a fault
+        return parse_numbers(column.cast(pa.string()), schema.decimal, _title(name), faults, dated)
+    return seconds_of(column) if kind == "time" else column.cast(pa.float64(), safe=False).to_numpy(False)
 
 
 def _categories(schema: Schema, name: str, column: pa.Array, faults: Faults) -> sp.csr_array:

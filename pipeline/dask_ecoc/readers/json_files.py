@@ -3,9 +3,9 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from dask_ecoc.readers.arrow_types import holds_integers, is_list, is_string, ma
 from dask_ecoc.readers.faults import BadRowError, Faults, shown
 from dask_ecoc.readers.intake import file_rows, schema_of
 from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_LINE_LENGTH
-from dask_ecoc.readers.lines import ENCODING_ADVICE, HEAD_BYTES, read_head, read_lines
+from dask_ecoc.readers.lines import ENCODING_ADVICE, HEAD_BYTES, Runs, lines_of, read_head, read_lines
+from dask_ecoc.readers.numerals import kind_of_cells
 from dask_ecoc.readers.reading import BATCH_BYTES, Block, Reading
 from dask_ecoc.readers.records import Record, columns_of, head_of, lacks_features, value_of
 from dask_ecoc.readers.schema import Head, folded, named_features
@@ -32,27 +33,19 @@ _BATCH_CELLS = 2**20
 _BETWEEN_ITEMS = re.compile(r"[\s\ufeff]*(\[\s*\]|.?)\s*", re.DOTALL)
 
 
-def read_jsonl(reading: Reading) -> Iterator[pa.Table]:
-    if not (text := read_head(reading.block.source, reading.options)).strip():
+def read_json(reading: Reading) -> Iterator[pa.Table]:
+    """Read JSON Lines, or an array as if each item were a line."""
+    read = _items_as_lines if reading.block.format == "json" else read_lines
+    whole = Reading(Block(reading.block.source, reading.block.format), reading.options, False)  # so all blocks agree
+    if not (first := _first_records(read_head(reading.block.source, reading.options, read), whole)):
         return
-    objects = _Objects(_first_records(text, reading), _all_records(reading), reading)
-    for first_line, text in read_lines(reading):
-        lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([text], pa.string()), "\n").flatten())
+    objects = _Objects(first, _sound_records(read(whole, HEAD_BYTES)), reading)
+    for first_line, text in read(reading, BATCH_BYTES):
+        lines = pc.utf8_trim_whitespace(lines_of(text))
         filled = np.flatnonzero(mask_of(pc.not_equal(lines, "")))
         for start in range(0, len(filled), objects.batch_rows):
             numbers = filled[start : start + objects.batch_rows]
-            yield objects.of_lines(lines.take(numbers), first_line + numbers)
-
-
-def read_json_array(reading: Reading) -> Iterator[pa.Table]:
-    items = _items(reading)
-    if first := _next_items(items, HEAD_BYTES):
-        later = (item for item, _ in _items(reading) if isinstance(item, dict))
-        objects = _Objects([item for item in first if isinstance(item, dict)], later, reading)
-        row = 0
-        while batch := first[row : row + objects.batch_rows] or _next_items(islice(items, objects.batch_rows)):
-            yield objects.of_items(batch, _object, row + np.arange(len(batch)))
-            row += len(batch)
+            yield objects.rows(lines if len(numbers) == len(lines) else lines.take(numbers), first_line + numbers)
 
 
 class _Objects:
@@ -62,7 +55,7 @@ class _Objects:
         """`everything` is searched for named features that have had no value, since writers leave out null keys."""
         options = reading.options
         wanted = set(map(folded, named_features(options)))
-        for record in islice(everything, _SEARCHED_RECORDS if wanted else 0):
+        for record in islice(chain(list(first), everything), _SEARCHED_RECORDS if wanted else 0):
             found = {key: value for key, value in record.items() if value not in (None, []) and folded(key) in wanted}
             first.append(found)
             if not (wanted := wanted - set(map(folded, found))):
@@ -80,29 +73,21 @@ class _Objects:
         self.batch_rows = _BATCH_CELLS // (len(self._head.names) + sum(schema.widths.values())) + 1
         reading.report.integer_labels |= schema.label in self._stored  # until one is not
 
-    def of_lines(self, lines: pa.Array, numbers: Array) -> pa.Table:
+    def rows(self, lines: pa.Array, numbers: Array) -> pa.Table:
         """Arrow reads lines that are like the first ones. Any others need each value to be converted by itself."""
-        columns = self._read_alike(lines)
-        if columns is None:
-            return self.of_items(lines.to_pylist(), _record, numbers)
-        if self._schema.label in columns:
-            self._note_labels(holds_integers(columns[self._schema.label].type))
-        return file_rows(self._schema, self._reading, columns, Faults(len(lines)), numbers)
-
-    def of_items(self, items: Sequence[Any], parse: Callable[[Any], Record], numbers: Array) -> pa.Table:
-        faults = Faults(len(items))
-        records = faults.each(lambda item: parse(*item), ([item] for item in items))  # JSON's null is an item too
-        columns = columns_of(records, self._head, self._schema, faults)
-        self._reading.report.absent_keys |= lacks_features(records, list(columns.keys() & set(self._schema.features)))
-        if (label := self._schema.label) is not None and label in columns:
-            given = (each[label] if label in each else value_of(each, label) for each in filter(None, records))
+        schema, report, faults = self._schema, self._reading.report, Faults(len(lines))
+        label = schema.label if schema.label in self._stored else None
+        if columns := self._read_alike(lines):
+            are_integers = label is None or holds_integers(columns[label].type)
+        else:
+            records = faults.each(_record, lines.to_pylist())
+            columns = columns_of(records, self._head, schema, faults)
+            report.absent_keys |= lacks_features(records, list(columns.keys() & set(schema.features)))
+            given = (value_of(each, label) for each in records if each and label is not None)
             labels = (item for value in given for item in (value if isinstance(value, list) else [value]))
-            self._note_labels(not any(isinstance(each, str | bool) for each in labels))
-        return file_rows(self._schema, self._reading, columns, faults, numbers)
-
-    def _note_labels(self, are_integers: bool) -> None:
-        form = self._schema.label_form
-        self._reading.report.integer_labels &= are_integers or bool(form and form.indicators)
+            are_integers = not any(isinstance(each, str | bool) for each in labels)
+        report.integer_labels &= are_integers or bool(schema.label_form and schema.label_form.indicators)
+        return file_rows(schema, self._reading, columns, faults, numbers)
 
     def _arrow_types(self, head: Head) -> pa.Schema | None:
         """Give each key the type of its first values, if the intake reads a column of that type as it does them."""
@@ -138,53 +123,43 @@ def _record(line: str) -> Record:
         detail = f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else "too large"
         raise BadRowError(f"expected one JSON object per line, found {shown(line)} ({detail})") from None
     if not isinstance(record, dict):
-        raise BadRowError(f"expected one JSON object per line, found {shown(line)}")
+        raise BadRowError(f"expected a JSON object, found {shown(line)}")
     return record
 
 
-def _first_records(head: str, reading: Reading) -> list[Record]:
-    records = []
+def _first_records(head: bytes, whole: Reading) -> list[Record]:
+    records: list[Record] = []
     first_fault = None
-    for number, line in enumerate(map(str.strip, head.split("\n"))):
+    for number, line in enumerate(each.decode().strip() for each in head.split(b"\n")):
         try:
-            records += [_record(line)] if line else []
+            records += [{key: _sample(value) for key, value in _record(line).items()}] if line else []
         except BadRowError as fault:
-            first_fault = first_fault or f"{reading.block.source.name}, line {number + 1}: {fault}"
+            first_fault = first_fault or f"{whole.place(number)}: {fault}"
             if not records and (line.startswith("[") or line.endswith(("{", "["))):
                 break  # one large value, of which the last item alone looks like a line
-    if not records:
+    if first_fault and not records:
         raise InputError(f"{first_fault}; save the rows as JSON Lines, or as one array of objects (--format json)")
     return records
 
 
-def _all_records(reading: Reading) -> Iterator[Record]:
-    """The objects from the start of the file, whichever block is being read, so that all blocks agree."""
-    for _, text in read_lines(Reading(Block(reading.block.source, "jsonl"), reading.options, False), HEAD_BYTES):
-        for line in text.split("\n"):
+def _sample(value: Any) -> Any:
+    """The start of a long text says as much about its column, and is held for longer than its row is."""
+    is_long = isinstance(value, str) and len(value) > HEAD_BYTES
+    return value[:HEAD_BYTES] if is_long and kind_of_cells([value[:HEAD_BYTES]]) == "text" else value
+
+
+def _sound_records(runs: Runs) -> Iterator[Record]:
+    for _, text in runs:
+        for line in text.decode().split("\n"):
             with suppress(BadRowError):
                 yield _record(line)
 
 
-def _object(item: Any) -> Record:
-    if not isinstance(item, dict):
-        raise BadRowError(f"expected a JSON object in the array, found {shown(item)}")
-    return item
-
-
-def _next_items(items: Iterator[tuple[Any, int]], length: int = BATCH_BYTES) -> list[Any]:
-    """Take items until their text has this length."""
-    taken = []
-    for item, size in items:
-        taken.append(item)
-        if (length := length - size) <= 0:
-            break
-    return taken
-
-
-def _items(reading: Reading) -> Iterator[tuple[Any, int]]:
-    """Each item of an array, with the length of its text. Arrow reads no arrays, and Python only whole ones."""
+def _items_as_lines(reading: Reading, piece_bytes: int) -> Runs:
+    """Find where the items of an array end. Arrow reads no arrays, and Python only whole ones."""
     decode = json.JSONDecoder().raw_decode
     text, at, more = "", 0, " "
+    first_row, run = 0, bytearray()
     with open_source(reading.block.source) as file:
         stream = io.TextIOWrapper(file, reading.options.encoding)
         for row in count():
@@ -196,13 +171,17 @@ def _items(reading: Reading) -> Iterator[tuple[Any, int]]:
                 assert between
                 mark, start = "".join(between[1].split()), between.end()
                 if mark in (("]",) if row else ("[]", "")) and start == len(text):
-                    return
+                    break
                 if mark != ("," if row else "["):
                     raise ValueError(f"found {shown(text[at : start + 9]) if mark else 'the end of the file'}")
-                item, at = decode(text, start)
+                at = decode(text, start)[1]
+                run += text[start:at].replace("\n", " ").encode() + b"\n"
             except UnicodeError:
                 raise reading.error(f"the text is not {stream.encoding.upper()}; {ENCODING_ADVICE}") from None
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 raise reading.error(f"the JSON array is damaged or cut short: {cause}", row) from None
-            yield item, at - start
+            if len(run) >= piece_bytes:
+                yield first_row, bytes(run)
+                first_row, run = row + 1, bytearray()
+    yield first_row, bytes(run)

@@ -22,14 +22,17 @@ LABEL_LISTS = pa.list_(pa.string())
 
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _EXACT_INTEGERS = {16: 2**11, 32: 2**24, 64: 2**53}  # by a float's width in bits
-_MARKS = pa.array(["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "no", "yes"])  # of indicators, in pairs
+_MARKS = pa.array(["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "f", "t", "no", "yes"])  # in pairs
 _LEAST_INDICATORS = 3
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_LITERAL = rf"{_QUOTED}|-?\d+(?:\.\d*)?(?![\w.])|(?:[Tt]rue|[Ff]alse)\b"
-_ITEM = re.compile(rf"(?:np\.\w+\()?({_LITERAL})\)?|(?:null|None|nan)\b")  # NumPy prints np.int64(3)
+_LITERAL = rf"{_QUOTED}|-?\d+(?:\.\d*)?(?![\w.])|(?i:true|false)\b"
+_ITEM = re.compile(rf"(?:np\.\w+\(|u)?({_LITERAL})\)?|(?:null|NULL|None|nan|NA)\b")  # as in np.int64(3)
 _PRINTED = re.compile(rf"(?:c\(|[\[({{])\s*(?:(?:{_ITEM.pattern})(?:\s*,\s*|\s+|(?=[\])}}])))*[\])}}]")
 _ENCLOSED = re.compile(r"""\[((?:"[^"]*"|[^\[\]]|\[[^\[\]]*\])*+)\]|\{((?:"[^"]*"|[^{}])*+)\}""")
+_WRAPPED = re.compile(  # by NumPy, PyTorch or Python; or by Scala
+    r"(?:array|tensor|frozenset)\(([\[{].*[\]}])(?:,\s*\w+=[^=]+)*\)|(?:WrappedArray|ArraySeq|List)\((.*)\)", re.DOTALL
+)
 _ONE_BRACKETED = re.compile(r"(c?\(|[\[{])-?[\d.]+[\])}]")
 
 
@@ -46,7 +49,7 @@ class LabelForm:
         form = cls(options)
         first = plain(first)
         if options.splits_labels and is_string(first.type):
-            cells = [cell.strip() for cell in first.drop_null().unique().to_pylist() if cell.strip()]
+            cells = [_unwrapped(cell) for cell in first.drop_null().unique().to_pylist() if cell.strip()]
             separator = options.label_separator or ","
             lists = all(_ENCLOSED.fullmatch(cell) or _PRINTED.fullmatch(cell) for cell in cells)
             splits = separator == "," or any(separator in cell or _PRINTED.fullmatch(cell) for cell in cells)
@@ -81,7 +84,9 @@ class LabelForm:
 
     def split(self, cell: str) -> list[str]:
         """Split a cell. It needs no separator if it holds one label, or a list as Python, NumPy, R or JSON writes."""
-        cell, separator = cell.strip(), self.options.label_separator
+        cell = _unwrapped(cell)
+        is_postgres = self.enclosed and cell.startswith("{")  # which quotes any label that has a comma
+        separator = self.options.label_separator or ("," if is_postgres else None)
         if cell in ("", "set()", "character(0)"):
             return []
         is_one = _ONE_BRACKETED.fullmatch(cell) and (cell[0] == "(" or not self.enclosed)
@@ -102,7 +107,14 @@ class LabelForm:
             rf"(?:\s*({_QUOTED})\s*|(.*?))(?:{mark}|\Z)", cell[1:-1] if is_enclosed else cell, re.DOTALL
         )
         items = (_unquoted(quoted) if is_enclosed or separator in quoted else quoted for quoted, _ in pieces)
-        return list(filter(None, (item or bare.strip() for item, (_, bare) in zip(items, pieces))))
+        bare = ("" if is_enclosed and each.strip() in ("NULL", "null") else each.strip() for _, each in pieces)
+        return list(filter(None, (item or other for item, other in zip(items, bare))))
+
+
+def _unwrapped(cell: str) -> str:
+    """Give a list without the name of its type around it."""
+    found = _WRAPPED.fullmatch(cell := cell.strip())
+    return (found[1] or f"[{found[2]}]") if found else cell
 
 
 def _unquoted(item: str) -> str:
@@ -122,6 +134,12 @@ def marks_of(column: pa.Array) -> Array:
     """Read indicators as 0 and 1. Anything else is -1."""
     places = pc.index_in(pc.ascii_lower(as_strings(column, "a column of labels")), _MARKS).fill_null(-1).to_numpy()
     return np.where(places < 0, -1, places % 2)
+
+
+def are_marks(column: pa.Array) -> bool:
+    """Whether a column has indicators, and nothing else but gaps."""
+    marks = marks_of(column)[mask_of(pc.not_equal(as_strings(column, "a column of labels"), ""))]
+    return bool(len(marks)) and marks.min() >= 0
 
 
 def marked(marks: Array, labels: pa.Array) -> pa.Array:

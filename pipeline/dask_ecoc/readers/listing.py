@@ -14,18 +14,19 @@ from fsspec import AbstractFileSystem
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.readers.folders import Folders
 from dask_ecoc.readers.lakes import current_files
+from dask_ecoc.readers.schema import WORD, words_of
 from dask_ecoc.readers.sources import Source, is_web, require_http_extra, shown_address, without_query
 from dask_ecoc.storage.files import is_local, locate, shown, url_beside
 
-_LABELS_OF = {  # how a matrix of features is named, and its labels: by us, the XMC repository and PECOS
-    re.compile(r"(?<!\.labels)\.np[yz](\.\w+)?$"): ".labels.npy",
-    re.compile(r"_X_Xf(?=\.txt[^/]*$)"): "_X_Y",
-    re.compile(r"(?<![^/._-])X((?:[._-][^/]*)?)\.np[yz]$"): r"Y\1.npz",
-}
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(train|training|trn)|test|testing|tst|validation|valid|val|dev)(?![a-z])", re.IGNORECASE
-)
-_OTHER_PARTITION = re.compile(r"(?<![^/])(?!split=)[^/=]+=[^/]*/", re.IGNORECASE)  # which may name a class
+_MATRIX_X = re.compile(r"(?<![^/._-])([Xx])((?:[._-][^/]*)?)\.np[yz]$")
+_LABELS_OF = [  # how a matrix of features is named, and its labels: by us, the XMC repository, PECOS and others
+    (re.compile(r"(?<!\.labels)\.np[yz](\.\w+)?$"), ".labels.npy"),
+    (re.compile(r"_X_Xf(?=\.txt[^/]*$)"), "_X_Y"),
+    *((_MATRIX_X, rf"{letter}\2.{suffix}") for suffix in ("npz", "npy") for letter in "Yy"),
+]
+_TRAINING = re.compile(r"(train|training|trn|trainval)(set|data)?")
+_HELD_BACK = re.compile(r"(test|testing|tst|validation|valid|val|dev|devel|eval|evaluation|holdout|heldout)(set|data)?")
+_OTHER_PARTITION = re.compile(r"(?i)(?<![^/])(?![^/=]*(split|set|fold|stage|phase)=)[^/=]+=[^/]*/")  # may be a class
 
 
 def list_sources(inputs: Sequence[str]) -> list[Source]:
@@ -52,9 +53,9 @@ def list_sources(inputs: Sequence[str]) -> list[Source]:
 def labels_paths(path: str) -> list[str]:
     """Where the labels of a matrix may be. They have its signature, if it has one."""
     bare = without_query(path)
-    paths = [name.sub(labels, bare, count=1) for name, labels in _LABELS_OF.items() if name.search(bare)]
-    if paths and paths[-1].endswith(".npz"):  # PECOS has a subfolder for each kind of features
-        folder, name = posixpath.split(paths[-1])
+    paths = [name.sub(labels, bare, count=1) for name, labels in _LABELS_OF if name.search(bare)]
+    if _MATRIX_X.search(bare):  # PECOS has a subfolder for each kind of features
+        folder, name = posixpath.split(paths[1])
         paths.append(posixpath.join(posixpath.dirname(folder), name))
     return [each + path.removeprefix(bare) for each in paths]
 
@@ -80,20 +81,35 @@ def _list(given: str, path: str, folders: Folders) -> list[Source]:
 
 
 def _refuse_mixed_splits(given: str, names: list[str]) -> None:
-    """Refuse files of which most are named after a split, if training is one of those and there is another."""
+    """Refuse a held-back split beside training files: most are named after splits, or two alike but for that."""
     start = posixpath.commonprefix(names).rfind("/") + 1
-    paths = (_OTHER_PARTITION.sub(lambda found: "/" * len(found[0]), name) for name in names)
-    splits = {name: found for name, path in zip(names, paths) if (found := _SPLIT.search(path, start))}
-    training = [name for name, found in splits.items() if found[1]]
-    other = next((name for name, found in splits.items() if not found[1]), None)
-    if training and other and 2 * len(splits) >= len(names):
-        first = training[0]
-        rest, slash, _ = first[splits[first].end() :].partition("/")
-        path = first if len(training) == 1 and not slash else first[: splits[first].end()] + (rest if slash else "*")
+    paths = (re.sub(r"\.t$", ".test", _OTHER_PARTITION.sub("", name[start:])) for name in names)  # as LIBSVM's sets
+    words = {name: set(words_of(path)) for name, path in zip(names, paths)}
+    telling = set.union(*words.values()) - set.intersection(*words.values())
+    trains, holds = (set(filter(split.fullmatch, telling)) for split in (_TRAINING, _HELD_BACK))
+    if not (others := [name for name in names if words[name] & holds and not words[name] & trains]):
+        return
+    training = [name for name in names if words[name] & trains]
+    if not training or 2 * (len(training) + len(others)) < len(names):
+        held = {frozenset(words[name] - holds) for name in others}
+        training = [name for name in names if not words[name] & holds and words[name] - trains in held]
+    if training:
         raise InputError(
-            f"{shown(given)} holds both training rows and other splits, such as {other[start:]}; name one split, "
-            f"such as '{path}', or each that you want as an input of its own"
+            f"{shown(given)} holds both training rows and other splits, such as {others[0][start:]}; name one split, "
+            f"such as '{_pattern(training, trains, start)}', or each that you want as an input of its own"
         )
+
+
+def _pattern(names: list[str], words: set[str], start: int) -> str:
+    """Give a path or glob for files whose names have one of the words after `start`, or else the first file."""
+    path = names[0][:start]
+    for steps in zip(*(name[start:].split("/") for name in names)):
+        word = next((each for each in WORD.findall(steps[0]) if each.casefold() in words), None)
+        path += steps[0] if len(set(steps)) == 1 else f"*{word}*" if word else "*"
+        if word:
+            return path
+        path += "/"
+    return names[0]
 
 
 def _list_web(url: str, filesystem: AbstractFileSystem) -> list[Source]:

@@ -29,7 +29,7 @@ from dask_ecoc.readers.vectors import check_width, checked_rows, dense_rows
 from dask_ecoc.settings.reading import ReadOptions
 
 _BATCH_BYTES = 4 * BATCH_BYTES
-_SHAPE = re.compile(r"[ \t]*(\d{1,18})[ \t]+(\d{1,10})[ \t]*(?=\n)", re.ASCII)
+_SHAPE = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,10})[ \t]*(?=\n)")
 
 
 def plan_npy(whole: Block, block_bytes: int) -> list[Block]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import filterfalse, islice, product
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.readers.arrow_types import Kind, lengths_of, mask_of, seconds_of
 from dask_ecoc.readers.faults import BadRowError, Faults, shown
+from dask_ecoc.settings.reading import Form
 
 _SPACERS = " '\u2019\u00a0\u202f"
 _MINUS_SIGN = "\u2212"
@@ -23,9 +24,13 @@ _DATE_START = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _TELLING_CELLS = 20
 # Wider than what is accepted, so that a column of misspelled numbers is refused and not passed over as text.
 _NUMBER_LIKE = re.compile(rf"[-+({_MINUS_SIGN}$€£¥ ]*[.,]?\d[\d.,{_SPACERS}]*([eE][-+]?\d+)?[-)%$€£¥ ]*")
-_OPENING, _CLOSING = r"(?:array\(|tensor\(|c)?[\[({]", r"[\])}]\)?(?:,\s*dtype=[\w.]+\))?"
+_OPENING, _CLOSING = r"(?:[\w.]+\(|c)?[\[({]{1,3}", r"[\])}]{1,3}(?:,\s*\w+=.+\))?"  # tensor([[1]], device='cpu')
 _WRAPPER = r"np\.\w+\("  # NumPy prints np.float32(0.5)
-_VECTOR_LIKE = re.compile(rf"{_OPENING}(?:[-+\d.,e\s\"')]|{_WRAPPER}|nan|null|none|inf)*{_CLOSING}")
+_INSIDE = rf"(?:[-+\d.,;:e\s\"'\[\])]|{_WRAPPER}|nan?|null|none|inf)"
+_VECTOR_LIKE = re.compile(  # wider than what is accepted too; the start of a long one is enough
+    rf"{_OPENING}(?:{_INSIDE}{{200}}|{_INSIDE}*{_CLOSING}(?:/\d+)?$)"
+    r"|(?:-?\d++\.\d++(?:e[-+]?\d+)?(?:[\s,;|]++|$)){2}[-+\d.e\s,;|]*+$"
+)
 
 
 def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
@@ -47,15 +52,17 @@ def kind_of_cells(cells: Iterable[str | None]) -> Kind:
     present = [cell for cell in (cell.strip().lower() for cell in cells if cell) if cell not in _MISSING]
     if not present:
         return "empty"
-    if 2 * sum(cell in _TRUTH_VALUES or bool(_NUMBER_LIKE.fullmatch(cell)) for cell in present) >= len(present):
-        return "number"
-    return "vector" if 2 * sum(bool(_VECTOR_LIKE.fullmatch(cell)) for cell in present) >= len(present) else "text"
+    if 2 * sum(bool(_VECTOR_LIKE.match(cell)) and not _readings(cell) for cell in present) >= len(present):
+        return "vector"
+    numbers = sum(cell in _TRUTH_VALUES or bool(_NUMBER_LIKE.fullmatch(cell)) for cell in present)
+    return "number" if 2 * numbers >= len(present) else "text"
 
 
-def holds_dates(cells: Iterable[str | None]) -> bool | None:
-    """Whether most of a column's first values are dates, or None if it has no value."""
+def form_of_cells(cells: Iterable[str | None]) -> Form | None:
+    """Say whether most of a column's first values are dates, unless it has no value."""
     first = list(islice(filterfalse(is_missing, filter(None, cells)), _TELLING_CELLS))
-    return 2 * sum(bool(_DATE_START.match(cell)) for cell in first) > len(first) if first else None
+    dates = sum(bool(_DATE_START.match(cell)) for cell in first)
+    return None if not first else "date" if 2 * dates > len(first) else "number"
 
 
 def evident_mark(cells: Iterable[str], usual: str | None) -> str | None:
@@ -82,12 +89,14 @@ def parse_numbers(cells: pa.Array, mark: str | None, title: str, faults: Faults,
 
 
 def parse_vectors(cells: pa.Array, title: str, faults: Faults) -> pa.Array:
-    """Read vectors as Python, NumPy, JSON or a database prints them: [1, 2], [1. 2.], {1,2} or array([1, 2])."""
+    """Read vectors as Python, NumPy, JSON or a database prints them: [1, 2], [1. 2.], {1,2}, array([1, 2]) or 1 2."""
     cells = _without_missing(pc.utf8_trim_whitespace(cells))
-    is_vector = mask_of(pc.match_substring_regex(cells, rf"(?s)^{_OPENING}.*{_CLOSING}$"))
+    is_vector = mask_of(pc.match_substring_regex(cells, rf"(?s)^({_OPENING}.*{_CLOSING}|[-+.\d].*)$"))
     faults.add(mask_of(cells.is_valid()) & ~is_vector, lambda row: f"{title}: {shown(cells[row])} is not a vector")
     inside = pc.replace_substring_regex(cells, rf"^{_OPENING}|{_CLOSING}$|{_WRAPPER}|[)\"']", "")
-    lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(pc.replace_substring(inside, ",", " ")))
+    for separator in ",;|":
+        inside = pc.replace_substring(inside, separator, " ")
+    lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(inside))
     is_entry = mask_of(pc.not_equal(lists.flatten(), ""))  # an empty vector splits into one empty string
     offsets = offsets_of(is_entry)[offsets_of(lengths_of(lists))]
     own = Faults(int(offsets[-1]))
@@ -102,16 +111,16 @@ def _without_missing(cells: pa.Array) -> pa.Array:
 
 def _dates_as_seconds(cells: pa.Array) -> Array | None:
     """Read a column that holds only ISO 8601 dates or times. One date among numbers is a fault, and gives None."""
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):  # without and with an offset
+    for unit, zone in product(("us", "ns"), (None, "UTC")):  # without and with an offset
         with suppress(pa.ArrowInvalid):
-            return seconds_of(_without_missing(cells).cast(kind))
+            return seconds_of(_without_missing(cells).cast(pa.timestamp(unit, zone)))
     return None
 
 
 def _parse_date(cell: str) -> float:
     seconds = _dates_as_seconds(pa.array([cell]))
     if seconds is None:
-        raise BadRowError(f"{shown(cell)} is not a date or time in ISO 8601, as the column's first values are")
+        raise BadRowError(f"{shown(cell)} is not a date or time in ISO 8601, as the column's other values are")
     return float(seconds[0])
 
 

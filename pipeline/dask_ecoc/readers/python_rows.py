@@ -14,15 +14,13 @@ from dask_ecoc.readers.frames import arrow_column, column_names, has_named_colum
 from dask_ecoc.readers.intake import batch_of
 from dask_ecoc.readers.records import columns_of, head_of
 from dask_ecoc.readers.rows import real_numbers, rows_table
-from dask_ecoc.readers.schema import HEAD_ROWS, Head, Header, Schema, folded
-from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.readers.schema import CATEGORICAL, HEAD_ROWS, NUMERIC, TEXT, Head, Header, Schema, folded
+from dask_ecoc.settings.reading import Form, ReadOptions
 
 Columns = dict[str, list[str]]  # the feature columns, as fields of ReadOptions
 
-COUNTERS = "counters"  # the role of columns that only number the rows
+UNUSED = "unused"  # the role of columns that only number or name the rows
 
-_ROLES = ("text_columns", "categorical_columns", "numeric_columns")
-_ROLE_OF = {"text": _ROLES[0], "tokens": _ROLES[0], "empty": _ROLES[0], "category": _ROLES[1]}  # by kind
 _SERIES = "the series"  # stands for a column's name in messages
 _USUAL = ReadOptions()
 
@@ -55,7 +53,7 @@ def as_table(rows: Any, columns: Columns, *, sparse: bool | None = None, options
     """Unlabelled rows. A table gives the named `columns`. Numbers become `sparse` or dense, if that is stated."""
     if are_dictionaries(rows) or (has_named_columns(rows) and (any(columns.values()) or not sparse)):
         columns = columns if any(columns.values()) else frame_columns(rows)
-        text, categorical, numeric = (columns.get(role, []) for role in _ROLES)
+        text, categorical, numeric = (columns.get(role, []) for role in (TEXT, CATEGORICAL, NUMERIC))
         return _converted(rows, Schema(options, text, categorical, numeric))
     if is_text(rows):
         return rows_table(text=rows)
@@ -96,22 +94,31 @@ def check_names(frame: Any) -> None:
 
 
 def frame_columns(frame: Any, known_roles: Mapping[str, str] | None = None) -> Columns:
-    """Give a frame's columns their roles by type: categories are categorical, strings are text, the rest numbers."""
+    """Give a frame's columns their roles by type, as in a file. Here every column counts, so the rest are refused."""
     head = _head(frame)
-    columns: Columns = {role: [] for role in _ROLES}
+    columns: Columns = {TEXT: [], CATEGORICAL: [], NUMERIC: []}
     for name in head.names:
-        role = (known_roles or {}).get(name) or _ROLE_OF.get(head.kind(name), "numeric_columns")
-        columns.setdefault(role, []).append(name)
+        columns.setdefault((known_roles or {}).get(name) or _role(head, name), []).append(name)
     return columns
 
 
 def evident_roles(frame: Any) -> dict[str, str]:
-    """Give the role of each column that holds more than missing values. Some may be COUNTERS, but never all."""
+    """Give the role of each column that holds more than missing values. Some may be UNUSED, but never all."""
     head = _head(frame)
-    kinds = {name: head.kind(name) for name in head.names if len(head.first(name))}
-    counters = [name for name, kind in kinds.items() if kind == "number" and head.numbers_rows(name)]
-    roles = {name: _ROLE_OF.get(kind, "numeric_columns") for name, kind in kinds.items()}
-    return roles | dict.fromkeys(counters if len(counters) < len(head.names) else [], COUNTERS)
+    roles = {name: _role(head, name) for name in head.names if len(head.first(name))}
+    unused = [name for name in roles if folded(name) == "id" or head.numbers_rows(name)]
+    return roles | dict.fromkeys(unused if len(unused) < len(head.names) else [], UNUSED)
+
+
+def forms_of(frame: Any, columns: Columns) -> dict[str, Form]:
+    """Give the forms of a frame's numeric columns, for its model to record."""
+    schema = Schema(_USUAL, numeric=columns.get(NUMERIC, []))
+    schema.measure(_typed_head({name: arrow_column(frame[name], name) for name in schema.numeric}))
+    return schema.forms
+
+
+def _role(head: Head, name: str) -> str:
+    return head.role(name) or (TEXT if head.kind(name) == "empty" else NUMERIC)
 
 
 def text_column(frame: Any, series_name: str | None) -> str:
@@ -120,7 +127,7 @@ def text_column(frame: Any, series_name: str | None) -> str:
     for name in (series_name, "text"):
         if name and folded(name) in present:
             return name
-    texts = frame_columns(frame)["text_columns"]
+    texts = frame_columns(frame)[TEXT]
     if len(texts) != 1:
         raise InputError(
             f"the model was trained on one column of text, but the frame has no column {shown(series_name or 'text')} "

@@ -90,7 +90,8 @@ def _completed(record: Record, names: list[str], features: set[str], schema: Sch
 
 
 def value_of(record: Record, name: str) -> Any:
-    return next((value for key, value in record.items() if _folded_key(key) == _folded_key(name)), None)
+    found = (value for key, value in record.items() if _folded_key(key) == _folded_key(name))
+    return record[name] if name in record else next(found, None)
 
 
 def lacks_features(records: Iterable[Record | None], names: Sequence[str]) -> bool:
@@ -183,7 +184,7 @@ def _numeric(name: str, values: list[Any], each: Callable[..., list[Any]], head:
     if head.first(name).type == _SPARSE:
         return pa.array(each(_sparse), _SPARSE)
     if name not in schema.widths:
-        return _one_type(values, int, float) or pa.array(each(partial(_number, schema, name)), pa.string())
+        return _one_type(values, int, float) or pa.array(each(partial(_number, schema)), pa.string())
     if folded(name) == "indices" and not any(isinstance(value, str) for value in values):
         return pa.array(each(_indices), _INDICES)
     with suppress(*CONVERSION_ERRORS):
@@ -192,12 +193,12 @@ def _numeric(name: str, values: list[Any], each: Callable[..., list[Any]], head:
     return pa.array(each(lambda value: None if is_missing(value) else _mended(_printed(value))), pa.string())
 
 
-def _number(schema: Schema, name: str, value: Any) -> str | None:
+def _number(schema: Schema, value: Any) -> str | None:
     if is_missing(value) or isinstance(value, str):
         return None if is_missing(value) else _mended(value)
-    if isinstance(value, date | time | timedelta | np.datetime64 | np.timedelta64):
-        if schema.dated.get(name):
-            return str(value)
+    if isinstance(value, date | np.datetime64):
+        return str(value)
+    if isinstance(value, time | timedelta | np.timedelta64):
         value = seconds_of(plain(pa.array([value])))[0]
     with suppress(TypeError, ValueError, OverflowError):
         return repr(float(value)).replace(".", schema.decimal or ".")

@@ -20,6 +20,7 @@ from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.frames import arrow_column, is_missing, is_pandas
 from dask_ecoc.readers.labels import as_strings, check_labels, label_lists, label_strings
 from dask_ecoc.readers.vectors import as_float32, check_width, checked_rows, dense_rows
+from dask_ecoc.settings.reading import Form
 
 KEPT = "kept:"  # begins the name of a column that is only carried along
 TYPED_ID = "typed id"  # the id as the input has it, for results to be joined by
@@ -34,6 +35,7 @@ class ReadReport:
     columns: dict[str, list[str]] = field(default_factory=dict)  # the feature columns used, as ReadOptions fields
     maybe_numeric: list[str] = field(default_factory=list)  # as in `Schema`
     counters: list[str] = field(default_factory=list)
+    forms: dict[str, Form] = field(default_factory=dict)
     absent_keys: bool = False  # whether some JSON object lacks a feature's key
     promised_rows: int | None = None  # in the whole file, if this block has a header that counts them
     skipped: int = 0
@@ -65,7 +67,7 @@ class Batch:
             "position": np.cumsum(~bad, dtype=np.int64) + (first_position - 1),
         }
         if self.text is not None:
-            columns["text"] = self.text.fill_null("")
+            columns["text"] = self.text.fill_null("") if self.text.null_count else self.text
         if self.sparse is not None:
             offsets = pa.array(self.sparse.indptr, pa.int32())
             columns["indices"] = pa.ListArray.from_arrays(offsets, pa.array(self.sparse.indices, pa.int64()))

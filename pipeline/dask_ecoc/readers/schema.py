@@ -11,26 +11,34 @@ import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.arrow_types import SPARSE_PAIR, Kind, is_list, is_string, kind_of_type, plain
+from dask_ecoc.readers.arrow_types import SPARSE_PAIR, Kind, is_date, is_list, is_string, kind_of_type, plain
 from dask_ecoc.readers.faults import Faults, listed, shown
-from dask_ecoc.readers.labels import LabelForm, marks_of
-from dask_ecoc.readers.numerals import evident_mark, holds_dates, kind_of_cells, parse_numbers, parse_vectors
+from dask_ecoc.readers.labels import LabelForm, are_marks
+from dask_ecoc.readers.numerals import evident_mark, form_of_cells, kind_of_cells, parse_numbers, parse_vectors
 from dask_ecoc.readers.vectors import first_size, is_spark_vector
-from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.settings.reading import Form, ReadOptions
 
 HEADER_ADVICE = "the first row is taken as the header, so add one if the file has none"
 HEAD_ROWS = 256  # of a typed table
-NUMERIC = ("number", "vector", "sparse")  # kinds
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")  # of a name, in snake_case or camelCase
+TEXT, CATEGORICAL, NUMERIC = "text_columns", "categorical_columns", "numeric_columns"  # as in ReadOptions
+_ROLES = {"text": TEXT, "tokens": TEXT, "category": CATEGORICAL}  # by kind
+_ROLES |= dict.fromkeys(("number", "time", "vector", "sparse"), NUMERIC)
 
 _FEATURE_ADVICE = "name features with --text-columns, --categorical-columns and --numeric-columns"
-_INDEX_NAMES = re.compile(r"|unnamed: \d+|__index_level_\d+__|__null_dask_index__")  # whatever they hold
+_INDEX_NAMES = re.compile(r"|unnamed: [\d.]+|__index_level_\d+__|__null_dask_index__")  # whatever they hold
 _COUNTER_NAMES = re.compile(r"index|idx|level_\d|#|row[ _]?(id|index|names?|no|nr|num|number)|\.\.\.1")
+_COUNTER_WORDS = {"id", "index", "idx", "row", "line", "serial", "no", "nr", "key"}
 _LEAST_COUNTED_ROWS = 16  # that show a column of another name to number them
 
 
 def folded(name: str) -> str:
     """The form in which names are compared."""
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+
+
+def words_of(name: str) -> list[str]:
+    return list(map(str.casefold, WORD.findall(name)))
 
 
 class Head:
@@ -48,9 +56,9 @@ class Head:
         """A typed table has `kinds`, and CSV a `delimiter`. `indexes` are those of a data frame that was saved."""
         self.names, self.kinds, self.indexes, self.delimiter = names, kinds, indexes, delimiter
         self.first = cache(lambda name: plain(first(name)))
-        self.cells = cache(self._cells)
+        self._found_kinds: dict[str, Kind] = {}
 
-    def _cells(self, name: str) -> list[str | None]:
+    def cells(self, name: str) -> list[str | None]:
         return list(self.first(name).to_pylist()) if is_string(self.first(name).type) else []
 
     def kind(self, name: str) -> Kind:
@@ -58,20 +66,47 @@ class Head:
         kind = self.kinds[name] if self.kinds else kind_of_type(self.first(name).type)
         if kind != "text" or not len(self.first(name)):
             return kind
-        written = kind_of_cells(self.cells(name))
+        written = self._found_kinds[name] = self._found_kinds.get(name) or kind_of_cells(self.cells(name))
         return written if written == "vector" or not self.kinds else "text"
 
+    def role(self, name: str) -> str | None:
+        """Say what kind of feature a column is if the user does not, or None if it is of no such kind."""
+        return TEXT if folded(name) == "text" else _ROLES.get(self.kind(name))
+
+    def form(self, name: str) -> Form | None:
+        """Say how a column of numbers holds them, if its first values show that."""
+        if self.kinds and self.kinds[name] == "number":
+            return "number"
+        first = self.first(name)
+        if is_string(first.type) and self.kind(name) == "vector":
+            first = parse_vectors(first, "", Faults(len(first)))
+        if is_list(first.type) or is_spark_vector(first.type):
+            return first_size(first)
+        if is_string(first.type):
+            return form_of_cells(self.cells(name))
+        return None if pa.types.is_null(first.type) else "date" if is_date(first.type) else "number"
+
     def numbers_rows(self, name: str) -> bool:
-        """Whether a column of numbers only counts the rows: its name says so, or its values go up or down by one."""
+        """Whether a column only numbers the rows: by its name, or as whole numbers that never repeat.
+
+        Of n measurements within a range r, about n * n / 2r pairs would be equal.
+        """
+        if _INDEX_NAMES.fullmatch(folded(name)):
+            return True
+        if self.kind(name) != "number":
+            return False
         column = self.first(name)
         if is_string(column.type):
             column = pa.array(parse_numbers(column, ".", "", Faults(len(column)), dated=False))
         values = np.sort(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         if not (values == np.floor(values)).all():
             return False
-        return bool(_COUNTER_NAMES.fullmatch(folded(name))) or (
-            len(values) >= _LEAST_COUNTED_ROWS and bool((np.diff(values) == 1).all())
-        )
+        if _COUNTER_NAMES.fullmatch(folded(name)):
+            return True
+        if len(values) < _LEAST_COUNTED_ROWS or not np.diff(values).all():
+            return False
+        is_crowded = len(values) ** 2 >= _LEAST_COUNTED_ROWS * (values[-1] - values[0] + 1)
+        return bool(is_crowded or _COUNTER_WORDS.intersection(words_of(name)))
 
 
 @dataclass
@@ -90,7 +125,7 @@ class Schema:
     kept: dict[str, str] = field(default_factory=dict)  # by the name that was asked for
     decimal: str | None = "."  # for numbers written as text; None if each must leave no doubt
     widths: dict[str, int] = field(default_factory=dict)  # of the columns of vectors
-    dated: dict[str, bool | None] = field(default_factory=dict)  # whether numbers written as text are dates
+    dated: dict[str, bool] = field(default_factory=dict)  # whether the others hold dates, where that is known
     maybe_numeric: list[str] = field(default_factory=list)  # unnamed columns that hold numbers, or start empty
     counters: list[str] = field(default_factory=list)  # those of them that only number the rows
     notes: list[str] = field(default_factory=list)
@@ -107,38 +142,31 @@ class Schema:
     @property
     def columns(self) -> dict[str, list[str]]:
         """The feature columns, as fields of ReadOptions."""
-        roles = {"text_columns": self.text, "categorical_columns": self.categorical, "numeric_columns": self.numeric}
+        roles = {TEXT: self.text, CATEGORICAL: self.categorical, NUMERIC: self.numeric}
         return {role: [name.strip() for name in names] for role, names in roles.items()}
 
+    @property
+    def forms(self) -> dict[str, Form]:
+        """What a model records, so that a value's meaning never depends on the rows that come with it."""
+        dated: dict[str, Form] = {name: "date" if each else "number" for name, each in self.dated.items()}
+        return {folded(name): form for name, form in (dated | self.widths).items() if form and name in self.numeric}
+
     def measure(self, head: Head) -> None:
-        """Note how the columns of numbers are written."""
-        stored = set(head.names)
+        """Note the form of each column of numbers, which is that of training or else of its first values."""
+        stored, recorded = set(head.names), dict(self.options.purpose.forms)
         cells: list[str] = []
         for name in (name for name in (*self.numeric, self.weight) if name is not None and name in stored):
-            if head.kinds and head.kinds[name] == "number":
-                continue
-            first = head.first(name)
-            if is_string(first.type) and head.kind(name) == "vector":
-                first = parse_vectors(first, "", Faults(len(first)))
-            if is_list(first.type) or is_spark_vector(first.type):
-                self.widths[name] = first_size(first)
-            else:
-                self.dated[name] = holds_dates(head.cells(name))
-                cells += filter(None, head.cells(name))
-        if (lack := self.options.purpose.numbers - len(self.numeric)) > 0 and not any(self.widths.values()):
-            self._widen_empty(head, lack)
+            form = recorded.get(folded(name)) or head.form(name)
+            if isinstance(form, int):
+                self.widths[name] = form
+            elif form:
+                self.dated[name] = form == "date"
+                cells += filter(None, head.cells(name) if head.delimiter else [])
         if self.options.decimal or not head.delimiter:
             self.decimal = self.options.decimal or "."
         else:
             is_doubtful = head.delimiter == ";" or any("," in cell for cell in cells)
             self.decimal = evident_mark(cells, None if is_doubtful else ".")
-
-    def _widen_empty(self, head: Head, lack: int) -> None:
-        """Vectors that all the first rows lack show no length. They have the numbers that a row still lacks."""
-        stored = (name if name in head.names else None for name in self.numeric)
-        empty = [at for at, name in enumerate(stored) if name and (not head.first(name) or head.kind(name) == "empty")]
-        if empty and empty[-1] - empty[0] < len(empty):  # or else it is unknown where the other numbers stand
-            self.widths[self.numeric[empty[0]]] = lack + 1
 
 
 def label_names(options: ReadOptions) -> tuple[str, ...]:
@@ -213,10 +241,10 @@ def infer_schema(head: Head, options: ReadOptions, labelled: bool, implied: tupl
     if not schema.features:
         _choose_features(schema, head, header, [name for name in free if name not in schema.marks])
         taken |= {*schema.features, *schema.marks}
-        if unused := [name for name in (*head.names, *implied) if name not in taken]:
-            schema.notes.append(
-                f"using {listed(schema.features)} but not {listed(unused)}; to change that, {_FEATURE_ADVICE}"
-            )
+        unused = [name for name in (*head.names, *implied) if name not in taken]
+        if unused or (len(schema.features) > 1 and header.find("text") in schema.features):
+            but = f" but not {listed(unused)}" * bool(unused)
+            schema.notes.append(f"using {listed(schema.features)}{but}; to change that, {_FEATURE_ADVICE}")
     schema.measure(head)
     return schema
 
@@ -225,8 +253,8 @@ def _choose_labels(schema: Schema, head: Head, header: Header, label: str | None
     """Take the label column or else, for rows of several labels, the columns of 0 and 1."""
     options = schema.options
     if label is None and options.multi_label and options.label_column == "label":
-        flat = (name for name in free if head.kind(name) in ("number", "text") and len(head.first(name)))
-        if len(marks := [name for name in flat if marks_of(head.first(name)).min() >= 0]) > 1:
+        flat = (name for name in free if head.kind(name) in ("number", "text") and not head.numbers_rows(name))
+        if len(marks := [name for name in flat if are_marks(head.first(name))]) > 1:
             schema.marks = [header.require(name, "") for name in marks]
             schema.label_form = LabelForm(options)
             schema.notes.append(f"no column 'label', so the labels are the columns of 0 and 1: {listed(marks)}")
@@ -238,24 +266,36 @@ def _choose_labels(schema: Schema, head: Head, header: Header, label: str | None
 
 
 def _choose_features(schema: Schema, head: Head, header: Header, free: list[str]) -> None:
-    """Take `text`, `features` or a sparse pair; or else the numbers, or else the text; of a typed table, both."""
-    free = [name for name in free if not _INDEX_NAMES.fullmatch(folded(name))]
-    schema.categorical = [name for name in free if head.kinds and head.kinds[name] == "category"]
-    if (text := header.find("text")) in free:
-        schema.text = [str(text)]
-        schema.categorical = [name for name in schema.categorical if name != text]
+    """Take all the columns of a typed table, as of a frame. Of another, whose types are guesses, take one kind."""
+    usual = (_usual(head, header, free, names) for names in (("text",), ("features",), SPARSE_PAIR))
+    if found := next(filter(None, usual), None):
+        (schema.text if folded(found[0]) == "text" else schema.numeric).extend(found)
         return
-    for wanted in (("features",), SPARSE_PAIR):
-        found = [str(name) for name in map(header.find, wanted) if name in free]
-        if len(found) == len(wanted) and all(head.kind(name) in ("vector", "sparse") for name in found):
-            schema.numeric = found
-            return
-    kinds = {header.require(name, ""): head.kind(name) for name in free}
-    schema.maybe_numeric = [name for name, kind in kinds.items() if kind in (*NUMERIC, "empty")]
-    schema.counters = [name for name, kind in kinds.items() if kind == "number" and head.numbers_rows(name)]
-    schema.numeric = [name for name, kind in kinds.items() if kind in NUMERIC and name not in schema.counters]
-    if head.kinds or not schema.numeric:
-        schema.text = [name for name, kind in kinds.items() if kind in ("text", "tokens")]
+    if head.kinds:
+        free = [name for name in free if not _is_named_after(name, schema.options.label_column)]
+    roles = {header.require(name, ""): head.role(name) for name in free if not _INDEX_NAMES.fullmatch(folded(name))}
+    schema.maybe_numeric = [name for name in roles if roles[name] == NUMERIC or head.kind(name) == "empty"]
+    schema.counters = [name for name in roles if head.numbers_rows(name)]
+    roles |= dict.fromkeys(schema.counters)
+    schema.text, schema.categorical, schema.numeric = (
+        [name for name in roles if roles[name] == role] for role in (TEXT, CATEGORICAL, NUMERIC)
+    )
+    if schema.numeric and not head.kinds:
+        schema.text = []
     if not schema.features:
         counting = f", since {listed(schema.counters)} only numbers the rows" * bool(schema.counters)
         raise InputError(f"no column of features{counting}; {_FEATURE_ADVICE}")
+
+
+def _usual(head: Head, header: Header, free: list[str], names: Sequence[str]) -> list[str]:
+    """Give the columns of these usual names, if they stand for all the others. Spark's vectors are made of those."""
+    found = [str(name) for name in map(header.find, names) if name in free]
+    if len(found) < len(names) or (head.kinds and not is_spark_vector(head.first(found[0]).type)):
+        return []
+    return found if names == ("text",) or all(head.kind(name) in ("vector", "sparse") for name in found) else []
+
+
+def _is_named_after(name: str, label: str) -> bool:
+    """Whether a name has the label's among its words, as `label_text` and `coarseLabel` do, which give it away."""
+    words, own = (" ".join(words_of(each)) for each in (name, label))
+    return bool(own and re.search(rf"\b{own}s?\b", words))

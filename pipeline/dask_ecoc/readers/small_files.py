@@ -40,7 +40,8 @@ class _File(NamedTuple):
 
 def read_small_files(sources: Iterable[Source], options: ReadOptions, labelled: bool) -> Iterator[Read]:
     """Read files in order. Joined ones must give the report that the first does alone, or else each is read alone."""
-    for form, group in groupby((_loaded(source, options) for source in sources), lambda file: file.form):
+    loaded = [_loaded(source, options) for source in sources]  # going to and fro would double the time
+    for form, group in groupby((_file(source, options) for source in loaded), lambda file: file.form):
         first, *others = group
         yield (alone := _read_alone(first, options, labelled))
         joined = None
@@ -69,15 +70,19 @@ def _read(reading: Reading) -> Read:
     return Read(tables, reading.report, reading.counts.tolist())
 
 
-def _loaded(source: Source, options: ReadOptions) -> _File:
-    """Load a file, and find what it must share with those that it is joined to."""
+def _loaded(source: Source, options: ReadOptions) -> Source:
+    """Give a file with its content, if it is small enough to be joined, and nothing else rules that out."""
     if source.labels or source.deleted or options.purpose.locates_rows:
-        return _File(source, None)
+        return source
     with at_hand(source) as readable, open_source(readable) as file:
         content = file.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
+    return source if len(content) > _MOST_BYTES else replace(source, size=len(content), content=content)
+
+
+def _file(source: Source, options: ReadOptions) -> _File:
+    """Find what a file must share with those that it is joined to."""
+    if (content := source.content) is None:
         return _File(source, None)
-    source = replace(source, size=len(content), content=content)
     block = Block(source, detect_format(source, options))
     form, body = _parquet(source) if block.format == "parquet" and content else _text(block, content, options)
     columns = source.declared, tuple((each.name, each.is_integer) for each in source.partitions)
@@ -89,9 +94,9 @@ def _parquet(source: Source) -> tuple[object, pa.Table | None]:
         if file.num_row_groups != 1 or decoded_bytes(file.metadata.row_group(0)) > _MOST_BYTES:
             return None, None
         table = file.reader.read_all(use_threads=False)
-    indexes, ranges = pandas_indexes(table.schema)
-    names = (table.schema.metadata or {}).get(b"huggingface")
-    return None if ranges else [table.schema, indexes, names], table
+    schema = table.schema
+    indexes, ranges = pandas_indexes(schema)
+    return None if ranges else [schema, indexes, (schema.metadata or {}).get(b"huggingface")], table
 
 
 def _text(block: Block, content: bytes, options: ReadOptions) -> tuple[object, bytes]:

@@ -57,8 +57,7 @@ class Source:
 
     @classmethod
     def of(cls, url: str, details: Details) -> Self:
-        stamp = next((details[key] for key in _STAMP_KEYS if details.get(key)), "")
-        return cls(url, details.get("size") or 0, str(stamp), _partitions(url))
+        return cls(url, details.get("size") or 0, _stamp(details), _partitions(url))
 
     @property
     def files(self) -> list["Source"]:
@@ -89,6 +88,10 @@ class Source:
     def seekable(self) -> bool:
         """Whether reading can start in the middle cheaply. Web servers need not honour ranges."""
         return self.compression is None and not is_web(self.path)
+
+
+def _stamp(details: Details) -> str:
+    return str(next(filter(None, map(details.get, _STAMP_KEYS)), ""))
 
 
 def _partitions(url: str) -> tuple[Partition, ...]:
@@ -167,7 +170,7 @@ def unchanged(source: Source) -> Iterator[None]:
 
 def _check_unchanged(source: Source) -> None:
     for file in source.files:
-        if not any(_is_same(file, Source.of(file.path, details)) for details in _present_details(file)):
+        if not any(_is_same(file, details) for details in _present_details(file)):
             raise InputError(f"{file.name} changed while it was being read; run again once it is complete")
 
 
@@ -180,10 +183,10 @@ def _present_details(source: Source) -> Iterator[Details]:
             yield from (each for each in filesystem.ls(posixpath.dirname(path), detail=True) if each["name"] == path)
 
 
-def _is_same(listed: Source, present: Source) -> bool:
+def _is_same(listed: Source, present: Details) -> bool:
     is_generated = is_web(listed.path) and not listed.size  # for each request, and dated then
-    same_stamp = not present.stamp or is_generated or present.stamp.strip('"') == listed.stamp.strip('"')
-    return present.size == listed.size and same_stamp
+    same_stamp = is_generated or _stamp(present).strip('"') in ("", listed.stamp.strip('"'))
+    return (present.get("size") or 0) == listed.size and same_stamp
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from dask_ecoc.readers.sources import Source
 from dask_ecoc.readers.vectors import index_too_large, out_of_range, sparse_rows
 from dask_ecoc.settings.reading import ReadOptions
 
-XMC_HEADER = re.compile(r"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]+\d{1,18}[ \t]*(?=\n)", re.ASCII)
+XMC_HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]+\d{1,18}[ \t]*(?=\n)")
 
 _TOKEN = re.compile(rb"\S{0,200}")
 _COMMA = re.compile(rb" ?, ?")
@@ -33,8 +33,8 @@ _Labels = str | list[str] | None
 class Scan:
     """The features that a kernel has found in some lines, and the heads that precede them."""
 
-    def __init__(self, text: str, kernel: Callable[..., Any], *arguments: Any) -> None:
-        self._bytes = text.encode()
+    def __init__(self, text: bytes, kernel: Callable[..., Any], *arguments: Any) -> None:
+        self._bytes = text
         data = np.frombuffer(self._bytes, np.uint8)
         self._lines = lines = np.zeros((self._bytes.count(b"\n"), scanning.LINE_FIELDS), np.int64)
         most_features = len(self._bytes) // 2  # each takes a character and a separator; unused pages cost nothing
@@ -75,18 +75,18 @@ class Scan:
 
 def xmc_rule(block: Block, options: ReadOptions) -> RowRule | None:
     header = XMC_HEADER.match(read_head(block.source, options))
-    return RowRule(header_lines=header[0].count("\n") + 1) if header else None
+    return RowRule(header_lines=header[0].count(b"\n") + 1) if header else None
 
 
 def read_libsvm(reading: Reading) -> Iterator[pa.Table]:
     """Read a block of LIBSVM or XMC. `check_promised_rows` counts the rows of all blocks of the latter."""
     block, options = reading.block, reading.options
     reading.report.integer_labels = True
-    head = read_head(block.source, options) if block.format == "xmc" else ""
+    head = read_head(block.source, options) if block.format == "xmc" else b""
     header = XMC_HEADER.match(head)
     if head.strip() and not header:
         raise reading.error("expected the XMC header: counts of rows, features and labels", 0)
-    above = header[0].count("\n") + 1 if header and not block.start else 0
+    above = header[0].count(b"\n") + 1 if header and not block.start else 0
     reading.report.promised_rows = int(header[1]) if header and above else None
     for first_line, text in read_lines(reading):
         scan = Scan(text, scanning.scan_libsvm, options.hash_features)
@@ -104,13 +104,13 @@ def read_libsvm(reading: Reading) -> Iterator[pa.Table]:
 
 
 @lru_cache(maxsize=1)  # for the next block of the same file
-def _empty_rows(source: Source, options: ReadOptions, header: str) -> list[int]:
+def _empty_rows(source: Source, options: ReadOptions, header: bytes) -> list[int]:
     """List the blank lines that are rows without labels and features. They are, if the header's count needs them."""
-    above = header.count("\n") + 1
+    above = header.count(b"\n") + 1
     blanks = []
     end = 0
     for first_line, text in read_lines(Reading(Block(source, "xmc"), options, False)):
-        lines = text.split("\n")[:-1]
+        lines = text.split(b"\n")[:-1]
         blanks += [number for number, line in enumerate(lines, first_line) if number >= above and not line.strip()]
         end = first_line + len(lines)
     last = above + int(header.split()[0])  # the line after the rows, if every line is one

@@ -19,12 +19,19 @@ MAX_SPARK_DENSE_SIZE = 2048
 _SPARK_DENSE = 1
 _INDEX_SPACE = 2**62
 _EXACT_FLOATS = 2**53
+_MINUS_ZERO = 2**31  # its bits
 
 
 def as_float32(values: Array) -> Array:
     """Values out of range become infinite, for the checks that follow to find."""
     with np.errstate(over="ignore", invalid="ignore"):
         return values.astype(np.float32, copy=False)
+
+
+def _canonical(numbers: Array) -> Array:
+    """Spell zero and NaN in one way each, since a row is known by the hash of its bytes."""
+    is_odd = (numbers.view(np.uint32) == _MINUS_ZERO) | np.isnan(numbers)
+    return np.where(np.isnan(numbers), np.float32("nan"), numbers + np.float32(0)) if is_odd.any() else numbers
 
 
 def out_of_range(value: object) -> str:
@@ -45,7 +52,7 @@ def sparse_rows(offsets: Array, indices: Array, values: Array, faults: Faults) -
 
     The arguments are left as they were, and the rows share their memory if nothing had to change.
     """
-    narrow = as_float32(values)
+    narrow = _canonical(as_float32(values))
     faults.add_entries(np.isinf(narrow), offsets, lambda at: f"feature {indices[at]}: {out_of_range(values[at])}")
     rows = sp.csr_array((narrow, indices, offsets), shape=(len(offsets) - 1, _INDEX_SPACE))
     if rows.has_canonical_format and not (narrow == 0).any():
@@ -76,7 +83,7 @@ def checked_rows(offsets: Array, given: Array, values: Array, faults: Faults, ha
 
 def dense_rows(values: Array, faults: Faults, name: Callable[[int], str] = "feature {}".format) -> Array:
     """A rows x width array as float32, with NaN for a missing number; `name` says what a column is called."""
-    narrow = as_float32(values)
+    narrow = _canonical(as_float32(values))
     bad = np.isinf(narrow)
 
     def cause(row: int) -> str:

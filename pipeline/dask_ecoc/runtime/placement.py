@@ -16,6 +16,7 @@ from dask_ecoc.settings.job import ClusterSettings
 SMALL_BYTES = 32_000_000
 
 _EXPANSION = 4  # of a compressed file, as is usual for text
+_METADATA_BYTES = 8192  # up to which a Parquet or Arrow file is mostly that
 _COMPRESSED_INSIDE = (".parquet", ".arrow", ".arrows", ".feather", ".ipc")
 
 Listed = Sequence[Sequence[Source]]  # the files of each of a command's inputs
@@ -72,5 +73,5 @@ def _plain_size(source: Source) -> float:
     """Estimate a file's bytes without compression."""
     if not source.size and not source.seekable:  # a web server need not state it
         return float("inf")
-    is_compressed = source.compression or source.suffix in _COMPRESSED_INSIDE
+    is_compressed = source.compression or (source.suffix in _COMPRESSED_INSIDE and source.size > _METADATA_BYTES)
     return source.size * (_EXPANSION if is_compressed else 1)

@@ -12,6 +12,8 @@ Format: TypeAlias = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "arrow", "npy", "npz", "libsvm", "xmc", "xmc-pair", "vw", "fasttext"
 ]
 
+Form: TypeAlias = Literal["number", "date"] | int  # of a numeric column; an integer is the length of its vectors
+
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -24,7 +26,7 @@ class Purpose:
     keeps_types: bool = False  # the id is carried along too
     locates_rows: bool = False  # each row gets its file and line
     describes_classes: bool = False  # the rows have no features, and need not have the kept columns
-    numbers: int = 0  # the dense numbers of a row in training, if they are known
+    forms: tuple[tuple[str, Form], ...] = ()  # of the numeric columns in training, by name
     absent_keys: bool = True  # whether a feature's key may be left out, to mean null
     literal: bool = False  # as in models up to 0.2.0, 3.0 and 3 are two categories, and so are Unicode forms
     prints_floats: bool = False  # as those models read JSON files, the number 3.0 is the text "3.0"
@@ -88,8 +90,8 @@ class ReadOptions(Frozen):
 
     def for_model(self, facts: dict[str, Any], *, from_files: bool) -> "ReadOptions":
         """Give the options with which values mean what they did in the training of the model that has these facts."""
-        if "schema" in facts:
-            return self.serving(**facts["schema"])
+        if schema := facts.get("schema"):
+            return self.serving(absent_keys=schema["absent_keys"], forms=tuple(schema["forms"].items()))
         return self.serving(literal=True, absent_keys=from_files, prints_floats=from_files)
 
     def inheriting(self, names: Iterable[str]) -> "ReadOptions":
