@@ -15,6 +15,7 @@ from dask_ecoc.storage.work import Work
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
 
+# A model has any number of scorers and rankers, and at most one part of each other role.
 Role = Literal[
     "classes", "taxonomy", "encoder", "featuriser", "scorer", "ranker", "calibrator", "fallback", "memory", "record"
 ]

@@ -1,5 +1,8 @@
 """The documented names, arguments and attributes of `dask_ecoc` and `dask_ecoc.learners`."""
 
+import io
+import pickle
+
 import numpy as np
 import pytest
 
@@ -43,6 +46,22 @@ def test_fit_predict_save_and_load(tmp_path):
     assert labels is answers.labels and probabilities is answers.probabilities
     np.testing.assert_allclose(probabilities, best.probabilities, atol=1e-6)
     assert model.predict([]).labels.shape == (0, len(CLASSES))
+
+
+def test_a_pickled_model_names_only_its_public_class():
+    model = ECOCClassifier().fit(TEXTS, LABELS).model_
+    expected = model.predict(TEXTS)  # which unpacks tables, and caches them
+    named = set()
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    again = Listing(io.BytesIO(pickle.dumps(model))).load()
+    Listing(io.BytesIO(model.__getstate__()["parts"])).load()
+    assert {name for name in named if "ecoc" in name} == {"dask_ecoc.Model"}
+    np.testing.assert_equal(again.predict(TEXTS), expected)
 
 
 @pytest.mark.parametrize(("name", "parameters", "attributes"), LEARNERS, ids=[row[0] for row in LEARNERS])

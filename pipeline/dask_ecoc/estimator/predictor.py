@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -95,11 +95,3 @@ class Predictor:
         if weights is None:
             return float(right.sum()), float(len(right))
         return float(weights[right].sum(dtype=float)), float(weights.sum(dtype=float))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the parts' fields, without what they have cached."""
-        return self._restore, (self.parts.to_bytes(), self.facts, self.labels, self.places, self.threads)
-
-    @classmethod
-    def _restore(cls, parts: bytes, *others: Any) -> Self:
-        return cls(ModelParts.from_bytes(parts), *others)

@@ -45,15 +45,23 @@ class Decisions(NamedTuple):
 class Model:
     """A trained model, from `dask_ecoc.load`. It is safe to share between threads."""
 
+    __module__ = "dask_ecoc"  # the name that pickles hold, wherever this file lies
+
     def __init__(self, parts: ModelParts, facts: dict[str, Any], version: int | None = None) -> None:
         self._version = version
         self._parts = parts
         self._facts = facts
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parts": self._parts.to_bytes(), "facts": self._facts, "version": self._version}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Model.__init__(self, ModelParts.from_bytes(state["parts"]), state["facts"], state["version"])
+
     @property
     def version(self) -> int | None:
         """Its number in the store that it was loaded from, or None if it did not come from one."""
-        return vars(self).get("_version")
+        return self._version
 
     @cached_property
     def classes(self) -> Array:

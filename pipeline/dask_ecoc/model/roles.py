@@ -1,7 +1,6 @@
 """A whole model's parts, by the role that each plays."""
 
 import pickle
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +15,7 @@ from dask_ecoc.model.classes import Classes, are_integers
 from dask_ecoc.model.migrations import restore_part
 from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.model.track_record import TrackRecord
-from dask_ecoc.parts import Part, Role
+from dask_ecoc.parts import Part
 
 _Part = TypeVar("_Part", bound=Part)
 
@@ -39,19 +38,10 @@ class ModelParts:
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
         """Sort the list of parts that a model file holds into their roles."""
-        by_role: dict[Role, list[Any]] = defaultdict(list)
-        for part in parts:
-            by_role[part.role].append(part)
-        (classes,) = by_role["classes"]
-        (featuriser,) = by_role["featuriser"]
-        (calibrator,) = by_role["calibrator"]
-        (memory,) = by_role["memory"] or [None]
-        (taxonomy,) = by_role["taxonomy"] or [None]
-        (encoder,) = by_role["encoder"] or [None]
-        (fallback,) = by_role["fallback"] or [None]
-        (record,) = by_role["record"] or [None]
-        scorers, rankers = tuple(by_role["scorer"]), tuple(by_role["ranker"])
-        return cls(classes, featuriser, scorers, rankers, calibrator, memory, taxonomy, encoder, fallback, record)
+        listed: list[Any] = list(parts)
+        scorers, rankers = (tuple(part for part in listed if part.role == role) for role in ("scorer", "ranker"))
+        others = {part.role: part for part in listed if part.role not in ("scorer", "ranker")}
+        return cls(scorers=scorers, rankers=rankers, track_record=others.pop("record", None), **others)
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self._in_order)
