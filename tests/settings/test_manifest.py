@@ -18,6 +18,7 @@ def test_relative_paths_start_from_the_manifest(tmp_path):
         ('train = "a"', "'out' is missing"),
         ('train = "a"\nout = ', "line 2"),
         ('train = "a"\nout = "b"\n[store]\nkep = 1', "unknown key 'store.kep'"),
+        ('train = "a"\nout = "b"\n[input.purpose]\nliteral = true', "unknown key 'input.purpose'"),
         ('train = "a"\nout = "b"\n[store]\nkeep = 0', "store.keep"),
         ('train = "a"\nout = "b"\n[store]\nmargin = 2', "store.margin"),
         ('train = "a"\nout = "b"\n[store]\nretired = "c"', "store.retired must be a list"),

@@ -28,7 +28,7 @@ def checked(kind: type[_Checked], values: dict[str, Any]) -> _Checked:
 
 def _complaint(error: Any) -> str:
     name = ".".join(str(step) for step in error["loc"] if str(step).isidentifier())
-    if error["type"] == "extra_forbidden":
+    if error["type"] in ("extra_forbidden", "is_instance_of"):
         return f"unknown key {'.'.join(error['loc'])!r}"
     if error["type"] == "missing":
         return f"{name!r} is missing"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import Field, InstanceOf, field_validator, model_validator
 
 from dask_ecoc.settings.checking import Frozen
 
@@ -28,15 +28,11 @@ class Purpose:
     absent_keys: bool = True  # whether a feature's key may be left out, to mean null
     literal: bool = False  # as in models up to 0.2.0, 3.0 and 3 are two categories, and so are Unicode forms
     prints_floats: bool = False  # as those models read JSON files, the number 3.0 is the text "3.0"
-
-
-_TRAINING = Purpose()
+    inherited: tuple[str, ...] = ()  # the options that come from training, and not from the user
 
 
 class ReadOptions(Frozen):
     """How to read input. Column names match whatever their letter case and padding."""
-
-    _inherited: frozenset[str] = PrivateAttr(default=frozenset())  # fields that come from training, not from the user
 
     format: Format | None = Field(
         default=None, description="File format. By default, told from the name and first lines."
@@ -66,10 +62,7 @@ class ReadOptions(Frozen):
     first_label: bool = Field(default=False, description="Keep the first label of a row that has several.")
     skip_bad_rows: bool = Field(default=False, description="Skip and report bad rows instead of stopping.")
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
-
-    @property
-    def purpose(self) -> Purpose:
-        return _TRAINING
+    purpose: InstanceOf[Purpose] = Field(default=Purpose(), exclude=True)  # no manifest can give one
 
     @property
     def splits_labels(self) -> bool:
@@ -78,9 +71,7 @@ class ReadOptions(Frozen):
 
     def serving(self, **purpose: Any) -> "ReadOptions":
         """Give the same options, with these fields of their purpose changed."""
-        options = _Purposed.model_validate(dict(self) | {"own_purpose": replace(self.purpose, **purpose)})
-        options._inherited = self._inherited
-        return options
+        return self.model_copy(update={"purpose": replace(self.purpose, **purpose)})
 
     def after_training(self) -> "ReadOptions":
         """Give the options for rows to test or predict on, which need not have training's weights and ids."""
@@ -94,14 +85,11 @@ class ReadOptions(Frozen):
 
     def inheriting(self, names: Iterable[str]) -> "ReadOptions":
         """Give the same options, noting that the values of these fields come from training and not from the user."""
-        options = self.model_copy()
-        options._inherited = self._inherited | set(names)
-        return options
+        return self.serving(inherited=tuple(sorted({*self.purpose.inherited, *names})))
 
     def chosen(self) -> list[str]:
         """The fields that the user has given other values than their defaults."""
-        fields = ReadOptions.model_fields.items()
-        return [name for name, field in fields if getattr(self, name) != field.default and name not in self._inherited]
+        return [name for name in self.model_dump(exclude_defaults=True) if name not in self.purpose.inherited]
 
     @field_validator("encoding")
     @classmethod
@@ -132,13 +120,3 @@ class ReadOptions(Frozen):
         if self.multi_label and self.first_label:
             raise ValueError("multi_label learns all of a row's labels, so it cannot go with first_label")
         return self
-
-
-class _Purposed(ReadOptions):
-    """A class of its own, so that the purpose is part of a task's key, and no key of a manifest."""
-
-    own_purpose: Purpose
-
-    @property
-    def purpose(self) -> Purpose:
-        return self.own_purpose
