@@ -16,11 +16,7 @@ class InputError(EcocError, ValueError):
 
 
 class LimitError(InputError):
-    """The input is sound, but a limit is too low for it. Work files are kept for a run with a higher one."""
-
-
-class NotEnoughMemoryError(LimitError):
-    """The input is sound, but the workers are too small for it."""
+    """The input is sound, but a limit on size or memory is too low. Work files are kept for a run with a higher one."""
 
 
 class StorageError(EcocError):

@@ -17,6 +17,10 @@ class Recipe(ABC):
 
     settings: Settings
 
+    remembers_repeats = False  # its model answers a repeated training row by the labels that the row had
+    takes_vectors = False  # it learns from embeddings that rows have beside their text
+    takes_short_rows = False  # the more of a sparse row is unknown, the shorter it may be; biases need unit rows
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -51,21 +55,6 @@ class Recipe(ABC):
     @property
     def judges_by_added_rows(self) -> bool:
         """Whether a warm start holds out some added rows, to see how the model so far does on them."""
-        return False
-
-    @property
-    def takes_short_rows(self) -> bool:
-        """Whether a sparse row may be the shorter, the more of it is unknown. Columns with biases need unit rows."""
-        return False
-
-    @property
-    def takes_vectors(self) -> bool:
-        """Whether it learns from embeddings that rows have beside their text."""
-        return False
-
-    @property
-    def remembers_repeats(self) -> bool:
-        """Whether its model answers a repeated training row by the labels that the row had."""
         return False
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from dask_ecoc.errors import NotEnoughMemoryError
+from dask_ecoc.errors import LimitError
 from dask_ecoc.runtime.runner import Runner
 
 WORKER_BYTES = 400_000_000  # a worker between tasks: libraries, kernels, and what its allocators keep
@@ -41,7 +41,7 @@ def require_room(runner: Runner, needs: dict[str, Need], subject: str) -> None:
     if not runner.client:
         fitting = _room(limit, 1) // max(need.size, 1)
         if fitting < 1:
-            raise NotEnoughMemoryError(
+            raise LimitError(
                 f"{subject} need about {_enough(need, 1):g} GB for the {stage} stage, but this machine has "
                 f"{limit / 1e9:.2g} GB; use a larger one{f' or {need.remedy}' if need.remedy else ''}"
             )
@@ -53,7 +53,7 @@ def require_room(runner: Runner, needs: dict[str, Need], subject: str) -> None:
         remedies.append("give each worker fewer threads")
     if need.remedy:
         remedies.append(need.remedy)
-    raise NotEnoughMemoryError(
+    raise LimitError(
         f"{subject} need workers of about {_enough(need, threads):g} GB for the {stage} stage, "
         f"but a worker has {limit / 1e9:.2g} GB; {', '.join(remedies[:-1])} or {remedies[-1]}"
     )

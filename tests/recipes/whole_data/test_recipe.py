@@ -18,6 +18,7 @@ from dask_ecoc.model import folder
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.recipes.whole_data import recipe
+from dask_ecoc.runtime import room
 from dask_ecoc.scoring.columns import EstimatorScorer
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.reading import ReadOptions
@@ -148,8 +149,10 @@ def test_columns_that_are_not_separable_stop_the_run(runner):
 
 @pytest.mark.parametrize("options", [*LEARNERS, {"estimator": GaussianNB()}], ids=str)
 def test_rows_that_will_not_fit_are_refused_before_any_training(runner, options, monkeypatch):
-    monkeypatch.setattr(recipe, "task_room", lambda _: 50_000)
     rows, labels = blobs()
-    with pytest.raises(InputError, match=r"holds all \d+ rows in memory, and needs about"):
-        fit(runner, parsed(runner, labels, sparse=sp.csr_array(rows)), None, Settings(recipe="bch", **options))
+    settings = Settings(recipe="bch", **options)
+    data = prepared(runner, parsed(runner, labels, sparse=sp.csr_array(rows)), settings)
+    monkeypatch.setattr(room, "_room", lambda limit, threads: 50_000)
+    with pytest.raises(InputError, match=r"\d+ rows, all of which .* holds in memory, need about"):
+        recipe.WholeDataRecipe(settings, dense_rows=False).fit(runner, data)
     assert not {"assign", "train"} & set(runner.stages())

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from dask.utils import format_bytes
-
 from dask_ecoc.dataset.data import Data, Shape
-from dask_ecoc.errors import NotEnoughMemoryError
 from dask_ecoc.kernels.arrays import runs_of
 from dask_ecoc.learners import bound_minimiser, hard_margin
 from dask_ecoc.learners.discriminants import MOST_DEFAULT_DIMENSIONS, member_bytes
@@ -27,13 +24,14 @@ from dask_ecoc.recipes.whole_data.columns import (
     make_plan,
     takes_weights,
 )
-from dask_ecoc.runtime.room import Need, task_room
+from dask_ecoc.runtime.room import Need, require_room
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.storage.files import File
 
 _MEMBERS_A_TASK = 10
+_LESS_MEMORY = "have fewer rows, columns or features (--compress), or the sgd learner, which streams its rows"
 _LEARNER_SETTINGS = {
     "hard-svm": set(),
     "fisher": {"dimension", "projection"},
@@ -103,14 +101,8 @@ class WholeDataRecipe(Recipe):
         return runner.submit(gather_columns, blocks, members, dense, settings.quantise)
 
     def _require_room(self, runner: Runner, data: Data, columns: int) -> None:
-        needed = task_bytes(data, self.settings, columns)
-        room = task_room(runner)
-        if needed > room:
-            raise NotEnoughMemoryError(
-                f"{self.title} holds all {data.rows:,} rows in memory, and needs about {format_bytes(needed)} in each "
-                f"task, but a task may take {format_bytes(max(room, 0))}. Give the workers more memory, use fewer "
-                "rows or columns, compress the features, or use the sgd learner, which streams them."
-            )
+        need = Need(task_bytes(data, self.settings, columns), _LESS_MEMORY)
+        require_room(runner, {"train": need}, f"{data.rows:,} rows, all of which {self.title} holds in memory,")
 
 
 def columns_a_task(data: Data, settings: Settings, columns: int) -> int:
