@@ -42,5 +42,7 @@ def test_ids_and_lines_of_several_files_on_a_cluster(ecoc, scheduler, tmp_path):
 def test_refusals(ecoc, rows, tmp_path):
     (csv_rows := tmp_path / "rows.csv").write_text("label,text\na,b\nc,d\n")
     assert "would overwrite the input" in ecoc("audit", csv_rows, "--out", csv_rows, exit_code=2).stderr
+    pairs = "--recipe", "bch", "--similarity", csv_rows
+    assert "would overwrite the input" in ecoc("audit", rows, *pairs, "--out", csv_rows, exit_code=2).stderr
     assert "at least 25 rows" in ecoc("audit", csv_rows, exit_code=2).stderr
     assert "must end in" in ecoc("audit", rows, "--out", tmp_path / "a.xlsx", exit_code=2).stderr

@@ -7,13 +7,7 @@ import click
 
 from dask_ecoc.cli.display import show_json, show_table
 from dask_ecoc.cli.flags import as_json, flags, settings_from
-from dask_ecoc.cli.inputs import (
-    input_argument,
-    reading,
-    reads_input,
-    rewording,
-    spare_standard_input,
-)
+from dask_ecoc.cli.inputs import input_argument, reading, reads_input, rewording, spare_standard_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.learning import Settings
@@ -46,6 +40,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
     from dask_ecoc.dataset.side_information import open_side_information
     from dask_ecoc.jobs import audit as job
     from dask_ecoc.jobs.overlap import sources_apart_from
+    from dask_ecoc.jobs.prediction_files import SUFFIXES, suffix_of, write_tables
     from dask_ecoc.recipes.unused import refuse_unused
     from dask_ecoc.storage import files
     from dask_ecoc.storage.outputs import replacing_file
@@ -56,24 +51,23 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
     spare_standard_input(out)
     if options.multi_label:
         raise InputError("audit judges rows of one class, so it cannot go with --multi-label; see --first-label")
-    suffix = (out or "").rpartition(".")[2].lower()
     if out == "-" and as_json:
         raise InputError("--json and --out - both write to standard output, so give only one of them")
     if out is not None and out != "-":
-        if suffix not in job.SUFFIXES:
+        if suffix_of(out) not in SUFFIXES:
             raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
-        for paths in filter(None, [inputs, [settings.classes] if settings.classes else []]):
+        for paths in inputs, *([path] for path in (settings.classes, settings.similarity) if path):
             sources_apart_from(files.absolute(out), paths, lambda _: False)
     with reading(inputs, options.serving(locates_rows=True), values) as (runner, rows):
         found = job.audit(runner, rows, settings, open_side_information(runner, settings, options), folds, top)
     suspects = found.suspects
     suspects = suspects.set_column(0, "file", pa.array(map(rewording(), suspects["file"].to_pylist()), pa.string()))
     if out == "-":
-        job.write_suspects(suspects, sys.stdout.buffer, "jsonl")
+        write_tables([suspects], sys.stdout.buffer, ".jsonl")
         return
     if out:
         with replacing_file(files.absolute(out)) as draft, files.replacing(draft) as file:
-            job.write_suspects(suspects, file, suffix)
+            write_tables([suspects], file, suffix_of(out))
     if as_json:
         counts = {"rows": found.rows, "agreeing": found.agreeing}
         show_json(counts | {"suspects": suspects.to_pylist(), "pairs": found.pairs.to_pylist()})

@@ -11,13 +11,7 @@ import click
 
 from dask_ecoc.cli.display import WILD_NUMBERS, show_table
 from dask_ecoc.cli.flags import given
-from dask_ecoc.cli.inputs import (
-    input_argument,
-    input_option,
-    reading,
-    reads_input,
-    spare_standard_input,
-)
+from dask_ecoc.cli.inputs import input_argument, input_option, reading, reads_input, spare_standard_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
 from dask_ecoc.settings.reading import ReadOptions
@@ -68,8 +62,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
     """Give the likeliest labels of each row, in input order."""
     from dask_ecoc.jobs import predict as job
     from dask_ecoc.jobs.overlap import sources_apart_from, spare_model
-    from dask_ecoc.jobs.predict import Request
-    from dask_ecoc.jobs.prediction_files import destination_of, drafting, holds_predictions
+    from dask_ecoc.jobs.prediction_files import destination_of, drafting, holds_predictions, write_tables
     from dask_ecoc.jobs.saved_model import open_model, reading_options
     from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
     from dask_ecoc.readers.listing import list_sources
@@ -101,12 +94,13 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
                 raise InputError(f"{', '.join(inputs)}: no rows")
             policy = _policy(runner, saved, values["target_precision"], validation, options)
             texts = _first_texts(rows) if rows.layout.text and not out else []
-            request = Request(top, values["min_probability"], values["names"], policy, all_likely)
+            request = job.Request(top, values["min_probability"], values["names"], policy, all_likely)
             results = job.predict(runner, saved, rows, request)
             if draft:
                 job.save(runner, results, draft)
             elif out:
-                _write_to_standard_output(results, values["out_format"] or "jsonl")
+                write_tables(results.tables(), sys.stdout.buffer, f".{values['out_format'] or 'jsonl'}", results.top)
+                sys.stdout.flush()
             else:
                 table = _first_rows(results, texts)
     if not out:
@@ -150,13 +144,6 @@ def _policy(
     return policy
 
 
-def _write_to_standard_output(results: "Results", format: str) -> None:
-    from dask_ecoc.jobs.prediction_files import WRITERS, read_predictions
-
-    WRITERS[f".{format}"](read_predictions(results.files, results.schema), sys.stdout.buffer, results.top)
-    sys.stdout.flush()
-
-
 def _first_texts(rows: "Parsed") -> list[str]:
     texts = (text for part in rows.parts for text in part.read()["text"][:_SHOWN_ROWS].to_pylist())
     return list(islice(texts, _SHOWN_ROWS))
@@ -164,10 +151,8 @@ def _first_texts(rows: "Parsed") -> list[str]:
 
 def _first_rows(results: "Results", texts: list[str]) -> tuple[list[str], list[list[Any]]]:
     """Give the header and the cells of a table to read. Rows that have nothing else to be known by show their text."""
-    from dask_ecoc.jobs.prediction_files import read_predictions
-
     rows: list[dict[str, Any]] = []
-    for table in read_predictions(results.files[:_SHOWN_ROWS], results.schema):
+    for table in islice(results.tables(), _SHOWN_ROWS):
         rows += table[: _SHOWN_ROWS - len(rows)].to_pylist()
     columns = [name for name in rows[0] if name not in ("labels", "names", "probabilities")]
     if texts and set(columns) <= {"accepted", "answer", "answer_name"}:

@@ -5,17 +5,13 @@ hard rows have one too. But a hard row is taken for classes that its label's oth
 mislabelled one is not.
 """
 
-import csv
-import io
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import IO, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from dask_ecoc.dataset.census import ClassTable
@@ -24,7 +20,6 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.side_information import SideInformation
 from dask_ecoc.errors import InputError
-from dask_ecoc.jobs.prediction_files import as_cell
 from dask_ecoc.jobs.train import fit
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes
@@ -45,8 +40,6 @@ _PLACE = ["file", "line"]
 _TEXT_LENGTH = 200
 _PAIRS = 100
 _MATRICES = ("votes", "firsts")
-
-SUFFIXES = ("csv", "jsonl", "parquet")
 
 _KINSHIP = 0.3  # its weight beside the label's own probability
 _FLOOR = 1e-5
@@ -154,18 +147,6 @@ def audit(
     return Findings(found.rows, found.agreeing, read_table(found.suspects), read_table(found.pairs))
 
 
-def write_suspects(table: pa.Table, file: IO[bytes], suffix: str) -> None:
-    if suffix == "parquet":
-        pq.write_table(table, file)
-    elif suffix == "jsonl":
-        file.write("".join(json.dumps(row) + "\n" for row in table.to_pylist()).encode())
-    else:
-        writer = csv.writer(text := io.StringIO())
-        writer.writerow(table.column_names)
-        writer.writerows(map(as_cell, row.values()) for row in table.to_pylist())
-        file.write(text.getvalue().encode())
-
-
 @stage("audit")
 def split_part(work: Work, part: RowFile, fold: int, folds: int) -> Split:
     """Set a fold aside. Copies of a row that have one label share a fold, so that none can vouch for another."""
@@ -222,9 +203,8 @@ def summarise(work: Work, ranked: list[File], counts: File, table: ClassTable, t
     names = load_as(Taxonomy, tree).names(classes.strings) if tree else None
 
     def labelled(title: str, numbers: Array | pa.ChunkedArray) -> dict[str, pa.Array]:
-        return {title: classes.labels.take(numbers)} | (
-            {f"{title}_name": names.take(numbers)} if tree and names else {}
-        )
+        named = {f"{title}_name": names.take(numbers)} if names else {}
+        return {title: classes.labels.take(numbers)} | named
 
     rows = _most_suspect(pa.concat_tables(map(read_table, ranked)), most)
     suspects = {name: rows[name] for name in (*_PLACE, "id")}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
-from dask_ecoc.jobs.prediction_files import Destination, common_schema, write_predictions
+from dask_ecoc.jobs.prediction_files import Destination, common_schema, read_predictions, write_predictions
 from dask_ecoc.jobs.saved_model import SavedModel, in_portions, model_parts
 from dask_ecoc.model.acceptance import Policy, decide
 from dask_ecoc.model.ranking import Ranking, rank, rank_likely
@@ -58,6 +59,9 @@ class Results:
     @property
     def files(self) -> list[File]:
         return [file for files in self.by_part for file in files]
+
+    def tables(self) -> Iterator[pa.Table]:
+        return read_predictions(self.files, self.schema)
 
 
 def predict(runner: Runner, model: SavedModel, rows: Parsed, request: Request) -> Results:

@@ -1,10 +1,10 @@
-"""Predictions as a Parquet, CSV or JSON Lines file or a folder of parts, and which earlier ones may be replaced."""
+"""Results as a Parquet, CSV or JSON Lines file or a folder of parts, and which earlier ones may be replaced."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -32,26 +32,37 @@ _FIRST_LINES = {
         rb'\{("id": ([-\w.]+|"([^"\\]|\\.)*"), )?("accepted": .*)?"labels": \[.*\], "probabilities": \[[^]]*\]\}\n'
     ),
 }
+_PARQUET_NAMES = re.compile(b"(id,)?" + _DECISION + b"labels,(names,)?probabilities")
 _LONGEST_FIRST_LINE = 1 << 20
 # By the name of a list: that of one of its items.
 _CSV_NAMES = {"labels": "label", "names": "name", "probabilities": "probability"}
 
+SUFFIXES = (".parquet", ".csv", ".jsonl")
 MARKER = "_ecoc-predictions.json"  # readers of Parquet folders skip a name that starts with an underscore
 
 _PART_NAME = r"part-\d{6,}\.parquet"
 
 
-def _parquet(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
-    first = next(tables)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+def write_tables(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, top: int = 0) -> None:
+    """Write tables of one schema as one file. In CSV, each list of answers is spread over `top` columns."""
+    first = next(tables := iter(tables))
+    tables = chain([first], tables)
+    if suffix == ".parquet":
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for table in tables:
+                writer.write_table(table)
+    elif suffix == ".jsonl":
+        for table in tables:
+            file.write("".join(json.dumps(row, default=str) + "\n" for row in _rows(table, flat=False)).encode())
+    else:
+        _write_csv(tables, file, top)
 
 
 def _rows(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
     """Give the rows as dictionaries, with each float32 at its shortest spelling. What JSON has no type for is text."""
     columns = dict(zip(table.column_names, table.columns))
-    columns["probabilities"] = columns["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
+    if "probabilities" in columns:
+        columns["probabilities"] = columns["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
     for name in columns.keys() - _CSV_NAMES.keys():
         kind = columns[name].type
         if pa.types.is_floating(kind):
@@ -63,41 +74,33 @@ def _rows(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
         yield from batch.to_pylist()
 
 
-def _jsonl(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
-    for table in tables:
-        file.write("".join(json.dumps(row, default=str) + "\n" for row in _rows(table, flat=False)).encode())
-
-
-def as_cell(cell: Any) -> Any:
+def _as_cell(cell: Any) -> Any:
     """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
     if isinstance(cell, bool):
         return str(cell).lower()
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _csv(tables: Iterator[pa.Table], file: IO[bytes], top: int) -> None:
+def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], top: int) -> None:
     for number, table in enumerate(tables):
         ids = [name for name in table.column_names if name not in _CSV_NAMES]
         lists = table.column_names[len(ids) :]
         writer = csv.writer(text := io.StringIO())
         if not number:
             writer.writerow(
-                [*map(as_cell, ids), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
+                [*map(_as_cell, ids), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
             )
         for row in _rows(table, flat=True):
             answers = list(chain.from_iterable(zip(*(row[name] for name in lists))))
             answers += [""] * (len(lists) * top - len(answers))
-            writer.writerow(map(as_cell, [*(row[name] for name in ids), *answers]))
+            writer.writerow(map(_as_cell, [*(row[name] for name in ids), *answers]))
         file.write(text.getvalue().encode())
-
-
-WRITERS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
 
 
 def write_predictions(parts: list[File], url: str, top: int, schema: str) -> None:
     """Join the decode stage's files into one, whose format follows from its name."""
     with files.replacing(url) as file:
-        WRITERS[_suffix(url)](read_predictions(parts, schema), file, top)
+        write_tables(read_predictions(parts, schema), file, suffix_of(url), top)
 
 
 def common_schema(schemas: list[str]) -> str:
@@ -136,21 +139,20 @@ def holds_predictions(url: str) -> bool:
     if not files.is_file(url):
         return False
     with files.opened(url) as file:
-        if first_line := _FIRST_LINES.get(_suffix(url)):
+        if first_line := _FIRST_LINES.get(suffix_of(url)):
             return bool(first_line.match(file.read(_LONGEST_FIRST_LINE)))
         try:
             schema = pq.read_schema(file)
         except pa.ArrowInvalid:
             return False
     return (
-        re.fullmatch(b"(id,)?" + _DECISION + b"labels,(names,)?probabilities", ",".join(schema.names).encode())
-        is not None
+        bool(_PARQUET_NAMES.fullmatch(",".join(schema.names).encode()))
         and schema.field("probabilities").type == pa.list_(pa.float32())
         and not schema.metadata  # pandas and Spark leave some, in a copy that a user has edited
     )
 
 
-def _suffix(url: str) -> str:
+def suffix_of(url: str) -> str:
     return f".{url.rpartition('.')[2].lower()}"
 
 
@@ -180,9 +182,9 @@ def destination_of(out: str) -> Destination:
     suffix = re.search(r"\.[A-Za-z]\w*$", out)
     filesystem, path = files.locate(out)
     is_stream = not out or (not suffix and filesystem.exists(path) and not filesystem.isdir(path))
-    if is_stream or (suffix and suffix[0].lower() not in WRITERS):
+    if is_stream or (suffix and suffix[0].lower() not in SUFFIXES):
         raise InputError(
-            f"{out}: predictions are written as {', '.join(WRITERS)}, or to a folder (end its name with /)"
+            f"{out}: predictions are written as {', '.join(SUFFIXES)}, or to a folder (end its name with /)"
         )
     url = files.absolute(out)
     if not suffix:
