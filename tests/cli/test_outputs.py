@@ -301,7 +301,7 @@ def test_a_refusal_for_memory_keeps_the_parsed_rows(ecoc, scheduler, monkeypatch
     command = ("train", "data", "--out", "new", "--scheduler", scheduler, "--json", *learner)
     with monkeypatch.context() as patch:
         if learner:
-            patch.setattr("dask_ecoc.recipes.whole_data.recipe.task_room", lambda runner: 0)
+            patch.setattr("dask_ecoc.recipes.whole_data.recipe.task_bytes", lambda *_: 1 << 50)
         else:
             patch.setattr(room, "WORKER_BYTES", 1 << 50)
         assert "memory" in ecoc(*command, exit_code=2).stderr

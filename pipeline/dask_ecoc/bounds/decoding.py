@@ -5,7 +5,8 @@ from math import e, log, sqrt
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from dask_ecoc.bounds.result import Bound, Kind, at_least, finite, positive, probability, require, upper_bound, whole
+from dask_ecoc.bounds.checks import at_least, finite, positive, probability, require, whole
+from dask_ecoc.bounds.result import Bound, Kind, lower_bound, upper_bound
 
 _FIXED_CODE = (
     "independent rows from one distribution, and a code without zeros, features and a level that were all fixed "
@@ -22,14 +23,7 @@ def held_out_error(*, errors: int, rows: int, delta: float = 0.05) -> tuple[Boun
     high = float(betaincinv(errors + 1, rows - errors, 1 - delta / 2)) if errors < rows else 1.0
     assumes = "independent rows from one distribution, which played no part in training or choosing the model"
     return (
-        Bound(
-            name="held-out error, at least",
-            value=low,
-            kind=Kind.GUARANTEE,
-            confidence=1 - delta,
-            assumes=assumes,
-            vacuous=errors == 0,
-        ),
+        lower_bound("held-out error, at least", low, Kind.GUARANTEE, 1 - delta, assumes),
         upper_bound("held-out error, at most", high, Kind.GUARANTEE, 1 - delta, assumes),
     )
 

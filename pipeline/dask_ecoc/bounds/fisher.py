@@ -10,18 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from dask_ecoc.bounds.result import (
-    Bound,
-    Floats,
-    Kind,
-    at_least,
-    finite,
-    positive,
-    probability,
-    require,
-    upper_bound,
-    whole,
-)
+from dask_ecoc.bounds.checks import Floats, at_least, finite, positive, probability, require, whole
+from dask_ecoc.bounds.result import Bound, Kind, lower_bound, upper_bound
 
 _NEGLIGIBLE = 1e-10  # an eigenvalue below this share of the largest is rounding error
 
@@ -47,14 +37,7 @@ def wishart_eigenvalues(eigenvalues: ArrayLike, *, dimension: int, deviation: fl
     confidence = 1 - exp(-(deviation**2) / 2)
     assumes = "the true covariance, and a projection drawn independently of it"
     return (
-        Bound(
-            name="smallest eigenvalue, at least",
-            value=low,
-            kind=Kind.ORACLE,
-            confidence=confidence,
-            assumes=assumes,
-            vacuous=low == 0,
-        ),
+        lower_bound("smallest eigenvalue, at least", low, Kind.ORACLE, confidence, assumes),
         upper_bound("largest eigenvalue, at most", high, Kind.ORACLE, confidence, assumes, trivial=inf),
     )
 

@@ -18,18 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from dask_ecoc.bounds.result import (
-    Bound,
-    Floats,
-    Kind,
-    cosine_array,
-    finite,
-    positive,
-    probability,
-    require,
-    upper_bound,
-    whole,
-)
+from dask_ecoc.bounds.checks import Floats, cosine_array, finite, positive, probability, require, whole
+from dask_ecoc.bounds.result import Bound, Kind, upper_bound
 from dask_ecoc.bounds.svm import GAUSSIAN_NORM
 
 # Very sparse matrices are missing on purpose: they flip a row with few non-zeros far more often than either rate says.

@@ -16,18 +16,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from dask_ecoc.bounds.result import (
-    Bound,
-    Floats,
-    Kind,
-    at_least,
-    finite,
-    positive,
-    probability,
-    require,
-    upper_bound,
-    whole,
-)
+from dask_ecoc.bounds.checks import Floats, at_least, finite, positive, probability, require, whole
+from dask_ecoc.bounds.result import Bound, Kind, upper_bound
 
 _FIXED_CLASS = "independent rows from one distribution, and a class of classifiers fixed without looking at them"
 _KNOWN_RADIUS = "independent rows from one distribution, none of which can be longer than the radius"

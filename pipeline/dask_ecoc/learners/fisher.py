@@ -1,5 +1,6 @@
 """The compressive Fisher discriminant, and the ensemble of them (Kaban 2018)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dask_ecoc.learners.discriminants import Member, default_dimension, fit_memb
 from dask_ecoc.projection import Projection
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CompressiveFisher(BinaryClassifier):
     """Fisher's discriminant in one random projection, with its threshold halfway between the class means.
 
@@ -21,10 +23,9 @@ class CompressiveFisher(BinaryClassifier):
     `intercept_` give the rule on the original features, and `dimension_` is the dimension that was used.
     """
 
-    def __init__(self, *, dimension: int | None = None, projection: str = "gaussian", random_state: Any = None) -> None:
-        self.dimension = dimension
-        self.projection = projection
-        self.random_state = random_state
+    dimension: int | None = None
+    projection: str = "gaussian"
+    random_state: Any = None
 
     def _fit(self, rows: Matrix, signs: Array) -> None:
         self._average(_fit_members(rows, signs[:, None], self._projections(rows, 1)))
@@ -49,6 +50,7 @@ class CompressiveFisher(BinaryClassifier):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FisherEnsemble(CompressiveFisher):
     """Compressive Fisher discriminants in independent projections, for data with more features than rows.
 
@@ -57,20 +59,9 @@ class FisherEnsemble(CompressiveFisher):
     The other options are those of `CompressiveFisher`.
     """
 
-    def __init__(
-        self,
-        *,
-        members: int = 100,
-        voting: bool = False,
-        dimension: int | None = None,
-        projection: str = "gaussian",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(dimension=dimension, projection=projection, random_state=random_state)
-        self.members = members
-        self.voting = voting
-        self.n_jobs = n_jobs
+    members: int = 100
+    voting: bool = False
+    n_jobs: int | None = None
 
     def _fit(self, rows: Matrix, signs: Array) -> None:
         projections = self._projections(rows, whole_number("members", self.members))

@@ -1,5 +1,6 @@
 """The kernel form of the compressive Fisher discriminant (Kaban 2018)."""
 
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from dask_ecoc.learners.kernel_rows import default_gamma, kernel_rows
 _ROWS_AT_ONCE = 1024
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KernelFisher(BinaryClassifier):
     """`CompressiveFisher` on the rows of the kernel matrix exp(-gamma |x - z|^2); the projection regularises it.
 
@@ -22,18 +24,10 @@ class KernelFisher(BinaryClassifier):
     fitting, `dual_coef_` (1 by training rows) weighs them.
     """
 
-    def __init__(
-        self,
-        *,
-        dimension: int | None = None,
-        gamma: float | None = None,
-        projection: str = "gaussian",
-        random_state: Any = None,
-    ) -> None:
-        self.dimension = dimension
-        self.gamma = gamma
-        self.projection = projection
-        self.random_state = random_state
+    dimension: int | None = None
+    gamma: float | None = None
+    projection: str = "gaussian"
+    random_state: Any = None
 
     def _linear(self) -> CompressiveFisher:
         return CompressiveFisher(dimension=self.dimension, projection=self.projection, random_state=self.random_state)
