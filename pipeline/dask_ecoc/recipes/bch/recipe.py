@@ -67,8 +67,7 @@ class BchRecipe(Recipe):
             scorer = self._train_vw(runner, data, code)
             return calibrated(runner, data, {"scorer": scorer, "decoder": code.decoder}, facts)
 
-        weights = self._train_sgd(runner, data, data.shards, code, earlier=None)
-        scorer, weights = runner.result((runner.submit(join_blocks, weights, code.columns), weights))
+        scorer, weights = self._train_sgd(runner, data, data.shards, code, earlier=None)
         fitted = calibrated(runner, data, {"scorer": scorer, "decoder": code.decoder}, facts)
         learned = replace(data, validation=[], held_out=[])
         return replace(fitted, checkpoint=Checkpoint(learned, weights))
@@ -86,8 +85,7 @@ class BchRecipe(Recipe):
 
         code = Code(decoder, old.facts["columns"])
         mixed = with_replay(runner, added.shards, checkpoint.data.shards)
-        weights = self._train_sgd(runner, data, mixed, code, checkpoint.weights)
-        scorer, weights = runner.result((runner.submit(join_blocks, weights, code.columns), weights))
+        scorer, weights = self._train_sgd(runner, data, mixed, code, checkpoint.weights)
         parts = {"scorer": scorer, "decoder": decoder}
         if data.validation:
             fitted = calibrated(runner, data, parts, old.facts)
@@ -97,20 +95,21 @@ class BchRecipe(Recipe):
 
     def _train_sgd(
         self, runner: Runner, data: Data, shards: list[Shard], code: Code, earlier: list[File] | None
-    ) -> list[Pending[File]]:
-        """Train equal blocks of columns: as many as before, or enough for memory and for `partitions`."""
+    ) -> tuple[File, list[File]]:
+        """Train the scorer, in equal blocks of columns: as many as before, or enough for memory and `partitions`."""
         settings = self.settings
         features = _weighted_features(data)
         rate = settings.rate or RATES[settings.loss]
         schedule = Schedule(features, settings.passes or _PASSES, rate, settings.quantise)
         count = len(earlier) if earlier else self._block_count(code, _block_columns(features))
         width = padded(ceil(code.columns / count))
-        return [
+        blocks = [
             runner.submit(
                 train_sgd, shards, code.decoder, span, width, settings.loss, schedule, earlier[n] if earlier else None
             )
             for n, span in enumerate(runs_of(code.columns, width))
         ]
+        return runner.result((runner.submit(join_blocks, blocks, code.columns), blocks))
 
     def _train_vw(self, runner: Runner, data: Data, code: Code) -> Pending[File]:
         settings = self.settings

@@ -1,6 +1,5 @@
 """Prototypes: deal a sample of each class's rows to its block, make the block's prototypes, and weigh them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense.blending import PrototypeWeights, Tried, fit_prototype_weights
 from dask_ecoc.recipes.dense.sampling import block_bounds, deal_sample, first_rows
+from dask_ecoc.recipes.shared.class_blocks import joined_fields
 from dask_ecoc.scoring.dense import rounded
 from dask_ecoc.scoring.prototypes import START, Found, Prototypes
 from dask_ecoc.similarity.microaggregation import near_groups
@@ -92,23 +92,6 @@ def deal_features(work: Work, shards: list[Shard], table: ClassTable, plan: Prot
 
 @stage("prototypes")
 def fit_prototypes(work: Work, pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> File:
-    return work.write_fields(**_block(pieces, classes, plan, metric))
-
-
-@stage("prototypes")
-def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> File:
-    return _joined(map(read_fields, blocks), metric, bits).save(work)
-
-
-@stage("prototypes")
-def keep_rows(
-    work: Work, blocks: list[tuple[list[Shard], range]], plan: PrototypePlan, metric: File, bits: int
-) -> File:
-    """Do both steps at once where every row is a prototype. Files of blocks would only be larger copies of the rows."""
-    return _joined((_block(pieces, classes, plan, metric) for pieces, classes in blocks), metric, bits).save(work)
-
-
-def _block(pieces: list[Shard], classes: range, plan: PrototypePlan, metric: File) -> dict[str, Array]:
     """Make the prototypes of one block of classes. A class that the sample missed gets the mean of all rows."""
     features, numbers, *_ = Rows.join([piece.read() for piece in pieces]).shuffled()
     factors = read_fields(metric)["metric"]
@@ -120,16 +103,15 @@ def _block(pieces: list[Shard], classes: range, plan: PrototypePlan, metric: Fil
         else np.zeros_like(factors)[None]
         for members, quota in zip(np.split(order, starts[1:-1]), read_fields(plan.quotas)["quotas"][classes.start :])
     ]
-    return {"points": np.concatenate(points), "counts": np.array([len(each) for each in points])}
+    return work.write_fields(points=np.concatenate(points), counts=np.array([len(each) for each in points]))
 
 
-def _joined(blocks: Iterable[dict[str, Array]], metric: File, bits: int) -> Prototypes:
+@stage("prototypes")
+def join_prototypes(work: Work, blocks: list[File], metric: File, bits: int) -> File:
     """Join blocks of prototypes into a part that has not been weighed yet."""
-    saved = list(blocks)
-    starts = offsets_of(np.concatenate([each["counts"] for each in saved]))
-    points = np.concatenate([each["points"] for each in saved])
-    del saved
-    return Prototypes(read_fields(metric)["metric"], *rounded(points, bits, axis=0), starts, 1.0, list(START))
+    points, counts = joined_fields(blocks).values()
+    factors = read_fields(metric)["metric"]
+    return Prototypes(factors, *rounded(points, bits, axis=0), offsets_of(counts), 1.0, list(START)).save(work)
 
 
 @stage("blend")

@@ -9,7 +9,6 @@ from dask_ecoc.dataset.data import Data, Shape
 from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.recipes.bch.code import code_settings, make_code, most_columns
 from dask_ecoc.recipes.dense.objective import objective_of
-from dask_ecoc.recipes.dense.prototypes import prototype_count
 from dask_ecoc.recipes.dense.selection import Choice
 from dask_ecoc.recipes.dense.similarity import dense_edges
 from dask_ecoc.recipes.dense.sizing import MOST_FEATURES, Form, dense_needs, forms_within
@@ -70,16 +69,13 @@ class DenseRecipe(Recipe):
         if reason := _outgrown(choices, checkpoint.data, data):
             raise ColdStart(reason)
         design = choices.design
-        if self.settings.max_size:
-            if _size(data, design.form) > self.settings.max_size:
-                raise ColdStart("the model has outgrown max_size")
-        elif design.prototypes:
-            count = prototype_count(
-                data.classes.count, data.features.width, data.classes.rows, self.settings.least_rows
-            )
-            design = replace(design, form=replace(design.form, prototypes=count or design.form.prototypes))
+        limit = self.settings.max_size
+        if limit and _size(data, design.form) > limit:
+            raise ColdStart("the model has outgrown max_size")
         solver = Solver(runner, data, self.settings, objective, code=None)
         steps = Steps(solver, solver.solve_again(checkpoint, added.shards, choices.choice))
+        if design.prototypes and steps.prototype_count and not limit:
+            design = replace(design, form=replace(design.form, prototypes=steps.prototype_count))
         parts = steps.final(design)
         if data.validation:
             parts = steps.calibrated(parts).parts

@@ -6,27 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dask_ecoc.dataset.shards import Shard
+from dask_ecoc.recipes.dense import experts, prototypes
 from dask_ecoc.recipes.dense.blending import Factors, PrototypeWeights
 from dask_ecoc.recipes.dense.discriminant import Decoder, fit_decoder
-from dask_ecoc.recipes.dense.experts import (
-    ExpertPlan,
-    deal_outputs,
-    fit_shapes,
-    gather_experts,
-    plan_experts,
-    weigh_experts,
-)
-from dask_ecoc.recipes.dense.prototypes import (
-    deal_features,
-    find_metric,
-    fit_prototypes,
-    join_prototypes,
-    keep_rows,
-    plan_prototypes,
-    prototype_count,
-    weigh_prototypes,
-    weighted_prototypes,
-)
 from dask_ecoc.recipes.dense.sampling import by_block, dealing_tasks, row_count, shard_groups, task_count
 from dask_ecoc.recipes.dense.sizing import Form
 from dask_ecoc.recipes.dense.solving import Basis, Solved, Solver
@@ -69,14 +51,12 @@ class Steps:
 
     def usual_form(self) -> Form:
         """The form to try first, which takes no account of a limit."""
-        data, choice = self.data, self.solved.choice
-        axes = prototypes = 0
-        if data.validation and not choice.flawless and not self._only_decodes:
+        choice = self.solved.choice
+        axes = count = 0
+        if self.data.validation and not choice.flawless and not self._only_decodes:
             axes = self._expert_plan.axes
-            prototypes = prototype_count(
-                data.classes.count, data.features.width, data.classes.rows, self.settings.least_rows
-            )
-        return Form.usual(choice.rank, axes, prototypes, self.settings.quantise)
+            count = self.prototype_count
+        return Form.usual(choice.rank, axes, count, self.settings.quantise)
 
     def drafts(self, forms: list[Form], refining: bool = False) -> list[Draft]:
         """Settle the design of each form, and calibrate its draft."""
@@ -90,9 +70,14 @@ class Steps:
         """Make the model of all rows."""
         return self.runner.result(self._parts(self.solved.final, design))
 
+    @property
+    def prototype_count(self) -> int:
+        table, width = self.data.classes, self.data.features.width
+        return prototypes.prototype_count(table.count, width, table.rows, self.settings.least_rows)
+
     @cached_property
-    def _expert_plan(self) -> ExpertPlan:
-        return self.runner.result(self.runner.submit(plan_experts, self.data.classes, self.solved.choice.rank))
+    def _expert_plan(self) -> experts.ExpertPlan:
+        return self.runner.result(self.runner.submit(experts.plan_experts, self.data.classes, self.solved.choice.rank))
 
     @cached_property
     def _priors(self) -> File:
@@ -103,14 +88,16 @@ class Steps:
         """Find what a form's experts and prototypes gain on validation rows. The latter are by `own_units`."""
         submit, basis, validation = self.runner.submit, self.solved.draft, self.data.validation
         decoder = self._decoder(basis, form)
-        factors = submit(weigh_experts, decoder, self._shapes(basis, form), self._priors, validation)
+        factors = submit(experts.weigh_experts, decoder, self._shapes(basis, form), self._priors, validation)
         trials = {}
         if form.prototypes:
             earlier = [decoder.part, self._experts(basis, form, factors)]
             taken_from = self.data.classes if self.data.held_out and self._objective.classes_compete else None
             for own_units in (False,) if self.data.compressor else (True, False):
                 part = self._prototypes(basis, form, own_units)
-                trials[own_units] = submit(weigh_prototypes, earlier, part, self._priors, validation, taken_from)
+                trials[own_units] = submit(
+                    prototypes.weigh_prototypes, earlier, part, self._priors, validation, taken_from
+                )
         return factors, trials
 
     def _designs(self, forms: list[Form], refining: bool) -> Iterator[Design]:
@@ -132,7 +119,7 @@ class Steps:
             parts["experts"] = self._experts(basis, design.form, design.factors)
         if design.prototypes:
             part = self._prototypes(basis, design.form, design.own_units)
-            parts["prototypes"] = self.runner.submit(weighted_prototypes, part, design.prototypes)
+            parts["prototypes"] = self.runner.submit(prototypes.weighted_prototypes, part, design.prototypes)
         return parts
 
     def _decoder(self, basis: Basis, form: Form) -> Pending[Decoder]:
@@ -142,7 +129,7 @@ class Steps:
         return self._reused[-1]
 
     def _experts(self, basis: Basis, form: Form, factors: Pending[Factors]) -> Pending[File]:
-        return self.runner.submit(gather_experts, self._shapes(basis, form), self._priors, factors)
+        return self.runner.submit(experts.gather_experts, self._shapes(basis, form), self._priors, factors)
 
     def _shapes(self, basis: Basis, form: Form) -> list[Pending[File]]:
         """Fit the experts, by block of classes. Outputs are dealt at the chosen rank, and so serve every lower one."""
@@ -151,12 +138,12 @@ class Steps:
         submit, table, plan = self.runner.submit, self.data.classes, self._expert_plan
         rank, least = self.solved.choice.rank, self.settings.least_rows
         dealt = [
-            submit(deal_outputs, some, basis.solution, rank, table, plan)
+            submit(experts.deal_outputs, some, basis.solution, rank, table, plan)
             for some in self._dealers(basis, plan.rows * rank)
         ]
         decoder = self._decoder(basis, form)
         shapes = [
-            submit(fit_shapes, pieces, decoder, span, form.axes, form.axis_bits, least)
+            submit(experts.fit_shapes, pieces, decoder, span, form.axes, form.axis_bits, least)
             for pieces, span in by_block(dealt, plan.bounds)
         ]
         self._reused += [dealt, shapes]
@@ -165,16 +152,18 @@ class Steps:
     def _prototypes(self, basis: Basis, form: Form, own_units: bool) -> Pending[File]:
         submit, table, features = self.runner.submit, self.data.classes, self.data.features
         plan = self.runner.result(
-            submit(plan_prototypes, table, features.width, form.prototypes, self.settings.least_rows)
+            submit(prototypes.plan_prototypes, table, features.width, form.prototypes, self.settings.least_rows)
         )
-        dealt = [submit(deal_features, some, table, plan) for some in self._dealers(basis, plan.rows * features.width)]
-        metric = submit(find_metric, features.part if own_units else None, features.width)
-        blocks = by_block(dealt, plan.bounds)
-        if form.prototypes >= table.rows:
-            part = submit(keep_rows, blocks, plan, metric, form.prototype_bits)
-        else:
-            fitted = [submit(fit_prototypes, pieces, span, plan, metric) for pieces, span in blocks]
-            part = submit(join_prototypes, fitted, metric, form.prototype_bits)
+        dealt = [
+            submit(prototypes.deal_features, some, table, plan)
+            for some in self._dealers(basis, plan.rows * features.width)
+        ]
+        metric = submit(prototypes.find_metric, features.part if own_units else None, features.width)
+        fitted = [
+            submit(prototypes.fit_prototypes, pieces, span, plan, metric)
+            for pieces, span in by_block(dealt, plan.bounds)
+        ]
+        part = submit(prototypes.join_prototypes, fitted, metric, form.prototype_bits)
         self._reused += [dealt, metric, part]
         return part
 
