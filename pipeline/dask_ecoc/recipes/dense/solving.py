@@ -8,10 +8,25 @@ from typing import NamedTuple
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import spans
-from dask_ecoc.recipes.dense import discriminant, statistics
+from dask_ecoc.recipes.dense.discriminant import (
+    COLUMNS_A_TASK,
+    default_columns,
+    most_rank,
+    multiply_code,
+    multiply_random_code,
+    solve_columns,
+)
 from dask_ecoc.recipes.dense.objective import Objective
 from dask_ecoc.recipes.dense.sampling import row_count
 from dask_ecoc.recipes.dense.selection import SHRINKAGES, Choice, choose_solution, default_shrinkage, measure_ranks
+from dask_ecoc.recipes.dense.statistics import (
+    Sums,
+    find_scatter,
+    mean_moments,
+    merge_moments,
+    row_moments,
+    sum_by_class,
+)
 from dask_ecoc.recipes.shared.assignment import Code
 from dask_ecoc.recipes.shared.fitted import Checkpoint
 from dask_ecoc.runtime.runner import Runner
@@ -56,24 +71,20 @@ class Solver:
 
     @property
     def columns(self) -> int:
-        return (
-            self.code.columns
-            if self.code
-            else discriminant.default_columns(self.data.classes.count, self.data.features.width)
-        )
+        return self.code.columns if self.code else default_columns(self.data.classes.count, self.data.features.width)
 
     def solve(self) -> Solved:
         """Gather the statistics, and choose the shrinkage and the rank."""
         runner, data = self.runner, self.data
         classes = data.classes.count
-        blocks = all_blocks = statistics.sum_by_class(runner, data.shards, classes)
-        moments = statistics.row_moments(runner, data.shards, self.settings.partitions)
+        blocks = all_blocks = sum_by_class(runner, data.shards, classes)
+        moments = row_moments(runner, data.shards, self.settings.partitions)
         partial = whole = self._statistics(moments, blocks)
         if data.held_out:
-            all_blocks = statistics.sum_by_class(runner, data.held_out, classes, statistics.Sums(blocks, classes))
+            all_blocks = sum_by_class(runner, data.held_out, classes, Sums(blocks, classes))
         unsummed = data.held_out
         if row_count(data.held_out) > _FEW_HELD_OUT * data.rows:
-            moments = moments + statistics.row_moments(runner, data.held_out)
+            moments = moments + row_moments(runner, data.held_out)
             whole = self._statistics(moments, all_blocks)
             unsummed = []
         moments = moments if data.to_go_on else []
@@ -87,19 +98,17 @@ class Solver:
     def solve_again(self, checkpoint: Checkpoint, added: list[Shard], choice: Choice) -> Solved:
         """Add rows to the statistics of a checkpoint, and solve as was chosen then."""
         runner, before = self.runner, checkpoint.data
-        blocks = statistics.sum_by_class(
-            runner, added, self.data.classes.count, statistics.Sums(checkpoint.weights, before.classes.count)
-        )
-        more = statistics.row_moments(runner, added + before.held_out)
-        moments = [runner.submit(statistics.merge_moments, checkpoint.moments + more)]
+        blocks = sum_by_class(runner, added, self.data.classes.count, Sums(checkpoint.weights, before.classes.count))
+        more = row_moments(runner, added + before.held_out)
+        moments = [runner.submit(merge_moments, checkpoint.moments + more)]
         sums = self._statistics(moments, blocks)
         basis = Basis(self._solution(sums, choice.shrinkage), sums.scatter, blocks, held_out=[])
         return runner.result(Solved(choice, basis, basis, moments, unsummed=[]))
 
     def _statistics(self, moments: list[Pending[File]], blocks: list[Pending[File]]) -> _Statistics:
         width = self.data.features.width
-        of_means = statistics.mean_moments(self.runner, blocks, self.data.classes.count, width)
-        scatter = self.runner.submit(statistics.find_scatter, moments, of_means)
+        of_means = mean_moments(self.runner, blocks, self.data.classes.count, width)
+        scatter = self.runner.submit(find_scatter, moments, of_means)
         return _Statistics(blocks, scatter, self._products(blocks, scatter))
 
     def _products(self, blocks: list[Pending[File]], scatter: Pending[File]) -> list[Pending[File]]:
@@ -107,18 +116,18 @@ class Solver:
         if self.columns >= self.data.features.width:
             return []
         submit = self.runner.submit
-        columns = spans(self.columns, ceil(self.columns / discriminant.COLUMNS_A_TASK))
+        columns = spans(self.columns, ceil(self.columns / COLUMNS_A_TASK))
         if self.code:
-            return [submit(discriminant.multiply_code, blocks, scatter, self.code.decoder, span) for span in columns]
+            return [submit(multiply_code, blocks, scatter, self.code.decoder, span) for span in columns]
         classes = self.data.classes.count
         seed = self.settings.seed
-        return [submit(discriminant.multiply_random_code, blocks, scatter, classes, span, seed) for span in columns]
+        return [submit(multiply_random_code, blocks, scatter, classes, span, seed) for span in columns]
 
     def _solution(self, sums: _Statistics, shrinkage: float) -> Pending[File]:
         classes = self.data.classes.count
         refits = _REFITS if not self.code and classes > self.columns else 0
-        most = discriminant.most_rank(classes)
-        return self.runner.submit(discriminant.solve_columns, sums.scatter, sums.products, refits, shrinkage, most)
+        most = most_rank(classes)
+        return self.runner.submit(solve_columns, sums.scatter, sums.products, refits, shrinkage, most)
 
     def _choose(self, sums: _Statistics) -> Choice:
         """Try the default shrinkage and the one below it, and then the others unless nothing is left to gain."""
