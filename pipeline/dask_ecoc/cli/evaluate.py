@@ -48,7 +48,6 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     from dask_ecoc.jobs.report import is_report, render
     from dask_ecoc.jobs.saved_model import open_model
     from dask_ecoc.model.folder import read_run
-    from dask_ecoc.model.store_state import resolve_version
     from dask_ecoc.retraining.versions import describe_change
     from dask_ecoc.storage import files
     from dask_ecoc.storage.outputs import replacing_file
@@ -67,8 +66,7 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     source = "input" if inputs else "test" if "test" in run else "validation"
     metrics = _measure(saved, description, inputs, values, sources) if inputs else run.get(source)
     name = files.absolute(model).rpartition("/")[2]
-    version_url, version = resolve_version(files.absolute(model))
-    change = describe_change(model, version) if version and version_url == saved.url else None
+    change = describe_change(model, saved.version) if saved.version else None
     with replacing_file(url) as draft:
         files.write(draft, render(name, description["facts"], run, metrics, source, change).encode())
     click.echo(f"wrote {out or files.shown(url)}")

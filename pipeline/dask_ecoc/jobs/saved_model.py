@@ -9,7 +9,7 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.model import folder
 from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.model.store_state import resolve
+from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.reading import ReadOptions
@@ -26,6 +26,7 @@ class SavedModel:
     url: str
     fingerprint: str
     embeds: bool = False  # it has an encoder
+    version: int | None = None  # in a store
 
 
 @lru_cache(maxsize=1)
@@ -39,10 +40,10 @@ def model_parts(model: SavedModel) -> ModelParts:
 
 def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
     """Open a model folder, or a store's current version, and give it with its description."""
-    url = resolve(files.absolute(path))
+    url, version = resolve_version(files.absolute(path))
     description = folder.read_description(url)
     embeds = any(entry["kind"] == "encoder" for entry in description["parts"])
-    return SavedModel(url, folder.fingerprint(description), embeds), description
+    return SavedModel(url, folder.fingerprint(description), embeds, version), description
 
 
 def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadOptions:

@@ -23,13 +23,7 @@ from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.changes import Given, Sources
 from dask_ecoc.retraining.comparison import Comparison, compare, digest
 from dask_ecoc.retraining.gate import Current, Gate, Verdict, headlines
-from dask_ecoc.retraining.kept_rows import (
-    KeptRows,
-    default_share,
-    hold_back,
-    without_held_back,
-    write_kept_rows,
-)
+from dask_ecoc.retraining.kept_rows import KeptRows, default_share, hold_back, without_held_back, write_kept_rows
 from dask_ecoc.retraining.migrations import kept_rows_of
 from dask_ecoc.retraining.versions import Record, StoredCheckpoint, Tolerance, require_description
 from dask_ecoc.runtime.runner import Runner
@@ -69,7 +63,10 @@ class Candidate:
     _since: float = field(default_factory=time.perf_counter)
 
     def read(self, sources: Sources, given: Given) -> Given:
-        """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
+        """Parse every input, and add checksums that tell whether its rows are the same, though its files differ.
+
+        Files that an earlier version parsed cost only a look at their markers.
+        """
         self.side_info = SideInformation(read_classes(self.runner, self.manifest.model, self.manifest.input))
         inputs = parse_inputs(self.runner, sources, self.manifest.input)
         self.options = inputs.options
@@ -77,17 +74,12 @@ class Candidate:
         self.rows = {role: rows for role, rows in roles.items() if rows}
         self.runner.keep(self.rows)  # later versions and the gate read them
         self._lap("parse")
-        parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
-        if self.side_info.class_file:
-            parts["classes"] = [self.side_info.class_file.table.checksum]
-        return given.model_copy(update={"parts": parts})
-
-    def hash_rows(self, given: Given) -> Given:
-        """Add checksums that tell whether the rows are the same, though the parts differ."""
         for role in self.rows.keys() & {"train", "validation"}:
             self.rows[role] = without_repeated_ids(self.runner, self.rows[role])
         digests = {role: digest(self.runner, rows) for role, rows in self.rows.items()}
-        return given.model_copy(update={"digests": digests})
+        class_file = self.side_info.class_file
+        parts = {"classes": [class_file.table.checksum]} if class_file else {}
+        return given.model_copy(update={"parts": parts, "digests": digests})
 
     def train(self, run: str, given: Given) -> Record:
         """Write the draft's model, checkpoint and kept rows, and return its record."""
