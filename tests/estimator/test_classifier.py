@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
@@ -215,6 +216,19 @@ def test_dask_arrays_without_a_cluster(labels, tmp_path):
     np.testing.assert_allclose(classifier.predict_proba(rows).compute(), classifier.predict_proba(POINTS), atol=1e-5)
     assert classifier.score(rows, labels) > 0.95
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("estimator", ["tree", LogisticRegression, make_pipeline(FunctionTransformer(lambda x: x))])
+def test_an_estimator_that_no_task_could_fit_is_refused(estimator):
+    with pytest.raises(InputError, match="estimator must be"):
+        ECOCClassifier(estimator).fit(*load_iris(return_X_y=True))
+
+
+def test_an_estimator_that_workers_cannot_import_is_named(client, monkeypatch):
+    own = type("Own", (LogisticRegression,), {"__module__": "__main__"})
+    monkeypatch.setattr(sys.modules["__main__"], "Own", own, raising=False)
+    with client.as_current(), pytest.raises(InputError, match=r"cannot import __main__\.Own"):
+        ECOCClassifier(own()).fit(*load_iris(return_X_y=True))
 
 
 def test_dask_frames_train_on_the_current_client(client):

@@ -146,7 +146,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             if rows.multi_label:
                 facts["input"] = {**columns, "multi_label": True}
                 facts["classifier"]["indicator"] = indicator
-            fitted = train.fit(runner, rows, None, settings, facts=facts, side_info=side_info)
+            fitted = train.fit(runner, rows, None, settings, facts=facts, side_info=side_info, to_go_on=False)
             self._adopt(collections.parts_in_memory(fitted), fitted.facts | facts, labels, loaded=False)
         for note in runner.notes:
             warnings.warn(note, stacklevel=2)

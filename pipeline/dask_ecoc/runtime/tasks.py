@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import Annotated, Any, NoReturn, Self, TypeAlias, TypeVar
 
+from dask_ecoc.errors import InputError
 from dask_ecoc.storage.files import File
 
 _Value = TypeVar("_Value")
@@ -99,6 +100,12 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, pickled: bytes, results: Mapping[str, Any]) -> None:
         super().__init__(BytesIO(pickled))
         self._results = results
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (ModuleNotFoundError, AttributeError) as error:  # such as an estimator that a notebook defines
+            raise InputError(f"a worker cannot import {module}.{name}; put it in a module that all have") from error
 
     def persistent_load(self, place: tuple[str, _Path]) -> Any:
         key, path = place

@@ -1,9 +1,10 @@
 """The settings that decide what is learned."""
 
+import pickle
 import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from dask_ecoc.settings.checking import Frozen, Size
 from dask_ecoc.settings.limits import MAX_COLUMNS
@@ -88,6 +89,17 @@ class Settings(Frozen):
     def given(self) -> set[str]:
         """The names of the settings that the user gave, even if at their defaults."""
         return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    @field_validator("estimator")
+    @classmethod
+    def _fit_for_tasks(cls, estimator: Any) -> Any:
+        if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "get_params")):
+            raise ValueError(f"estimator must be an instance of a scikit-learn classifier, not {estimator!r}")
+        try:
+            pickle.dumps(estimator)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise ValueError(f"estimator must be picklable, so it can hold no lambda or local class: {error}") from None
+        return estimator
 
     @model_validator(mode="after")
     def _no_contradiction(self) -> Self:
