@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -178,3 +179,14 @@ def test_predicting_starts_no_cluster(model, products, tmp_path):
     modules = imported_by("predict", model, products, "--out", tmp_path / "out.csv")
     assert "numba" in modules
     assert not modules & {"distributed", "galois", "vowpalwabbit", "sklearn"}
+
+
+def test_bytes_and_nested_nan_are_written_as_valid_text(ecoc, tmp_path):
+    dask_ecoc.ECOCClassifier().fit(["red pan", "pan", "glass lid", "lid"], [0, 0, 1, 1]).save(tmp_path / "model")
+    columns = {"text": ["pan", "lid"], "key": [b"\xff\x00", b"ab"], "sizes": [[float("nan"), 1.0], None]}
+    pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
+    command = "predict", tmp_path / "model", tmp_path / "rows.parquet", "--keep-columns", "key,sizes", "--out", "-"
+    lines = map(json.loads, ecoc(*command).stdout.splitlines())
+    assert [(row["key"], row["sizes"]) for row in lines] == [("ff00", [None, 1.0]), ("ab", None)]
+    rows = csv.DictReader(ecoc(*command, "--out-format", "csv").stdout.splitlines())
+    assert [(row["key"], row["sizes"]) for row in rows] == [("ff00", "[null, 1.0]"), ("ab", "")]

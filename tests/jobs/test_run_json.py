@@ -59,3 +59,11 @@ def test_a_report_shows_examples_only_of_rows_that_it_is_given(ecoc, folder):
     assert "Examples need rows" in page and "quorbel" not in page
     ecoc("report", "model", "test.tsv")
     assert "quorbel" in (folder / "model.html").read_text("utf-8")
+
+
+def test_a_record_that_no_run_wrote_is_passed_over(ecoc, folder):
+    ecoc("train", "rows.tsv", "--out", "model")
+    for content in "[1]", "3", '{"test": 1}', '{\n "seconds": 1':
+        (folder / "model/run.json").write_text(content)
+        assert json.loads(ecoc("inspect", "model", "--json").stdout)["run"] == {}
+        ecoc("report", "model")

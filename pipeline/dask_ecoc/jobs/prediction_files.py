@@ -3,9 +3,10 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
@@ -63,15 +64,31 @@ def _rows(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
     columns = dict(zip(table.column_names, table.columns))
     if "probabilities" in columns:
         columns["probabilities"] = columns["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
+    nested = []
     for name in columns.keys() - _CSV_NAMES.keys():
         kind = columns[name].type
         if pa.types.is_floating(kind):
             short = columns[name].cast(pa.string()).cast(pa.float64())
             columns[name] = pc.if_else(pc.is_finite(short), short, None)
-        elif flat if pa.types.is_nested(kind) else not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        elif pa.types.is_nested(kind) and not flat:
+            nested.append(name)
+        elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
             columns[name] = _as_text(columns[name])
     for batch in pa.table(columns).to_batches(1024):
-        yield from batch.to_pylist()
+        yield from (row | {name: _for_json(row[name]) for name in nested} for row in batch.to_pylist())
+
+
+def _for_json(value: Any) -> Any:
+    """Give null for NaN and infinity, and bytes as their text, or in hexadecimal if they are none."""
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_for_json, value))
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+        return value.hex()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _as_cell(cell: Any) -> Any:
@@ -129,8 +146,10 @@ def read_predictions(parts: list[File], schema: str) -> Iterator[pa.Table]:
 
 def _as_text(column: Any) -> Any:
     if not pa.types.is_nested(column.type):
-        return column.cast(pa.string()) if column.type != pa.uuid() else plain(column.combine_chunks())
-    printed = [json.dumps(each, ensure_ascii=False, default=str) for each in column.to_pylist()]
+        with suppress(pa.ArrowInvalid):  # bytes that are no text
+            return column.cast(pa.string()) if column.type != pa.uuid() else plain(column.combine_chunks())
+        return pa.array(_for_json(column.to_pylist()), pa.string())
+    printed = [json.dumps(_for_json(each), ensure_ascii=False, default=str) for each in column.to_pylist()]
     return pc.if_else(column.is_valid(), pa.array(printed, pa.string()), None)
 
 

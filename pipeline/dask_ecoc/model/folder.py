@@ -161,10 +161,10 @@ def write_run(url: str, run: dict[str, Any]) -> None:
 
 def read_run(url: str) -> dict[str, Any]:
     """What the training run measured; empty if there is no readable record, which a model does not need."""
-    try:
-        return dict(json.loads(files.read_if_present(f"{url}/{RUN}") or b"{}"))
-    except ValueError:
-        return {}
+    content = files.read_if_present(f"{url}/{RUN}")
+    with suppress(ValueError):
+        return dict(json.loads(content)) if content and _is_run_record(content) else {}
+    return {}
 
 
 def check_destination(url: str) -> None:

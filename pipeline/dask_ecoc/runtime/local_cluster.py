@@ -134,7 +134,7 @@ def _memory_limit(given: str | None) -> int | str:
         return "auto"
     try:
         size = parse_bytes(given)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise InputError(f"memory_limit must be a size such as 4GB, not {given!r}") from None
     if size < _LEAST_MEMORY and given != "0":
         raise InputError(f"no worker can start within a memory_limit of {given!r}; give a size such as 4GB")
