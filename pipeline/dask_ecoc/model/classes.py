@@ -25,10 +25,6 @@ def are_integers(labels: pa.Array) -> bool:
     return all(_INTEGER.fullmatch(each) and abs(int(each)) < 2**63 for each in labels.to_pylist())
 
 
-def _no_counts() -> Array:
-    return np.empty(0, np.uint8)
-
-
 @dataclass(eq=False)
 class Classes(Part):
     """The labels and their row counts. Class c's label is the UTF-8 text from `starts[c]` to `starts[c + 1]`."""
@@ -41,7 +37,8 @@ class Classes(Part):
     integers: bool  # labels are given back as integers
     counts: Array  # rows of each class in the training input
     spared: Array  # the classes that have learned a row which the promotion gate would otherwise have kept
-    described: Array = field(default_factory=_no_counts)  # of `counts`, those from a class file; empty without one
+    # Of `counts`, those from a class file; empty without one.
+    described: Array = field(default_factory=lambda: np.empty(0, np.uint8))
 
     @classmethod
     def of(cls, labels: pa.Array, integers: bool, counts: Array, spared: Array) -> Self:

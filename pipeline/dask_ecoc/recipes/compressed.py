@@ -80,10 +80,8 @@ class CompressedRecipe(Recipe):
         shards, validation, held_out = runner.result(list(map(project, (data.shards, data.validation, data.held_out))))
         values = data.classes.rows * self.dimension
         features = replace(data.features, width=self.dimension, dense=self.dense, values=values)
-        projected = Data(
-            data.classes, features, shards, validation, held_out, compressor, data.fact_bytes, to_go_on=False
-        )
-        return replace(projected, described=data.described)
+        projected = replace(data, features=features, shards=shards, validation=validation, held_out=held_out)
+        return replace(projected, compressor=compressor, to_go_on=False)
 
 
 @stage("compress")

@@ -17,12 +17,6 @@ from dask_ecoc.storage.outputs import is_within, name_in
 from dask_ecoc.storage.temporary import remove_abandoned, temporary_folder
 from dask_ecoc.storage.work import WORK_NAME
 
-_TINY_BYTES = 4096  # an input that is done sooner than the cores are counted
-
-
-def _size(sources: Listed) -> int:
-    return sum(each.size for listed in sources for each in listed)
-
 
 def list_job(job: Job) -> Listed:
     return [list_sources(inputs) for inputs in job.inputs.values()]
@@ -88,7 +82,6 @@ def passing_runner(
     with ExitStack() as stack:
         url = stack.enter_context(temporary_folder(work))
         if cluster == ClusterSettings():
-            is_tiny = all(each.seekable for listed in sources for each in listed) and _size(sources) < _TINY_BYTES
-            yield stack.enter_context(thread_runner(url, threads=1 if is_tiny else None))
+            yield stack.enter_context(thread_runner(url))
         else:
             yield stack.enter_context(placed_runner(cluster, url, sources, writes))

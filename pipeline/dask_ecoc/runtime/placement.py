@@ -47,7 +47,7 @@ def placed_runner(cluster: ClusterSettings, work: str, inputs: Listed, writes: S
             yield runner
 
 
-def thread_runner(work: str, threads: int | None) -> "closing[Runner]":
+def thread_runner(work: str, threads: int | None = None) -> "closing[Runner]":
     """A command's runner on threads: by default, one a core."""
     _keep_pandas_from_arrow()
     return closing(Runner(work, threads=threads or usable_cores()))

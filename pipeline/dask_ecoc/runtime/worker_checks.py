@@ -1,7 +1,6 @@
 """Check that each worker of someone else's cluster runs this release and sees the same storage as the client."""
 
 import asyncio
-import os
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -81,15 +80,13 @@ class WorkerChecks:
 def _probe(folder: str) -> Iterator[str]:
     """A file that only those who share the client's storage can find."""
     url = f"{folder}/.{uuid.uuid4().hex}{files.UNFINISHED}"
-    is_new = files.is_local(folder) and not os.path.exists(files.shown(folder))
-    files.write(url, b"probe")
-    try:
-        yield url
-    finally:
-        with suppress(StorageError, OSError):
-            files.remove(url)
-            if is_new:
-                os.rmdir(files.shown(folder))
+    with files.removed_if_unused(folder):
+        files.write(url, b"probe")
+        try:
+            yield url
+        finally:
+            with suppress(StorageError):
+                files.remove(url)
 
 
 async def _try_storage(workers: list[str], reads: list[str], probes: list[str], dask_worker: Worker) -> str | None:
