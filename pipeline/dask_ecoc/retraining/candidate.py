@@ -63,10 +63,7 @@ class Candidate:
     _since: float = field(default_factory=time.perf_counter)
 
     def read(self, sources: Sources, given: Given) -> Given:
-        """Parse every input, and add checksums that tell whether its rows are the same, though its files differ.
-
-        Files that an earlier version parsed cost only a look at their markers.
-        """
+        """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
         self.side_info = SideInformation(read_classes(self.runner, self.manifest.model, self.manifest.input))
         inputs = parse_inputs(self.runner, sources, self.manifest.input)
         self.options = inputs.options
@@ -74,12 +71,17 @@ class Candidate:
         self.rows = {role: rows for role, rows in roles.items() if rows}
         self.runner.keep(self.rows)  # later versions and the gate read them
         self._lap("parse")
+        parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
+        if self.side_info.class_file:
+            parts["classes"] = [self.side_info.class_file.table.checksum]
+        return given.model_copy(update={"parts": parts})
+
+    def hash_rows(self, given: Given) -> Given:
+        """Add checksums that tell whether the rows are the same, though the parts differ."""
         for role in self.rows.keys() & {"train", "validation"}:
             self.rows[role] = without_repeated_ids(self.runner, self.rows[role])
         digests = {role: digest(self.runner, rows) for role, rows in self.rows.items()}
-        class_file = self.side_info.class_file
-        parts = {"classes": [class_file.table.checksum]} if class_file else {}
-        return given.model_copy(update={"parts": parts, "digests": digests})
+        return given.model_copy(update={"digests": digests})
 
     def train(self, run: str, given: Given) -> Record:
         """Write the draft's model, checkpoint and kept rows, and return its record."""

@@ -30,7 +30,7 @@ class Given(Document):
 
     inputs: dict[str, list[Fingerprint]]  # by role
     settings: dict[str, Any]  # by their names in a manifest, such as "model.seed"
-    parts: dict[str, list[str]] = Field(default_factory=dict)  # checksums of the class file, and of what 0.1.0 parsed
+    parts: dict[str, list[str]] = Field(default_factory=dict)  # by role: checksums of the parsed parts
     digests: dict[str, str] = Field(default_factory=dict)  # by role: a checksum of the rows, in whatever order
 
     @classmethod
@@ -49,7 +49,7 @@ class Given(Document):
 
     def repeats(self, old: "Given") -> bool:
         """Whether the settings are the same, and either the files or, though they were rewritten, their rows."""
-        same_rows = bool(self.digests) and self.digests == old.digests
+        same_rows = self.parts == old.parts or (bool(self.digests) and self.digests == old.digests)
         same_input = self.inputs == old.inputs or (same_rows and not self._changed_aid(old))
         return same_input and not self._changed_settings(old)
 
@@ -66,11 +66,14 @@ class Given(Document):
 
     def _changed_aid(self, old: "Given") -> str | None:
         """Say which of the things that are learned from besides the rows has changed, if any has."""
-        if self.inputs.get("similarity") != old.inputs.get("similarity"):
+        if self._changed_files(old, "similarity"):
             return "the similarity file changed"
         if self.parts.get("classes") != old.parts.get("classes"):
             return "the class file changed"
-        return "the encoder's folder changed" if self.inputs.get("encoder") != old.inputs.get("encoder") else None
+        return "the encoder's folder changed" if self._changed_files(old, "encoder") else None
+
+    def _changed_files(self, old: "Given", role: str) -> bool:
+        return self.inputs.get(role) != old.inputs.get(role)
 
     def _changed_settings(self, old: "Given") -> list[str]:
         before = _flat(ReadOptions(), Settings(), StoreSettings()) | old.settings  # a later release has more of them

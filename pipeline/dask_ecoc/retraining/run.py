@@ -16,9 +16,17 @@ from pydantic import BaseModel, Field
 from dask_ecoc.errors import DamagedFileError, EcocError, NotPromotedError, RunInProgressError, StorageError
 from dask_ecoc.model.folder import ARRAY_NAME
 from dask_ecoc.model.store_state import FORMAT, Lease, State, Version, create_store, leased, read_state
-from dask_ecoc.retraining import versions
 from dask_ecoc.retraining.changes import Given, Sources, list_inputs
-from dask_ecoc.retraining.versions import WORK, Record, Tolerance
+from dask_ecoc.retraining.versions import (
+    WORK,
+    Record,
+    Tolerance,
+    add_version,
+    draft_version,
+    read_record,
+    verify_model,
+    work_of,
+)
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.storage.backends import DRAFT_NAME
 from dask_ecoc.storage.documents import DocumentFolder
@@ -124,7 +132,7 @@ class _Run:
         """Whether the current or the newest version was made from the same. If so, the summary has the answer."""
         current = self.state.version(self.state.current)
         for version in filter(None, [current, *self.state.versions[-1:]]):
-            record = versions.read_record(self.files, version)
+            record = read_record(self.files, version)
             if not (record and given.repeats(record.given)):
                 continue
             if version != current and record.objection and record.tolerance not in (None, Tolerance.of(self.policy)):
@@ -133,7 +141,7 @@ class _Run:
                 continue  # release 0.2.0 did not go on to try a full run
             try:
                 if current:
-                    versions.verify_model(self.files.url(current.model))
+                    verify_model(self.files.url(current.model))
             except DamagedFileError:
                 if version == current:
                     return False
@@ -154,17 +162,20 @@ class _Run:
 
         refuse_unused(self.manifest.model, self.manifest.input.multi_label)
         version = self.state.version(self.state.current)
-        draft = versions.draft_version(self.files, self.summary.run)
-        before = versions.read_record(self.files, version) if version else None
+        draft = draft_version(self.files, self.summary.run)
+        before = read_record(self.files, version) if version else None
         with placed_runner(self.manifest.cluster, self.files.url(WORK), inputs) as runner, watch(runner):
             runner.guards.append(self.lease.check)
             for each in self.state.versions:
-                runner.kept.update(f"{runner.work}/{name}" for name in versions.work_of(self.files, each))
+                runner.kept.update(f"{runner.work}/{name}" for name in work_of(self.files, each))
             candidate = Candidate(runner, self.manifest, self.policy, self.files, draft, version, before)
 
             def pipeline() -> Record | None:
                 parsed = candidate.read(sources, given)
-                return None if self._is_known(parsed) else candidate.train(self.summary.run, parsed)
+                if self._is_known(parsed):
+                    return None
+                hashed = candidate.hash_rows(parsed)
+                return None if self._is_known(hashed) else candidate.train(self.summary.run, hashed)
 
             try:
                 record = runner.repairing(pipeline)
@@ -178,7 +189,7 @@ class _Run:
                 self.summary.notes = list(runner.notes)
                 self.summary.seconds = dict(candidate.seconds)
         if record:
-            self.state = versions.add_version(self.lease, draft, record, promote=not record.objection)
+            self.state = add_version(self.lease, draft, record, promote=not record.objection)
             self.summary.start, self.summary.reason = record.start, record.reason
             self._answer(self.state.versions[-1], record, "made")
 
@@ -228,7 +239,7 @@ def remove_old(lease: Lease, *, keep: int, grace: timedelta) -> None:
     work_files = [name for name in files.names(WORK) if WORK_NAME.fullmatch(name.removeprefix(f"{WORK}/"))]
     remaining = lease.change_state(forget).versions
     folders = tuple(f"{version.folder}/" for version in remaining)
-    needed = {f"{WORK}/{name}" for version in remaining for name in versions.work_of(files, version)}
+    needed = {f"{WORK}/{name}" for version in remaining for name in work_of(files, version)}
     rubbish = [name for name in version_files if not name.startswith(folders)]
     rubbish += [name for name in work_files if not {name, name.rpartition("/")[0]} & needed]
     rubbish.sort(key=lambda name: not name.endswith(".json"))  # a marker must not outlive the files that it vouches for
