@@ -1,9 +1,11 @@
+import ast
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from dask_ecoc.storage.files import absolute
-from dask_ecoc.storage.packing import list_parts, read_table
+from dask_ecoc.storage.packing import list_parts, npy_chunks, npy_view, read_table
 from dask_ecoc.storage.work import Work
 
 COUNT = 1 << 16
@@ -30,3 +32,15 @@ def test_lists_are_stored_in_the_narrowest_type_that_gives_them_back_to_the_bit(
     assert file.size // COUNT == stored_bytes
     assert found.schema == table.schema
     assert list_parts(found["lists"])[1].tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize("shape", [(0,), (3,), (2, 0, 4)])
+@pytest.mark.parametrize(
+    "kind", ["?", "<f2", "<U3", [("row", "<u8"), ("added", "?")], [("pair", "<i4", (2,))]], ids=str
+)
+def test_arrays_are_read_without_pythons_parser_which_threads_cannot_share(monkeypatch, shape, kind):
+    array = np.ones(shape, kind)
+    with monkeypatch.context() as patch:
+        patch.delattr(ast, "parse")
+        found = npy_view(memoryview(b"".join(npy_chunks(array))))
+    np.testing.assert_array_equal(found, array, strict=True)

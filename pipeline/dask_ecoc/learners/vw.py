@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from dask_ecoc.errors import EcocError
 from dask_ecoc.kernels.arrays import Array, Sparse
 from dask_ecoc.storage.files import shown
+from dask_ecoc.storage.packing import npy_view
 from dask_ecoc.storage.temporary import temporary_folder
 
 
@@ -52,7 +53,7 @@ def train_columns(
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise EcocError(f"Vowpal Wabbit failed: {(done.stderr.strip().splitlines() or [str(done.returncode)])[-1]}")
-        weights = np.load(folder / "weights.npy")
+        weights = npy_view(memoryview((folder / "weights.npy").read_bytes()))
     return weights[:, 1:].T, weights[:, 0]
 
 

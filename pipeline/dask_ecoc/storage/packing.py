@@ -2,7 +2,7 @@
 
 import io
 import json
-from functools import lru_cache
+import re
 from math import prod
 from typing import Any
 
@@ -16,6 +16,8 @@ from dask_ecoc.storage.files import Bytes, File
 
 _ALIGNMENT = 64
 _NPY_PREFIX = 10  # bytes, of which the last two give the length of the header
+_AS_JSON = bytes.maketrans(b"'()", b'"[]')
+_LAST_COMMA = re.compile(rb",(?= *[]}])")
 _PARQUET_SIGNATURE = b"PAR1"
 _LEAST_NARROWED = 1 << 16  # entries of a list column; fewer are not worth the search for a type
 _NARROW_TYPES = (np.uint8, np.uint16, np.uint32)
@@ -31,16 +33,15 @@ def npy_chunks(array: Array) -> list[Bytes]:
 
 def npy_view(content: memoryview) -> Array:
     start = _NPY_PREFIX + int.from_bytes(content[_NPY_PREFIX - 2 : _NPY_PREFIX], "little")
-    shape, dtype = _npy_header(bytes(content[:start]))
+    shape, dtype = _npy_header(bytes(content[_NPY_PREFIX:start]))
     return np.frombuffer(content, dtype, prod(shape), start).reshape(shape)
 
 
-@lru_cache(1024)  # parsing is slow, and many tasks read the same files
-def _npy_header(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
-    stream = io.BytesIO(header)
-    npy.read_magic(stream)
-    shape, _, dtype = npy.read_array_header_1_0(stream)
-    return shape, dtype
+def _npy_header(header: bytes) -> tuple[list[int], np.dtype]:
+    """Read the header as JSON. NumPy has Python's parser read it, which in 3.11 can fail on several threads."""
+    text = _LAST_COMMA.sub(b"", header.translate(_AS_JSON)).replace(b"False", b"false")
+    fields = json.loads(text)
+    return fields["shape"], npy.descr_to_dtype(fields["descr"])
 
 
 def pack_strings(strings: pa.Array) -> tuple[Array, Array]:
