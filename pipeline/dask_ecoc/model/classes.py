@@ -35,10 +35,6 @@ def has_fractions(labels: pa.Array) -> bool:
     return bool(pc.any(pc.match_substring_regex(labels, r"^-?\d+\.\d*[1-9]\d*$")).as_py())
 
 
-def _no_counts() -> Array:
-    return np.empty(0, np.uint8)
-
-
 @dataclass(eq=False)
 class Classes(Part):
     """The labels and their row counts. Class c's label is the UTF-8 text from `starts[c]` to `starts[c + 1]`."""
@@ -51,7 +47,8 @@ class Classes(Part):
     integers: bool  # labels are given back as integers
     counts: Array  # rows of each class in the training input
     spared: Array  # the classes that have learned a row which the promotion gate would otherwise have kept
-    described: Array = field(default_factory=_no_counts)  # of `counts`, those from a class file; empty without one
+    # Of `counts`, those from a class file; empty without one.
+    described: Array = field(default_factory=lambda: np.empty(0, np.uint8))
 
     @classmethod
     def of(cls, labels: pa.Array, integers: bool, counts: Array, spared: Array) -> Self:
