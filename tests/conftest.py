@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
+from xdist.scheduler import LoadFileScheduling
 
 import dask_ecoc
 from dask_ecoc.cli import main
@@ -29,6 +31,9 @@ QUICK_FOLDERS = {
     "similarity",
     "storage",
 }
+# The fault tests take longest, so they start first, and compile the kernels of training. The other processes begin with
+# tests that need other kernels, since two would otherwise compile the same ones at once.
+FIRST = ["faults", "readers", "bounds", "codes", "storage", "learners", "test_docs.py"]
 SERVER_FIXTURES = {"scheduler", "s3_server", "azure_server", "sftp_server"}
 # Left to their defaults, idle clusters and idle BLAS threads take about a sixth of the tests' processor time.
 QUIET_WHEN_IDLE = {
@@ -45,14 +50,33 @@ def pytest_configure():
     os.environ.update(QUIET_WHEN_IDLE)
 
 
+class _FaultsTogether(LoadFileScheduling):
+    """Gives a process one file at a time, but all the fault tests at once, since they share costly rehearsals."""
+
+    def _split_scope(self, nodeid):
+        return "faults" if nodeid.startswith("tests/faults/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _FaultsTogether(config, log) if config.option.dist == "loadfile" else None
+
+
+def _folder(item):
+    return item.path.relative_to(Path(__file__).parent).parts[0]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as quick the tests of the lower layers and the recipes that need no cluster or server."""
+    """Order the tests, and mark as quick those of the lower layers and the recipes that need no cluster or server."""
+    items.sort(key=lambda item: FIRST.index(_folder(item)) if _folder(item) in FIRST else len(FIRST))
     for item in items:
-        folder = item.path.relative_to(Path(__file__).parent).parts[0]
         on_server = SERVER_FIXTURES & set(item.fixturenames) or re.search(r"\[.*\b(s3|azure|sftp)\b", item.name)
-        if folder in QUICK_FOLDERS and not on_server:
+        if _folder(item) in QUICK_FOLDERS and not on_server:
             item.add_marker(pytest.mark.quick)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would search all the libraries that the tests import
 
 
 @pytest.fixture(scope="session")
