@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import dask
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
@@ -83,7 +84,9 @@ def pytest_collection_finish():
 def scheduler():
     """The address of a real two-process cluster that the tests share."""
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+    with dask.config.set({"distributed.worker.memory.monitor-interval": "5s"}):  # half of what it costs when idle
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
+    with cluster:
         yield cluster.scheduler_address
 
 

@@ -18,8 +18,9 @@ import dask_ecoc
 from dask_ecoc.jobs import predict
 from dask_ecoc.jobs.prediction_files import MARKER
 from dask_ecoc.jobs.train import train
-from dask_ecoc.runtime import room
+from dask_ecoc.runtime import launch, room
 from dask_ecoc.runtime.commands import training_runner
+from dask_ecoc.runtime.local_cluster import local_cluster
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.storage import backends, files
@@ -327,24 +328,19 @@ def test_two_trainings_on_one_out_leave_one_whole_model(scheduler, monkeypatch, 
     assert all(name in Path("new/model.json").read_text() for name in os.listdir("new") if name.endswith(".npy"))
 
 
-def in_new_process(*arguments):
-    """Run a command with one worker. Workers forked from this process could lack the servers' settings."""
-    command = [sys.executable, "-m", "dask_ecoc", *arguments, "--workers", "1", "--memory-limit", "4GB", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
 @pytest.mark.parametrize("storage", ["azure", "sftp"])
-def test_a_worker_process_trains_a_model_and_a_store_on_a_server(ecoc, request, storage):
+def test_a_worker_process_trains_a_model_and_a_store_on_a_server(ecoc, request, monkeypatch, storage):
+    monkeypatch.setattr(launch, "start_method", "spawn")  # a fork server would have an earlier environment
     url = request.getfixturevalue(f"{storage}_url")
     files.write(f"{url}/data/rows.tsv", write_tsv(Path("rows.tsv"), catalogue(8, 3)).read_bytes())
-    in_new_process("train", f"{url}/data", "--out", f"{url}/model", "--recipe", "bch", "--columns", "15")
-    assert sorted(files.names_in(url)) == ["data", "model"]
     Path("job.toml").write_text(
         f'train = "{url}/data"\nout = "{url}/store"\n[store]\n[model]\nrecipe = "bch"\ncolumns = 15\n'
     )
-    assert in_new_process("run", "job.toml")["result"] == "promoted"
+    with local_cluster(ClusterSettings(workers=1)) as cluster:  # the shared one may lack the server's settings
+        there = "--scheduler", cluster.scheduler_address
+        ecoc("train", f"{url}/data", "--out", f"{url}/model", "--recipe", "bch", "--columns", "15", *there)
+        assert sorted(files.names_in(url)) == ["data", "model"]
+        assert json.loads(ecoc("run", "job.toml", "--json", *there).stdout)["result"] == "promoted"
     for model, out in [("model", "a.parquet"), ("store", "a.csv")]:
         ecoc("predict", f"{url}/{model}", f"{url}/data", "--out", f"{url}/{out}", "--work", f"{url}/work")
     assert rows_in(f"{url}/a.parquet") == 24

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dask_ecoc
+from dask_ecoc.recipes.grouped import steps
 from tests.catalogue import tagged, write_jsonl
 from tests.class_files import write_class_file
 from tests.encoders.models import MINI_LM
@@ -74,8 +75,9 @@ def test_a_cluster_gives_the_same_model(ecoc, folder, scheduler, tmp_path):
     assert (tmp_path / "model/model.json").read_text() == (folder / "model/model.json").read_text()
 
 
-@pytest.mark.parametrize("flags", [[], ["--partitions", 64], ["--no-quantise"]])
-def test_more_labels_than_words(trained, flags):
+@pytest.mark.parametrize("flags", [[], ["--partitions", 4], ["--no-quantise"]])
+def test_more_labels_than_words(trained, monkeypatch, flags):
+    monkeypatch.setattr(steps, "_PARTITIONS_A_SEGMENT_TASK", 2)  # so that few partitions have weights to merge
     assert trained(tagged(1200, 4000), tagged(1200, 200, seed=1), *flags)["test"]["micro_f1"] > 0.9
 
 
@@ -133,9 +135,9 @@ def write_vectors(path, labels, rows, seed):
         (1100, 12_000, ["--max-size", "250KB"], "fitted-label-decoder"),
     ],
 )
-def test_dense_rows(trained, tmp_path, labels, rows, flags, part):
+def test_dense_rows(trained, scheduler, tmp_path, labels, rows, flags, part):
     train, test = (write_vectors(tmp_path / f"{n}.parquet", labels, count, n) for n, count in ((1, rows), (2, 300)))
-    metrics = trained(train, test, *flags)["test"]
+    metrics = trained(train, test, *flags, "--scheduler", scheduler)["test"]
     assert metrics["micro_f1"] > 0.8
     assert metrics["calibration_error"] < 0.05
     assert part in [each["kind"] for each in json.loads((tmp_path / "model/model.json").read_text())["parts"]]

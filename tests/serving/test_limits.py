@@ -6,6 +6,7 @@ import resource
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -70,14 +71,27 @@ REQUESTS = {
 }
 
 
-@pytest.mark.parametrize("name", REQUESTS)
-def test_one_request_takes_little_memory(models, name):
-    model, body, status = REQUESTS[name]
-    with served(models / model) as server:
+@pytest.fixture(scope="module")
+def server_of(models):
+    """Gives the one server of a model. Its `idle_mb` is its peak before any question."""
+
+    @cache
+    def start(model):
+        server = servers.enter_context(served(models / model))
         assert server.health["status"] == "ok"
-        before = peak_mb(server)
-        assert server.ask("POST", "/predict", body())[0] == status
-        assert peak_mb(server) - before < MOST_MB
+        server.idle_mb = peak_mb(server)
+        return server
+
+    with ExitStack() as servers:
+        yield start
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_one_request_takes_little_memory(server_of, name):
+    model, body, status = REQUESTS[name]
+    server = server_of(model)
+    assert server.ask("POST", "/predict", body())[0] == status
+    assert peak_mb(server) - server.idle_mb < MOST_MB
 
 
 @pytest.mark.parametrize(
@@ -91,10 +105,9 @@ def test_one_request_takes_little_memory(models, name):
         ),
     ],
 )
-def test_instances_read_one_at_a_time_get_the_models_answers(models, model, instances):
+def test_instances_read_one_at_a_time_get_the_models_answers(models, server_of, model, instances):
     labels, probabilities = dask_ecoc.load(models / model).predict(instances)
-    with served(models / model) as server:
-        predictions = server.ask("POST", "/predict", body_of(instances))[1]["predictions"]
+    predictions = server_of(model).ask("POST", "/predict", body_of(instances))[1]["predictions"]
     assert [each["labels"] for each in predictions] == labels.tolist()
     assert [each["probabilities"] for each in predictions] == pytest.approx(probabilities)
 
