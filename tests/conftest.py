@@ -9,6 +9,7 @@ import dask
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_limits
 from xdist.scheduler import LoadFileScheduling
 
 import dask_ecoc
@@ -77,7 +78,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or every full collection would search all the libraries that the tests import
+    """Runs once the tests have imported their libraries."""
+    threadpool_limits(1)  # as in a command; on busy cores, BLAS threads spin while they wait for each other
+    gc.freeze()  # or every full collection would search all that was imported
 
 
 @pytest.fixture(scope="session")

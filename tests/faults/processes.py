@@ -27,6 +27,14 @@ _PROGRAMS = {
     "scheduler": "distributed.cli.dask_scheduler",
     "worker": "distributed.cli.dask_worker",
 }
+_IMPORTED_LATE = (  # by those programs, once they run
+    "dask_ecoc.retraining.candidate",
+    "dask_ecoc.retraining.run",
+    "dask_ecoc.runtime.commands",
+    "prometheus_client",
+    "s3fs",
+    "tornado.platform.asyncio",
+)
 
 
 def wait_until(condition):
@@ -128,7 +136,7 @@ def _load():
     from dask_ecoc.settings.job import Job
     from tests.faults.cases import CASES
 
-    for module in (*_PROGRAMS.values(), "dask_ecoc.retraining.run", "dask_ecoc.retraining.candidate", "s3fs"):
+    for module in (*_PROGRAMS.values(), *_IMPORTED_LATE):
         import_module(module)
     for case in (case for case in CASES.values() if case.start == "full"):
         with tempfile.TemporaryDirectory() as folder, closing(Runner(f"{folder}/work")) as runner:
