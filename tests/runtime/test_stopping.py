@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client
+from distributed.comm import CommClosedError
 
 from dask_ecoc import ECOCClassifier
 from dask_ecoc.errors import InputError
@@ -97,7 +98,7 @@ def test_a_client_that_closes_amid_results_holds_up_no_later_run(scheduler, clie
     with Client(scheduler, set_as_default=False) as first:
         runner = Runner(str(tmp_path / "first"), first)
         runner.guards.append(lambda: runner.finished and first.close())
-        with pytest.raises(CancelledError):
+        with pytest.raises((CancelledError, CommClosedError)):  # the second, if a result was on its way
             runner.result([runner.submit(slow, str(log), number) for number in range(MANY)])
     runner.close()
     with closing(Runner(str(tmp_path / "second"), client)) as second:
