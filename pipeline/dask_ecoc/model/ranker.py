@@ -28,8 +28,9 @@ _LEAST_ROWS_FOR_NEGATIVES = 300  # from fewer, "a good match is a bad sign" is o
 _TINY_CLASS = 4  # rows
 _STEPS = (200, 2000)
 _STEP_ROWS = 128
-_RATE = 0.03
-_PULL = 8.0  # towards the start, in rows
+_RATE = 0.02
+_PULL = 8.0  # of the linear term towards the start, in rows
+_ROWS_AT_LIKE_PULL = 4000  # the hidden units are pulled harder with fewer rows, and less with more
 LEFT_OUT = -1e4
 _NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
 
@@ -217,7 +218,7 @@ class Ranker(Part):
         raw = _standardiser(signals.values)
         importance = (importance / importance.mean()).astype(np.float32)
         change, mean, square = np.zeros((3, *start.shape), np.float32)  # from `start`, and Adam's two moments
-        has_units = len(hits) >= _LEAST_ROWS_FOR_UNITS
+        has_units = max(len(hits), hits.sum()) >= _LEAST_ROWS_FOR_UNITS  # a row teaches as much as it has labels
         gradient_of = _gradient if has_units else _linear_gradient
         if has_units:
             change[:, 1:] = rng.normal(0, 0.2, (len(change), _UNITS - 1))
@@ -229,12 +230,14 @@ class Ranker(Part):
         def current() -> tuple[Array, Array]:
             return start[:-1] + raw @ change[:-1], start[-1] + change[-1]
 
+        pull = np.full(_UNITS, _PULL / len(hits), np.float32)
+        pull[1:] *= _ROWS_AT_LIKE_PULL / len(hits)
         steps = int(np.clip(len(hits) // 8, *_STEPS))
         for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
             gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current(), apart)
             gradient[:-1] = raw.T @ gradient[:-1]
             gradient[-1, 0] = 0
-            gradient += _PULL / len(hits) * change
+            gradient += pull * change
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
             rate = _RATE * min(1, 2 - 2 * step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
