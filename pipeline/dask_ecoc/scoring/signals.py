@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from dask_ecoc.features.keys import GRAM, KIND_MASK, NUMERIC, PAIR, SHORT_GRAM, WORD
+from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array, Csr, Scratch, csr, sparse
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
@@ -55,11 +56,12 @@ class Channels(Part):
     of_feature: Array  # uint8
 
     @classmethod
-    def of(cls, keys: Array, text: bool) -> Self:
+    def of(cls, keys: Array, text: bool, style: TextStyle) -> Self:
+        """Word pairs are weighed apart where they are most of a row, if no other features need the last channel."""
         kinds = keys & KIND_MASK
         channels = np.full(KIND_MASK + 1, CHANNELS - 1, np.uint8)
-        is_all_text = bool(np.all(kinds >= WORD))  # which leaves the last channel free
-        channels[[SHORT_GRAM, GRAM, WORD, PAIR]] = 0, 1, 2, 2 + is_all_text
+        pairs_apart = (style.documents or style.unspaced) and bool(np.all(kinds >= WORD))
+        channels[[SHORT_GRAM, GRAM, WORD, PAIR]] = 0, 1, 2, 2 + pairs_apart
         bands = np.searchsorted(_FREQUENCY_BANDS, np.arange(len(keys)), "right").astype(np.uint8)
         return cls(channels[kinds] if text else np.where(kinds < NUMERIC, bands, channels[kinds]))
 

@@ -237,7 +237,7 @@ def _examples(paired: list[Pending[Paired]], blocks: int) -> list[list[Pending[F
 def make_channels(work: Work, featuriser_file: File) -> File:
     """Put each feature in a channel."""
     featuriser = load_as(SparseFeaturiser, featuriser_file)
-    return Channels.of(featuriser.keys, featuriser.text).save(work)
+    return Channels.of(featuriser.keys, featuriser.text, featuriser.style).save(work)
 
 
 @stage("pack")
