@@ -22,7 +22,7 @@ LABEL_LISTS = pa.list_(pa.string())
 
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _EXACT_INTEGERS = {16: 2**11, 32: 2**24, 64: 2**53}  # by a float's width in bits
-_MARKS = pa.array(["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "f", "t", "no", "yes"])  # in pairs
+_MARKS = ("0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "f", "t", "no", "yes")  # of indicators, in pairs
 _LEAST_INDICATORS = 3
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -132,7 +132,8 @@ def _unquoted(item: str) -> str:
 
 def marks_of(column: pa.Array) -> Array:
     """Read indicators as 0 and 1. Anything else is -1."""
-    places = pc.index_in(pc.ascii_lower(as_strings(column, "a column of labels")), _MARKS).fill_null(-1).to_numpy()
+    cells = pc.ascii_lower(as_strings(column, "a column of labels"))
+    places = pc.index_in(cells, pa.array(_MARKS)).fill_null(-1).to_numpy()
     return np.where(places < 0, -1, places % 2)
 
 

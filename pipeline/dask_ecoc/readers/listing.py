@@ -14,7 +14,6 @@ from fsspec import AbstractFileSystem
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.readers.folders import Folders
 from dask_ecoc.readers.lakes import current_files
-from dask_ecoc.readers.schema import WORD, words_of
 from dask_ecoc.readers.sources import Source, is_web, require_http_extra, shown_address, without_query
 from dask_ecoc.storage.files import is_local, locate, shown, url_beside
 
@@ -24,6 +23,7 @@ _LABELS_OF = [  # how a matrix of features is named, and its labels: by us, the 
     (re.compile(r"_X_Xf(?=\.txt[^/]*$)"), "_X_Y"),
     *((_MATRIX_X, rf"{letter}\2.{suffix}") for suffix in ("npz", "npy") for letter in "Yy"),
 ]
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _TRAINING = re.compile(r"(train|training|trn|trainval)(set|data)?")
 _HELD_BACK = re.compile(r"(test|testing|tst|validation|valid|val|dev|devel|eval|evaluation|holdout|heldout)(set|data)?")
 _OTHER_PARTITION = re.compile(r"(?i)(?<![^/])(?![^/=]*(split|set|fold|stage|phase)=)[^/=]+=[^/]*/")  # may be a class
@@ -58,6 +58,11 @@ def labels_paths(path: str) -> list[str]:
         folder, name = posixpath.split(paths[1])
         paths.append(posixpath.join(posixpath.dirname(folder), name))
     return [each + path.removeprefix(bare) for each in paths]
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name in snake_case, camelCase or the like."""
+    return list(map(str.casefold, _WORD.findall(name)))
 
 
 def _list(given: str, path: str, folders: Folders) -> list[Source]:
@@ -104,7 +109,7 @@ def _pattern(names: list[str], words: set[str], start: int) -> str:
     """Give a path or glob for files whose names have one of the words after `start`, or else the first file."""
     path = names[0][:start]
     for steps in zip(*(name[start:].split("/") for name in names)):
-        word = next((each for each in WORD.findall(steps[0]) if each.casefold() in words), None)
+        word = next((each for each in _WORD.findall(steps[0]) if each.casefold() in words), None)
         path += steps[0] if len(set(steps)) == 1 else f"*{word}*" if word else "*"
         if word:
             return path

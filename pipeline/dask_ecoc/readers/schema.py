@@ -14,13 +14,13 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR, Kind, is_date, is_list, is_string, kind_of_type, plain
 from dask_ecoc.readers.faults import Faults, listed, shown
 from dask_ecoc.readers.labels import LabelForm, are_marks
+from dask_ecoc.readers.listing import words_of
 from dask_ecoc.readers.numerals import evident_mark, form_of_cells, kind_of_cells, parse_numbers, parse_vectors
 from dask_ecoc.readers.vectors import first_size, is_spark_vector
 from dask_ecoc.settings.reading import Form, ReadOptions
 
 HEADER_ADVICE = "the first row is taken as the header, so add one if the file has none"
 HEAD_ROWS = 256  # of a typed table
-WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")  # of a name, in snake_case or camelCase
 TEXT, CATEGORICAL, NUMERIC = "text_columns", "categorical_columns", "numeric_columns"  # as in ReadOptions
 _ROLES = {"text": TEXT, "tokens": TEXT, "category": CATEGORICAL}  # by kind
 _ROLES |= dict.fromkeys(("number", "time", "vector", "sparse"), NUMERIC)
@@ -35,10 +35,6 @@ _LEAST_COUNTED_ROWS = 16  # that show a column of another name to number them
 def folded(name: str) -> str:
     """The form in which names are compared."""
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
-
-
-def words_of(name: str) -> list[str]:
-    return list(map(str.casefold, WORD.findall(name)))
 
 
 class Head:
