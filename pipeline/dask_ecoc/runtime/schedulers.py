@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -78,8 +78,9 @@ def follow(client: "Client", futures: list[Any], record: Callable[[Any], None], 
                         record(value)
             ended.set_result(None)
         except BaseException as error:
+            is_cut_off = isinstance(error, OSError) and client.status in ("closing", "closed")  # amid a request
             with suppress(Exception):  # no one waits any more
-                ended.set_exception(error)
+                ended.set_exception(CancelledError("the client was closed") if is_cut_off else error)
 
     threading.Thread(target=fetch, daemon=True).start()
     try:

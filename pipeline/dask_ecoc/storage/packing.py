@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -19,6 +20,7 @@ _NPY_PREFIX = 10  # bytes, of which the last two give the length of the header
 _PARQUET_SIGNATURE = b"PAR1"
 _LEAST_NARROWED = 1 << 16  # entries of a list column; fewer are not worth the search for a type
 _NARROW_TYPES = (np.uint8, np.uint16, np.uint32)
+_PARSING = threading.Lock()  # NumPy parses a header with `ast`, which in Python 3.11 fails if two threads overlap
 
 
 def npy_chunks(array: Array) -> list[Bytes]:
@@ -39,7 +41,8 @@ def npy_view(content: memoryview) -> Array:
 def _npy_header(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
     stream = io.BytesIO(header)
     npy.read_magic(stream)
-    shape, _, dtype = npy.read_array_header_1_0(stream)
+    with _PARSING:
+        shape, _, dtype = npy.read_array_header_1_0(stream)
     return shape, dtype
 
 
