@@ -22,7 +22,7 @@ LABEL_LISTS = pa.list_(pa.string())
 
 _NUMBER = re.compile(rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _EXACT_INTEGERS = {16: 2**11, 32: 2**24, 64: 2**53}  # by a float's width in bits
-_MARKS = ["0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "f", "t", "no", "yes"]  # of indicators, in pairs
+_MARKS = ("0", "1", "0.0", "1.0", "0.", "1.", "false", "true", "f", "t", "no", "yes")  # of indicators, in pairs
 _LEAST_INDICATORS = 3
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
