@@ -15,6 +15,7 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums, read_survey
 from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
+from dask_ecoc.features.keys import KIND_MASK, PAIR, WORD
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.features.style import TextStyle, survey_texts
 from dask_ecoc.model.classes import UNKNOWN, Classes, Labels, as_whole_numbers, has_fractions
@@ -81,6 +82,7 @@ class Features:
     rare_from: list[int] = field(default_factory=list)  # by n: the first sparse feature that only n rows have, or fewer
     vector_width: int = 0  # of the embeddings that rows have beside their features
     style: TextStyle = field(default_factory=TextStyle)
+    words_a_row: float = 0  # and word pairs
 
 
 @stage("census")
@@ -265,7 +267,9 @@ def make_sparse_featuriser(
     rare_from = featuriser.width - np.cumsum(by_frequency[: _RARE_ROWS + 1])
     values = census.values + census.rows * featuriser.numbers_as_features
     vector_width = layout.numbers - featuriser.numbers_as_features
-    return Features(featuriser.save(work), featuriser.width, False, values, rare_from.tolist(), vector_width, style)
+    words = census.frequencies[np.isin(census.keys & KIND_MASK, (WORD, PAIR))].sum() / census.rows
+    part = featuriser.save(work)
+    return Features(part, featuriser.width, False, values, rare_from.tolist(), vector_width, style, float(words))
 
 
 @stage("census")

@@ -75,13 +75,13 @@ class Shape:
     vector_width: int = 0
     labels_a_row: float = 1
     multi_label: bool = False
+    words_a_row: float = 0  # and word pairs
 
     @classmethod
     def of(cls, classes: ClassTable, features: Features) -> Self:
         sizes = classes.rows, features.width, classes.count, features.values
-        return cls(
-            *sizes, features.dense, features.vector_width, classes.memberships / classes.rows, classes.multi_label
-        )
+        labels = classes.memberships / classes.rows, classes.multi_label
+        return cls(*sizes, features.dense, features.vector_width, *labels, features.words_a_row)
 
     def __str__(self) -> str:
         return f"{self.rows:,} rows of {self.features:,} features and {self.classes:,} classes"

@@ -23,6 +23,7 @@ _SPARSE_SHARD_BYTES = 32 << 20
 _TABLE_ENTRIES = 1 << 26  # shared equally between the classes, but each may have _ENTRIES_A_CLASS
 _ENTRIES_A_CLASS = 2048
 _WHOLE_ROW = 40  # values; a row this short, such as a name, needs every one of them
+_WORDS_SHARE, _MOST_FOR_WORDS = 0.6, 56  # words and their pairs repeat each other less than character n-grams do
 _LONG_ROW_SHARE = 0.15
 _LABELLED_ROW_SHARE = 0.1
 _BLOCK_BYTES_A_VALUE = 44
@@ -32,9 +33,10 @@ _RECORD_BYTES = 48_000  # set aside for model.json, less its column names, and f
 def entries_a_row(shape: Shape) -> float:
     """The entries that the table of profiles may have for each row of a class, by the rows' mean length."""
     row_values = shape.values / shape.rows
+    least = min(max(_WORDS_SHARE * shape.words_a_row, _WHOLE_ROW), _MOST_FOR_WORDS)
     if shape.multi_label:  # each label answers for only a part of its row
-        return max(_WHOLE_ROW / 2, _LABELLED_ROW_SHARE * row_values / max(shape.labels_a_row, 1))
-    return max(_WHOLE_ROW, _LONG_ROW_SHARE * row_values)
+        return max(least / 2, _LABELLED_ROW_SHARE * row_values / max(shape.labels_a_row, 1))
+    return max(least, _LONG_ROW_SHARE * row_values)
 
 
 def most_entries_a_class(classes: int) -> int:
