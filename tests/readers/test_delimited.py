@@ -100,6 +100,11 @@ def test_a_totals_row_is_warned_of(file):
     assert not read(file("b.csv", "label,x\nTotal,3\na,1\n")).warnings
 
 
+def test_so_is_one_that_has_no_text(file):
+    assert "'Total'" in read(file("a.csv", "label,text,price\na,pan,2\nTotal,,2\n")).warnings[-1]
+    assert not read(file("a.csv", "label,text\na,pan\ntotal,what do I owe\n")).warnings
+
+
 def test_lines_are_counted_through_quoted_breaks(file):
     assert "line 5: expected 2 fields, found 3" in refusal(file("a.csv", 'label,text\na,"x\ny\nz"\nb,c,d\n'))
 

@@ -64,3 +64,10 @@ def test_column_count(file):
 def test_dense_width(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((1, MAX_DENSE_WIDTH + 1), bool))
     assert str(MAX_DENSE_WIDTH) in refusal(tmp_path / "a.npy", labelled=False)
+
+
+@pytest.mark.parametrize(("name", "layout"), [("a.tsv", "text\n%s\n"), ("a.jsonl", '{"text": "%s"}\n')])
+def test_one_long_text_is_not_read_again_for_each_block(file, name, layout):
+    text = "steel pan " * 400_000 + "lid"
+    outcome = read(file(name, layout % text), [2**16], labelled=False, text_columns=["text"])
+    assert outcome.features == [text] and outcome.blocks == 1

@@ -78,8 +78,9 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
             columns = {name: column.filter(is_row) for name, column in columns.items()}
         yield (table := file_rows(schema, reading, columns, faults, rows.lines[is_row, 0]))
         if len(table):
-            last_label = "".join(table["label"][-1].as_py() or "")  # it may be a list
-    if schema.numeric and reading.block.ends_text and folded(last_label) in _TOTALS:
+            may_sum = schema.numeric or not (schema.text and table["text"][-1].as_py().strip())
+            last_label = "".join(table["label"][-1].as_py() or "") if may_sum else ""  # it may be a list
+    if schema.features and reading.block.ends_text and folded(last_label) in _TOTALS:
         reading.warn(f"the last row, {shown(last_label)}, is read as a class; delete it if it sums the others")
 
 
