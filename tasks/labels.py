@@ -22,7 +22,7 @@ from tasks.measure import bytes_below, print_table
 from tasks.peers import PeerResult, run_peer
 from tasks.runs import WORKERS, ecoc, featurised, model_parts, read_rows
 
-SETS = ("bibtex", "delicious", "tibkat-core")
+SETS = ("bibtex", "delicious", "tibkat-core", "tibsid")
 PEERS = ("pecos", "omikuji")
 _MEASURES = {
     "P@1": "precision_at_1",

@@ -26,6 +26,7 @@ from tasks.measure import bytes_below, print_table
 from tasks.runs import WORKERS, ecoc, read_rows, write_tsv
 
 SETS = ("aloi", "glyphs", "places", "cities", "wordnet", "banking77", "clinc150", "jobbert", "naics", "melo-usa-en")
+SETS += ("askapatient", "poets")
 _HEADINGS = ("set", "dask-ecoc", "nearest neighbour", "LinearSVC", "calibration error", "model, MB")
 _MOST_PAIRS = 4e9  # of a test row and a training row; beyond this, the nearest neighbour answers an even sample
 _SURE = 0.9

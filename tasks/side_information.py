@@ -32,7 +32,7 @@ from tasks.runs import WORKERS, ecoc, read_rows
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 SETS = ("naics", "jobbert", "melo-usa-en", "banking77", "clinc150", "wordnet")
 _HEADINGS = ("set", "with", "top-1", "without rows", "calibration error", "training, s", "ms a row", "model, MB")
-_UNEVEN = ("naics", "jobbert", "melo-usa-en", "wordnet")  # their held-out rows favour --class-balance 0
+
 _TIMED_ROWS = 1000
 _TURNS = 2
 
@@ -71,8 +71,6 @@ def set_lines(name: str, data: Path, model: Path) -> list[list[str]]:
     if classes := _option(name, "classes", data):
         ways["rows, classes"] = [*rows, *classes]
     ways[f"{list(ways)[-1]}, encoder"] = [*rows, *classes, "--encoder", ENCODER]
-    if name in _UNEVEN:
-        ways["the same, balance 0"] = [*rows, *classes, "--encoder", ENCODER, "--class-balance", 0]
     return [_line(name, title, arguments, data, model) for title, arguments in ways.items()]
 
 

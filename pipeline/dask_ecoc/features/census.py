@@ -27,7 +27,7 @@ from dask_ecoc.features.keys import (
 )
 from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.style import UNSPACED_LETTER, TextStyle, are_unspaced_sentences
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.kernels.compiling import kernel
 
 MAX_FEATURES = 1 << 22  # the rarest beyond these are dropped
@@ -133,12 +133,14 @@ class Census:
 def _owners(run: pa.ChunkedArray, entries: Entries, style: TextStyle) -> Array:
     """Give, for each entry of some texts, a hash of its row if it tells the order of words, and otherwise 0."""
     lengths = np.diff(entries.starts)
-    hashes = np.diff(np.r_[0, np.cumsum(entries.keys)][entries.starts])
+    hashes = np.diff(offsets_of(entries.keys)[entries.starts])
     is_private = entries.keys & KIND_MASK == PAIR
     if not style.unspaced and (is_sentence := are_unspaced_sentences(run)).any():
         rest = text_entries(pc.replace_substring_regex(run.filter(is_sentence), UNSPACED_LETTER, " "), style)
         harmless = Vocabulary(rest.keys ^ hashes[is_sentence].repeat(np.diff(rest.starts)))
-        is_private |= is_sentence.repeat(lengths) & (harmless.find(entries.keys ^ hashes.repeat(lengths)) == ABSENT)
+        theirs = is_sentence.repeat(lengths)
+        salted = entries.keys[theirs] ^ hashes[is_sentence].repeat(lengths[is_sentence])
+        is_private[theirs] |= harmless.find(salted) == ABSENT
     return np.asarray((hashes >> 32 | 1).astype(np.int32).repeat(lengths) * is_private)
 
 

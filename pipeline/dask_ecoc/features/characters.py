@@ -5,7 +5,7 @@ Working on a character takes up to some hundreds of bytes, so texts are taken in
 
 import unicodedata
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.features.keys import numbered
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, offsets_of
 
 _FEW_CHARACTERS = 100  # which Python numbers sooner than the kernels can be called
 _RUN_BYTES = 1 << 17
@@ -62,8 +62,8 @@ class Characters(NamedTuple):
 
     @classmethod
     def of(cls, texts: list[str]) -> Self:
-        rows = [unicodedata.normalize("NFKC", row) for row in texts]
-        ends = np.array([0, *accumulate(len(row) + 1 for row in rows)], np.int64)
+        rows = list(map(unicodedata.normalize, repeat("NFKC"), texts))
+        ends = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)) + 1)
         joined = " ".join([*rows, ""])
         if len(joined) > _FEW_CHARACTERS:
             alphabet, letters = numbered(np.frombuffer(joined.encode("utf-32-le"), np.int32))

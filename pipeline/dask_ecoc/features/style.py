@@ -34,20 +34,16 @@ class TextStyle(NamedTuple):
 def survey_texts(texts: pa.ChunkedArray) -> Array:
     """Count texts: those not empty, the documents, those with a script without spaces, and the sentences in one."""
     words = pc.list_value_length(pc.ascii_split_whitespace(texts, max_splits=_DOCUMENT_WORDS)).to_numpy()
-    letters = _unspaced_letters(texts)
-    kinds = pc.binary_length(texts).to_numpy() > 0, words >= _DOCUMENT_WORDS, letters > 0, letters > _LONGEST_NAME
+    is_unspaced = pc.match_substring_regex(texts, UNSPACED_LETTER).to_numpy()
+    kinds = pc.binary_length(texts).to_numpy() > 0, words >= _DOCUMENT_WORDS, is_unspaced, are_unspaced_sentences(texts)
     return np.sum(kinds, axis=1)
 
 
 def are_unspaced_sentences(texts: pa.ChunkedArray) -> Array:
-    return _unspaced_letters(texts) > _LONGEST_NAME
-
-
-def _unspaced_letters(texts: pa.ChunkedArray) -> Array:
-    """Count each text's letters of scripts without spaces, in which an ideograph stands for several."""
-    found = pc.match_substring_regex(texts, UNSPACED_LETTER).to_numpy()
-    some = texts.filter(found)
+    """Mark the texts that have more letters of scripts without spaces than a name has."""
+    extra_bytes = pc.subtract(pc.binary_length(texts), pc.utf8_length(texts)).to_numpy()  # two or more for each
+    is_sentence: Array = extra_bytes // 2 * _LETTERS_AN_IDEOGRAPH > _LONGEST_NAME
+    some = texts.filter(is_sentence)
     letters, ideographs = (pc.count_substring_regex(some, each).to_numpy() for each in (UNSPACED_LETTER, r"\p{Han}"))
-    counts = np.zeros(len(texts), np.int64)
-    counts[found] = letters + (_LETTERS_AN_IDEOGRAPH - 1) * ideographs
-    return counts
+    is_sentence[is_sentence] = letters + (_LETTERS_AN_IDEOGRAPH - 1) * ideographs > _LONGEST_NAME
+    return is_sentence
