@@ -190,3 +190,20 @@ def test_bytes_and_nested_nan_are_written_as_valid_text(ecoc, tmp_path):
     assert [(row["key"], row["sizes"]) for row in lines] == [("ff00", [None, 1.0]), ("ab", None)]
     rows = csv.DictReader(ecoc(*command, "--out-format", "csv").stdout.splitlines())
     assert [(row["key"], row["sizes"]) for row in rows] == [("ff00", "[null, 1.0]"), ("ab", "")]
+
+
+def test_a_kept_time_that_python_lacks_is_shown_or_refused(ecoc, model, tmp_path):
+    times = pa.array([2**62], pa.timestamp("us"))
+    rows = {
+        "title": ["pan"],
+        "brand": ["Acme"],
+        "price": [1],
+        "at": times,
+        "all": pa.ListArray.from_arrays([0, 1], times),
+    }
+    pq.write_table(pa.table(rows), path := tmp_path / "rows.parquet")
+    assert "1 of 1 rows are shown" in ecoc("predict", model, path, "--keep-columns", "at").stdout
+    for out in ([], ["--out", "-"], ["--out", tmp_path / "out.csv"]):
+        assert "NAME.parquet" in ecoc("predict", model, path, "--keep-columns", "all", *out, exit_code=2).stderr
+    ecoc("predict", model, path, "--keep-columns", "all", "--out", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["all"].chunk(0).flatten() == times

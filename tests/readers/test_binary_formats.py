@@ -1,9 +1,14 @@
+import ast
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse as sp
 
 from tests.readers.outcome import read, refusal
 
@@ -84,6 +89,25 @@ def test_npy_in_any_layout(tmp_path, stored):
     np.save(tmp_path / "a.npy", stored(rows))
     np.save(tmp_path / "a.labels.npy", np.array(["a", "é", "c", "a"]))
     assert read(tmp_path).pairs == list(zip("aéca", rows.tolist()))
+
+
+def test_no_two_threads_are_in_pythons_parser_at_once(tmp_path, monkeypatch):
+    """In Python 3.11 that can raise a SystemError."""
+    np.save(tmp_path / "a.npy", np.eye(2))
+    sp.save_npz(tmp_path / "b.npz", sp.csr_array(np.eye(2)))
+    parse, inside, counts = ast.parse, set(), []
+
+    def slowly(*arguments, **options):
+        inside.add(threading.get_ident())
+        time.sleep(0.01)
+        counts.append(len(inside))
+        inside.remove(threading.get_ident())
+        return parse(*arguments, **options)
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(4) as pool:
+        patch.setattr(ast, "parse", slowly)
+        list(pool.map(lambda name: read(tmp_path / name, labelled=False), ["a.npy", "b.npz"] * 2))
+    assert set(counts) == {1}
 
 
 def test_npy_labels_must_be_there_and_fit(tmp_path):

@@ -62,6 +62,8 @@ def cell(tmp_path, *texts):
         ("pans; lids ;;pans;", ";", ["lids", "pans"]),
         ("pans\r\nlids", "\\n", ["lids", "pans"]),
         ("[null]", None, []),
+        (str(["a\\/b", "é\xa01\t'\""]), None, ["a\\/b", "é\xa01\t'\""]),
+        (r'["a\/b\d", "\u00e9a\ud83c\udf73"]', None, ["a/b\\d", "éa🍳"]),
         ("['a', None, nan, 'null']", None, ["a", "null"]),
         ('c("a", "b")', None, ["a", "b"]),
         ("character(0)", ",", []),

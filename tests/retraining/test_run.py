@@ -7,6 +7,7 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dask_ecoc
@@ -166,6 +167,17 @@ def test_a_version_that_reads_other_columns_is_not_promoted(project):
         path.write_text(path.read_text().replace("label\ttext", "label\ttitle"))
     summary = project.run('[store]\n[input]\ntext_columns = ["title"]', exit_code=4)
     assert "other columns" in summary["message"] and summary["current"] == 1
+
+
+def test_a_store_keeps_its_columns_when_the_defaults_would_give_others(project):
+    for path in list(project.data.iterdir()):
+        rows = pd.read_table(path, dtype=str).assign(price=2.5)
+        rows.to_parquet(path.with_suffix(".parquet"))
+        path.unlink()
+    rows.assign(text="new " + rows.text).to_parquet(project.data / "c.parquet")
+    summary = project.run()
+    assert summary["current"] == 2 and "the features stay those of version 1: 'text'" in summary["notes"]
+    assert project.accuracy(catalogue(CLASSES, 2, seed=9)) > 0.9
 
 
 def test_an_overlapping_run_and_a_failed_one_leave_summaries(project):

@@ -151,9 +151,11 @@ def _first_texts(rows: "Parsed") -> list[str]:
 
 def _first_rows(results: "Results", texts: list[str]) -> tuple[list[str], list[list[Any]]]:
     """Give the header and the cells of a table to read. Rows that have nothing else to be known by show their text."""
+    from dask_ecoc.jobs.prediction_files import rows_of
+
     rows: list[dict[str, Any]] = []
     for table in islice(results.tables(), _SHOWN_ROWS):
-        rows += table[: _SHOWN_ROWS - len(rows)].to_pylist()
+        rows += rows_of(table[: _SHOWN_ROWS - len(rows)], flat=True)
     columns = [name for name in rows[0] if name not in ("labels", "names", "probabilities")]
     if texts and set(columns) <= {"accepted", "answer", "answer_name"}:
         rows = [row | {"text": text} for row, text in zip(rows, texts)]

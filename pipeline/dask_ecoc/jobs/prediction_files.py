@@ -54,12 +54,12 @@ def write_tables(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, top: 
                 writer.write_table(table)
     elif suffix == ".jsonl":
         for table in tables:
-            file.write("".join(json.dumps(row, default=str) + "\n" for row in _rows(table, flat=False)).encode())
+            file.write("".join(json.dumps(row, default=str) + "\n" for row in rows_of(table, flat=False)).encode())
     else:
         _write_csv(tables, file, top)
 
 
-def _rows(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
+def rows_of(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
     """Give the rows as dictionaries, with each float32 at its shortest spelling. What JSON has no type for is text."""
     columns = dict(zip(table.column_names, table.columns))
     if "probabilities" in columns:
@@ -75,7 +75,17 @@ def _rows(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
         elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
             columns[name] = _as_text(columns[name])
     for batch in pa.table(columns).to_batches(1024):
-        yield from (row | {name: _for_json(row[name]) for name in nested} for row in batch.to_pylist())
+        values = (_values(batch[name]) if name in nested else batch[name].to_pylist() for name in columns)
+        yield from (dict(zip(columns, row)) for row in zip(*values))
+
+
+def _values(column: Any) -> Any:
+    try:
+        return _for_json(column.to_pylist())
+    except (OverflowError, ValueError) as error:  # a date or a time zone that Python does not have
+        raise InputError(
+            f"a kept {column.type} cannot be written as text ({error}); give --out NAME.parquet"
+        ) from error
 
 
 def _for_json(value: Any) -> Any:
@@ -107,7 +117,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], top: int) -> None:
             writer.writerow(
                 [*map(_as_cell, ids), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
             )
-        for row in _rows(table, flat=True):
+        for row in rows_of(table, flat=True):
             answers = list(chain.from_iterable(zip(*(row[name] for name in lists))))
             answers += [""] * (len(lists) * top - len(answers))
             writer.writerow(map(_as_cell, [*(row[name] for name in ids), *answers]))
@@ -148,8 +158,8 @@ def _as_text(column: Any) -> Any:
     if not pa.types.is_nested(column.type):
         with suppress(pa.ArrowInvalid):  # bytes that are no text
             return column.cast(pa.string()) if column.type != pa.uuid() else plain(column.combine_chunks())
-        return pa.array(_for_json(column.to_pylist()), pa.string())
-    printed = [json.dumps(_for_json(each), ensure_ascii=False, default=str) for each in column.to_pylist()]
+        return pa.array(_values(column), pa.string())
+    printed = [json.dumps(each, ensure_ascii=False, default=str) for each in _values(column)]
     return pc.if_else(column.is_valid(), pa.array(printed, pa.string()), None)
 
 

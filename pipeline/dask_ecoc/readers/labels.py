@@ -1,8 +1,6 @@
 """Labels as exact text, whatever type they came in: one string a row, or with `multi_label` a list of them."""
 
-import ast
 import re
-import warnings
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Self
@@ -33,6 +31,7 @@ _ENCLOSED = re.compile(r"""\[((?:"[^"]*"|[^\[\]]|\[[^\[\]]*\])*+)\]|\{((?:"[^"]*
 _WRAPPED = re.compile(  # by NumPy, PyTorch or Python; or by Scala
     r"(?:array|tensor|frozenset)\(([\[{].*[\]}])(?:,\s*\w+=[^=]+)*\)|(?:WrappedArray|ArraySeq|List)\((.*)\)", re.DOTALL
 )
+_ESCAPE = re.compile(r"""\\(?:[\\/'"abfnrtv]|[0-3]?[0-7]{1,2}|[xuU][0-9a-fA-F]*)""")  # of Python, R or JSON
 _ONE_BRACKETED = re.compile(r"(c?\(|[\[{])-?[\d.]+[\])}]")
 
 
@@ -120,13 +119,10 @@ def _unwrapped(cell: str) -> str:
 def _unquoted(item: str) -> str:
     if not item.startswith(("'", '"')):
         return item
-    if "\\" not in item:
-        return item[1:-1]
     try:
-        with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
-            text: str = ast.literal_eval(item.replace("\\/", "/"))
+        text = _ESCAPE.sub(lambda found: found[0].replace("\\/", "/").encode().decode("unicode_escape"), item[1:-1])
         return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes
-    except (SyntaxError, ValueError):
+    except UnicodeError:
         raise BadRowError(f"the label {shown(item)} has a broken escape") from None
 
 

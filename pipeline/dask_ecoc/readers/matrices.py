@@ -1,6 +1,7 @@
 """A matrix of rows x features, whose labels are in a second file: NumPy's .npy, SciPy's .npz, or sparse text."""
 
 import re
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -29,6 +30,7 @@ from dask_ecoc.readers.vectors import check_width, checked_rows, dense_rows
 from dask_ecoc.settings.reading import ReadOptions
 
 _BATCH_BYTES = 4 * BATCH_BYTES
+_PARSER = threading.Lock()  # NumPy has Python's parser read a header, which in 3.11 can fail on several threads
 _SHAPE = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,10})[ \t]*(?=\n)")
 
 
@@ -82,7 +84,8 @@ def _opened(source: Source, format: str, options: ReadOptions, files: ExitStack)
     if format == "npy":
         return _StoredArray(file, source)
     try:
-        matrix = sp.load_npz(file)  # which loads no pickles
+        with _PARSER:
+            matrix = sp.load_npz(file)  # which loads no pickles
         getattr(matrix, "check_format", bool)(True)  # SciPy trusts a file's indices, and would crash on damaged ones
         return sp.csr_array(matrix)
     except (ValueError, KeyError, TypeError, AttributeError, NotImplementedError, zipfile.BadZipFile) as error:
@@ -158,7 +161,8 @@ class _StoredArray:
         try:
             major, _ = npy_format.read_magic(file)
             read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
-            self.shape, self._by_column, self.dtype = read_header(file)
+            with _PARSER:
+                self.shape, self._by_column, self.dtype = read_header(file)
         except (ValueError, SyntaxError, TypeError, TokenError) as error:
             raise InputError(f"{source.name}: cannot be read as .npy: {error}") from error
         self._data_start = file.tell()

@@ -1,5 +1,6 @@
 """Parquet, and Arrow's file and stream: tables with types, and with what pandas and Hugging Face note beside them."""
 
+import base64
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -65,7 +66,7 @@ def read_parquet(reading: Reading) -> Iterator[pa.Table]:
         def scan(names: list[str]) -> Iterator[pa.RecordBatch]:
             return iter(file.iter_batches(HEAD_ROWS, columns=names, use_threads=False))
 
-        table = _Table(reading, file.schema_arrow, scan, lambda: file.metadata.num_rows)
+        table = _Table(reading, _with_categories(file), scan, lambda: file.metadata.num_rows)
         first_row = sum(file.metadata.row_group(group).num_rows for group in range(block.start))
         for group in range(block.start, file.num_row_groups if block.stop is None else block.stop):
             details = file.metadata.row_group(group)
@@ -73,6 +74,16 @@ def read_parquet(reading: Reading) -> Iterator[pa.Table]:
             for batch in file.iter_batches(batch_rows, [group], table.stored, use_threads=False):
                 yield table.convert(batch, first_row)
                 first_row += len(batch)
+
+
+def _with_categories(file: pq.ParquetFile) -> pa.Schema:
+    """Give the schema, with the categorical types that were written. Arrow itself restores only those of strings."""
+    schema = file.schema_arrow
+    if written := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+        for place, field in enumerate(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))):
+            if pa.types.is_dictionary(field.type) and schema.names[place : place + 1] == [field.name]:
+                schema = schema.set(place, field)
+    return schema
 
 
 @contextmanager

@@ -11,14 +11,18 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from dask_ecoc.dataset.embedding import Embedder, VectorTables
-from dask_ecoc.dataset.inputs import Parsed, parse_inputs
+from dask_ecoc.dataset.inputs import Inputs, Parsed, column_names, parse_inputs
 from dask_ecoc.dataset.repeated_ids import without_repeated_ids
 from dask_ecoc.dataset.side_information import SideInformation, read_classes
-from dask_ecoc.errors import DamagedFileError, StorageError
+from dask_ecoc.errors import DamagedFileError, InputError, StorageError
 from dask_ecoc.jobs.run_json import write_record
 from dask_ecoc.jobs.saved_model import SavedModel, open_model
 from dask_ecoc.jobs.train import fit, input_facts, save, warm_fit
+from dask_ecoc.model.folder import read_description
+from dask_ecoc.model.intake import feature_columns
 from dask_ecoc.model.store_state import Version
+from dask_ecoc.readers.faults import listed
+from dask_ecoc.readers.schema import named_features
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.changes import Given, Sources
 from dask_ecoc.retraining.comparison import Comparison, compare, digest
@@ -66,6 +70,8 @@ class Candidate:
         """Parse every input. Files that an earlier version parsed cost only a look at their markers."""
         self.side_info = SideInformation(read_classes(self.runner, self.manifest.model, self.manifest.input))
         inputs = parse_inputs(self.runner, sources, self.manifest.input)
+        with suppress(InputError, DamagedFileError):  # the gate deals with other columns, and with a damaged model
+            inputs = self._with_current_columns(sources, inputs)
         self.options = inputs.options
         roles = {"train": inputs.train, "validation": inputs.validation, "test": inputs.test}
         self.rows = {role: rows for role, rows in roles.items() if rows}
@@ -75,6 +81,18 @@ class Candidate:
         if self.side_info.class_file:
             parts["classes"] = [self.side_info.class_file.table.checksum]
         return given.model_copy(update={"parts": parts})
+
+    def _with_current_columns(self, sources: Sources, inputs: Inputs) -> Inputs:
+        """Where the manifest names no features, read the current version's, which are what its callers send."""
+        if self.current is None or named_features(self.manifest.input):
+            return inputs
+        columns = feature_columns(read_description(self.files.url(self.current.model))["facts"])
+        if not any(columns.values()) or column_names(columns) == column_names(inputs.train.columns):
+            return inputs
+        named = self.manifest.input.model_copy(update={role: tuple(names) for role, names in columns.items()})
+        inputs = parse_inputs(self.runner, sources, named.inheriting(columns))
+        self.runner.note(f"the features stay those of version {self.current.number}: {listed(named_features(named))}")
+        return inputs
 
     def hash_rows(self, given: Given) -> Given:
         """Add checksums that tell whether the rows are the same, though the parts differ."""
