@@ -95,3 +95,8 @@ def train_job(job: Job, as_json: bool = False) -> None:
         is_apart = seen["rows"] != validation["rows"] or seen["top1"] != validation["top1"]
         beside = f" on new rows, {seen['top1']:.1%} on seen ones" * is_apart
         click.echo(f"validation top-1: {validation['top1']:.1%}{beside}")
+        if unknown := validation["unseen_label_rows"] / validation["rows"]:
+            click.echo(
+                f"{unknown:.1%} of new rows are expected to be of classes that training lacks; without those, "
+                f"{validation['known_top1']:.1%}"
+            )

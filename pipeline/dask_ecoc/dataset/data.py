@@ -89,7 +89,7 @@ class Data:
     classes: ClassTable
     features: Features
     shards: list[Shard]
-    validation: list[Shard]  # to fit the ranker and calibrate on; there may be none
+    validation: list[Shard]  # to fit the ranker and calibrate on; there may be none, or some of unknown classes
     held_out: list[Shard]  # the same rows, if they came from the training input, to learn from afterwards
     compressor: File | None = None  # the part that follows the featuriser, if the shards have been through one
     fact_bytes: int = 0  # that the input's column names will take in the model's description
@@ -99,7 +99,7 @@ class Data:
     to_go_on: bool = True  # a warm start may follow, so the checkpoint's files must stay
     described: Described | None = None
     encoder: File | None = None
-    label_validation: list[Shard] = field(default_factory=list)  # whole rows, if the others have been split by label
+    whole_validation: list[Shard] = field(default_factory=list)  # if `validation` has a row for each known label
 
     @property
     def first_parts(self) -> dict[str, File]:
@@ -180,7 +180,7 @@ class Sharding:
         deal = split_dense_part if self.features.dense else featurise_part
         dealt = [
             self.runner.submit(deal, part, [bucket.by_part[number] for bucket in held], dealing)
-            for number, part in enumerate(parts)
+            for number, part in enumerate(parts, -len(parts))  # those of a warm start follow the earlier ones
         ]
         if self.features.dense:
             shards = [each.training[0] for each in dealt]
@@ -194,8 +194,6 @@ class Sharding:
         held_out = (new if self.features.dense else []) + others + seen
         classes, features, *groups = self.runner.conclude((self.classes, self.features, shards, fitting, held_out))
         shards, fitting, held_out = ([shard for shard in group if shard.rows] for group in groups)
-        if validation and not fitting:
-            self.runner.note("no validation row has a class that training has, so probabilities are not calibrated")
         return Data(classes, features, shards, fitting, held_out)
 
     @property

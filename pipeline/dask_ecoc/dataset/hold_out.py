@@ -5,6 +5,11 @@ then stands for it as a new row. Other rows are held out singly, even if another
 that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows are held out
 while a copy stays in training, and these are the seen rows.
 
+Every family and single row has the same chance, so that the held-out rows are to the draft what new rows are to the
+model. A class's anchor stays in training, and its other rows make up for that. But a class with nothing beside its
+anchor's family can be held out whole. Its row then stands for the new rows that are of unknown classes, of which a
+sample has about as many as it has such classes (Good and Turing).
+
 If some classes are known by a description alone, a few described ones give all their rows, so that the ranker sees
 such classes win.
 
@@ -19,7 +24,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.copies import learned_entries
+from dask_ecoc.dataset.copies import read_entries
 from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS, label_hashes
 from dask_ecoc.dataset.shuffle import read_array, split_by, write_arrays
 from dask_ecoc.features.keys import ABSENT, Vocabulary, numbered
@@ -32,11 +37,14 @@ from dask_ecoc.storage.work import Work, stage
 # A row's side. One that is held out as new has the size of its family instead, which is 1 or more.
 SPARE, SEEN, TRAINING, LEFT_OUT = 0, -1, -2, -3  # a spare row is held out with its family, and judges nothing
 
-_PLACED = np.dtype([("place", "i4"), ("side", "i4"), ("key", "i8")])
+MANY_COPIES = 0.25  # of the rows. Fewer are a part of the sample, and are held out singly like any other row
+
+_PLACED = np.dtype([("place", "i4"), ("side", "i4"), ("key", "i8"), ("is_unknown", "?")])
 _LARGEST_FAMILY = 0.02  # of all rows; the draft would miss a larger one too much
 _SMALL_FAMILY = 8
 _SEEN_A_NEW_ROW = 0.25
 _MOST_SHARE = 0.5
+_MOST_UNKNOWN = 0.75  # of the new rows; an input that would have more is a catalogue, and no sample
 _SPARE_A_CLASS = 2  # added rows that a class may give beyond its share
 _MOST_WHOLE_SHARE = 0.05  # of the held-out rows, that are of classes which give all theirs
 _LARGEST_WHOLE_CLASS = 20
@@ -44,10 +52,13 @@ _LARGEST_WHOLE_CLASS = 20
 
 @dataclass(frozen=True)
 class HoldOut:
-    """Which rows are kept from training. A class's anchor row never is, so the draft learns every class."""
+    """Which rows are kept from training."""
 
+    parts: int
+    seed: int
     gate: int  # draws below this are left out altogether, to judge new versions
     generous: bool  # the held-out rows are learned in the end, so more can be afforded
+    is_open: bool  # new rows may be of unknown classes, and the draft may lack some
     zero_shot: int = 0  # classes that have only a description
 
 
@@ -73,106 +84,130 @@ def validation_rows(rows: int) -> int:
 
 
 @stage("census")
-def hold_out_none(work: Work, pieces: list[File], table: ClassTable, gate: int, seed: int) -> Held:
-    entries, parts, rng = _bucket(pieces, table, gate, seed)
-    return Held(_write_sides(work, entries, parts, np.full(len(entries), TRAINING), len(pieces), rng), len(entries))
+def hold_out_none(work: Work, pieces: list[File], how: HoldOut, earlier: int = 0) -> Held:
+    """Keep all the rows of one bucket for training, but for those of the `earlier` parts."""
+    entries, rng = _bucket(pieces, how)
+    entries = entries[entries["part"] >= earlier]
+    return Held(_write_sides(work, entries, np.full(len(entries), TRAINING), False, how, rng), len(entries))
 
 
 @stage("census")
-def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, buckets: int, seed: int) -> Held:
-    """Choose the held-out rows of one bucket, from a piece of every part."""
+def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, buckets: int) -> Held:
+    """Choose the held-out rows of one bucket."""
     classes = load_as(Classes, table.part)
-    entries, parts, rng = _bucket(pieces, table, how.gate, seed)
+    entries, rng = _bucket(pieces, how)
     pairs, pair_of = numbered(entries["near"] ^ entries["label"])
-    unit_of = _units(entries["near"], pair_of)
+    repeats = len(entries) - len(pairs)
+    unit_of = _units(entries["near"], pair_of) if repeats >= MANY_COPIES * len(entries) else np.arange(len(entries))
     sizes = np.bincount(unit_of)
 
     present = 1 - how.gate / DRAWS
     share = min(validation_share(max(len(sizes), 1) * buckets / present, how.generous) / present, _MOST_SHARE)
-    largest = max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous)
-    is_held = (rng.random(len(sizes)) < share) & (sizes <= largest)
-    if how.zero_shot and how.generous and not table.multi_label:
-        is_held[unit_of[np.isin(entries["label"], _whole_classes(classes, table, how.zero_shot, seed))]] = True
+    chances = np.where(sizes <= max(_SMALL_FAMILY, _LARGEST_FAMILY * table.rows * how.generous), share, 0)
     anchors = np.array([ANCHOR_DRAW], np.uint32) if table.multi_label else read_array(table.anchors)
-    is_anchor = Vocabulary(anchors).find(entries["draw"]) != ABSENT
-    is_held[unit_of[is_anchor]] = False
+    anchored = _one_of_each(np.flatnonzero(Vocabulary(anchors).find(entries["draw"]) != ABSENT), pair_of, rng)
+    is_unknown = np.zeros(len(entries), bool)
+    if not table.multi_label:
+        numbers = _class_numbers(entries, classes)
+        beside = 1 - np.minimum(np.bincount(pair_of)[pair_of], sizes[unit_of]) / classes.counts[numbers]  # of its class
+        is_unknown = (beside == 0) & _is_sample(beside == 0, unit_of) & how.is_open
+        has_own_anchor = (beside > 0) & (classes.own_rows == classes.counts)[numbers]
+        chances /= np.bincount(unit_of, np.where(has_own_anchor, beside, 1)) / sizes
+    is_held = rng.random(len(sizes)) < chances
+    if how.zero_shot and how.generous and not table.multi_label:
+        is_held[unit_of[np.isin(numbers, _whole_classes(classes, table, how))]] = True
+    is_held[unit_of[anchored[~is_unknown[anchored]]]] = False
     sides = np.where(is_held[unit_of], SPARE, TRAINING).astype(np.int32)
     new = _one_of_each(np.flatnonzero(sides == SPARE), unit_of, rng)
     sides[new] = sizes[unit_of[new]]
 
     copies = np.flatnonzero((sides == TRAINING) & (sizes[unit_of] > 1))  # stray labels too, which real rows will have
-    staying = _one_of_each(copies, unit_of, rng), _one_of_each(np.flatnonzero(is_anchor), pair_of, rng)
+    staying = _one_of_each(copies, unit_of, rng), anchored
     copies = np.setdiff1d(copies, np.concatenate(staying))
     natural = validation_share(table.rows, how.generous) * len(entries)
     wanted = max(_SEEN_A_NEW_ROW * len(new), natural * (1 - len(new) / max(share * len(sizes), len(new), 1)))
     sides[rng.permutation(copies)[: int(min(wanted, share * len(copies)))]] = SEEN
 
     seen, spare = (int(np.count_nonzero(sides == side)) for side in (SEEN, SPARE))
-    by_part = _write_sides(work, entries, parts, sides, len(pieces), rng)
-    return Held(by_part, len(entries), len(new), seen, spare, repeats=len(entries) - len(pairs))
+    by_part = _write_sides(work, entries, sides, is_unknown, how, rng)
+    return Held(by_part, len(entries), len(new), seen, spare, repeats)
 
 
 @stage("census")
 def hold_out_added(
-    work: Work, pieces: list[File], old_pieces: list[File], table: ClassTable, old: ClassTable, gate: int, seed: int
+    work: Work, pieces: list[File], table: ClassTable, old: ClassTable, how: HoldOut, earlier: int
 ) -> Held:
-    """Choose the added rows of one bucket by which a warm start can judge the model so far.
+    """Choose the added rows of one bucket by which a warm start can judge the model so far, of the `earlier` parts.
 
-    They are of its classes, and no near copies of its rows. A class gives little more than its share of the earlier
-    rows, so that a batch of a few classes does not speak for all. Rows with lists of labels all have one chance.
+    They are no near copies of its rows. A class gives little more than its share of the earlier rows, so that a batch
+    of a few classes does not speak for all, and so do the unknown classes together. Rows with lists of labels all have
+    one chance.
     """
     classes = load_as(Classes, table.part)
-    entries, parts, rng = _bucket(pieces, table, gate, seed)
-    earlier, _ = learned_entries(old_pieces, table, gate)
-    pairs = entries["near"] ^ entries["label"]
-    is_new = ~np.isin(pairs, earlier["near"] ^ earlier["label"])
+    entries, rng = _bucket(pieces, how)
+    pairs, is_added = entries["near"] ^ entries["label"], entries["part"] >= earlier
+    new = _one_of_each(np.flatnonzero(~np.isin(pairs[is_added], pairs[~is_added])), pairs[is_added], rng)
+    entries = entries[is_added]
     wanted = validation_rows(table.rows)
-    if table.multi_label:
-        chances = np.full(len(entries), wanted / table.rows)
-    else:
-        numbers = Vocabulary(label_hashes(classes.strings)).find(entries["label"])
-        is_new &= numbers < old.count
+    is_unknown = np.zeros(len(entries), bool)
+    chances = np.full(len(entries), wanted / table.rows)
+    if not table.multi_label:
+        numbers = _class_numbers(entries, classes)
         before = load_as(Classes, old.part).counts
         gains = np.maximum(classes.counts[: old.count] - before, 1)
         by_class = np.minimum((wanted * before / old.rows + _SPARE_A_CLASS) / gains, wanted / (table.rows - old.rows))
-        chances = by_class.take(numbers, mode="clip")
-    new = _one_of_each(np.flatnonzero(is_new), pairs, rng)
+        is_unknown = numbers >= old.count
+        chances = np.where(is_unknown, 0, by_class.take(numbers, mode="clip"))
+        lone = np.count_nonzero(before == 1) / old.rows
+        if how.is_open and lone <= _MOST_UNKNOWN:
+            chances[is_unknown] = lone / (1 - lone) * chances[new].sum() / max(is_unknown[new].sum(), 1)
     new = new[rng.random(len(new)) < chances[new]]
     sides = np.full(len(entries), TRAINING, np.int32)
     sides[new] = 1
-    return Held(_write_sides(work, entries, parts, sides, len(pieces), rng), len(entries), len(new))
+    return Held(_write_sides(work, entries, sides, is_unknown, how, rng), len(entries), len(new))
 
 
-def _bucket(pieces: list[File], table: ClassTable, gate: int, seed: int) -> tuple[Array, Array, np.random.Generator]:
-    """Give the learned entries, their parts, and a generator that no other bucket shares."""
-    entries, parts = learned_entries(pieces, table, gate)
-    return entries, parts, np.random.default_rng([seed, *entries["whole"][:1].astype(np.uint64).tolist()])
+def _bucket(pieces: list[File], how: HoldOut) -> tuple[Array, np.random.Generator]:
+    """Give the entries, and a generator that no other bucket shares."""
+    entries = read_entries(pieces)
+    return entries, np.random.default_rng([how.seed, *entries["whole"][:1].astype(np.uint64).tolist()])
 
 
-def _whole_classes(classes: Classes, table: ClassTable, zero_shot: int, seed: int) -> Array:
-    """Choose small described classes to give all their rows, alike in every bucket. Gives their labels' hashes."""
+def _class_numbers(entries: Array, classes: Classes) -> Array:
+    return Vocabulary(label_hashes(classes.strings)).find(entries["label"])
+
+
+def _is_sample(is_alone: Array, unit_of: Array) -> bool:
+    """Whether few enough of the families and single rows are all that their class has."""
+    return bool(len(np.unique(unit_of[is_alone])) <= _MOST_UNKNOWN * (unit_of.max(initial=0) + 1))
+
+
+def _whole_classes(classes: Classes, table: ClassTable, how: HoldOut) -> Array:
+    """Choose small described classes to give all their rows, alike in every bucket."""
     sizes = classes.own_rows
     fitting = np.flatnonzero((sizes > 0) & (sizes <= _LARGEST_WHOLE_CLASS) & (sizes < classes.counts))
-    order = np.random.default_rng(seed).permutation(fitting)
+    order = np.random.default_rng(how.seed).permutation(fitting)
     anyway = np.count_nonzero(sizes[fitting] == 1) / table.rows  # such a class gives all its rows whenever it gives one
-    wanted = (min(_MOST_WHOLE_SHARE, zero_shot / table.count) - anyway) * validation_rows(table.rows)
-    return label_hashes(classes.strings.take(order[np.cumsum(sizes[order]) <= wanted]))
+    wanted = (min(_MOST_WHOLE_SHARE, how.zero_shot / table.count) - anyway) * validation_rows(table.rows)
+    return np.asarray(order[np.cumsum(sizes[order]) <= wanted])
 
 
 def _write_sides(
-    work: Work, entries: Array, parts: Array, sides: Array, part_count: int, rng: np.random.Generator
+    work: Work, entries: Array, sides: Array, is_unknown: Array | bool, how: HoldOut, rng: np.random.Generator
 ) -> list[File]:
     placed = np.empty(len(entries), _PLACED)
-    placed["place"], placed["side"], placed["key"] = entries["place"], sides, rng.integers(1 << 63, size=len(entries))
-    return write_arrays(work, (placed[own] for own in split_by(parts, part_count)))
+    placed["place"], placed["side"], placed["is_unknown"] = entries["place"], sides, is_unknown
+    placed["key"] = rng.integers(1 << 63, size=len(entries))
+    return write_arrays(work, (placed[own] for own in split_by(entries["part"], how.parts)))
 
 
-def read_sides(pieces: list[File], rows: int) -> tuple[Array, Array]:
-    """Give the side and the shuffle key of each row of a part, from its piece of every bucket."""
-    sides, keys = np.full(rows, LEFT_OUT, np.int32), np.zeros(rows, np.int64)
+def read_sides(pieces: list[File], rows: int) -> tuple[Array, Array, Array]:
+    """Give the side and shuffle key of each row of a part, and whether the draft lacks its class if it is held out."""
+    whole = np.zeros(rows, _PLACED)
+    whole["side"] = LEFT_OUT
     for placed in map(read_array, pieces):
-        sides[placed["place"]], keys[placed["place"]] = placed["side"], placed["key"]
-    return sides, keys
+        whole[placed["place"]] = placed
+    return whole["side"].copy(), whole["key"].copy(), whole["is_unknown"].copy()
 
 
 def _units(near: Array, pair_of: Array) -> Array:

@@ -47,7 +47,7 @@ def survey_with(runner: Runner, rows: Parsed, indices: Pending[File] | None, cle
 @stage("census")
 def sample_numbers(work: Work, part: RowFile, held: list[File], indices: File | None, share: float) -> File:
     def choose(places: Array) -> Array:
-        sides, keys = read_sides(held, len(places))
+        sides, keys, _ = read_sides(held, len(places))
         return np.asarray(places[(sides != LEFT_OUT) & (uniform(keys) < share)])
 
     pieces = list(_numbers(part, indices, choose))

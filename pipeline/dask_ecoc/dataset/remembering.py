@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.copies import learned_entries
+from dask_ecoc.dataset.copies import read_entries
 from dask_ecoc.dataset.draws import label_hashes
 from dask_ecoc.features.keys import Vocabulary, numbered
 from dask_ecoc.kernels.arrays import Array
@@ -21,18 +21,18 @@ _MOST_ENTRIES = 1 << 18
 
 
 def remember(
-    runner: Runner, by_bucket: list[list[File]], table: ClassTable, gate: int, max_size: int | None
+    runner: Runner, by_bucket: list[list[File]], table: ClassTable, max_size: int | None
 ) -> Pending[File | None]:
     """Make the part, if any row repeats."""
     most = min(_MOST_ENTRIES, int(SIZE_SHARE * max_size) // ENTRY_BYTES) if max_size else _MOST_ENTRIES
-    counted = [runner.submit(count_votes, pieces, table, gate, most) for pieces in by_bucket]
+    counted = [runner.submit(count_votes, pieces, most) for pieces in by_bucket]
     return runner.submit(join_votes, counted, table, most)
 
 
 @stage("census")
-def count_votes(work: Work, pieces: list[File], table: ClassTable, gate: int, most: int) -> File:
+def count_votes(work: Work, pieces: list[File], most: int) -> File:
     """Count the votes for each label of one bucket's repeated rows."""
-    entries, _ = learned_entries(pieces, table, gate)
+    entries = read_entries(pieces)
     row_of = numbered(entries["exact"])[1]
     entries = entries[np.bincount(row_of)[row_of] > 1]
     row_of = numbered(entries["exact"])[1]

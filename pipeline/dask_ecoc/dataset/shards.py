@@ -23,9 +23,9 @@ from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import numeric_rows
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, Matrix, sparse
-from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.model.label_sets import LabelSets, Truth, is_known, truth_column, truth_of_column
+from dask_ecoc.model.label_sets import Truth, joined_truth, truth_column, truth_of_column
 from dask_ecoc.parts import SHORTLIST, Batch, Part, apply_parts, batch_rows
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import as_matrix, list_parts, pack_mappable_table, read_table
@@ -57,8 +57,7 @@ class Rows(NamedTuple):
         features, classes, weights, keys, vectors = zip(*pieces)
         joined = sp.vstack(features, format="csr") if sp.issparse(features[0]) else np.concatenate(features)
         all_vectors = None if vectors[0] is None else np.concatenate(vectors)
-        truth = LabelSets.joined(classes) if isinstance(classes[0], LabelSets) else np.concatenate(classes)
-        return cls(joined, truth, np.concatenate(weights), np.concatenate(keys), all_vectors)
+        return cls(joined, joined_truth(classes), np.concatenate(weights), np.concatenate(keys), all_vectors)
 
     def table(self) -> pa.Table:
         columns = {"class": truth_column(self.classes), "weight": self.weights, "key": self.keys}
@@ -169,7 +168,7 @@ def _deal(work: Work, rows: Rows, chosen: Array | bool, partitions: int, level: 
 def featurise_part(work: Work, part: RowFile, held: list[File], dealing: Dealing) -> Partitions:
     """Featurise sparse rows, and deal them at random into partitions. `held` has their sides."""
     parsed = part.read_weighted()
-    sides, keys = read_sides(held, len(parsed))
+    sides, keys, is_unknown = read_sides(held, len(parsed))
     featuriser = load_as(SparseFeaturiser, dealing.features.part)
     rows = _featurised(parsed, keys, load_as(Classes, dealing.table.part), featuriser, dealing.table.mean_weight)
 
@@ -178,6 +177,8 @@ def featurise_part(work: Work, part: RowFile, held: list[File], dealing: Dealing
     new = rows.take(sides > SPARE)
     known = (np.take(dealing.features.rare_from, sides[sides > SPARE] + others, mode="clip") for others in (0, 1))
     new = new._replace(features=featuriser.as_unseen(new.features, *known))
+    if is_unknown.any():
+        new.classes[is_unknown[sides > SPARE]] = UNKNOWN
     return Partitions(
         training=_deal(work, rows, sides == TRAINING, dealing.partitions),
         new=_deal(work, new, True, dealing.new_partitions),
@@ -194,7 +195,7 @@ def split_dense_part(work: Work, part: RowFile, held: list[File], dealing: Deali
     parsed = parsed.take(places)
     numbers = load_as(Classes, dealing.table.part).truth(parsed["label"])
     weights = _weights(parsed, dealing.table.mean_weight)
-    sides, keys = read_sides(held, len(parsed))
+    sides, keys, _ = read_sides(held, len(parsed))
     origin, width = Origin(part, dealing.features.part), dealing.features.width
     pointers = pa.table({"class": truth_column(numbers), "weight": weights, "key": keys, "place": places})
     pointers = pointers.filter(sides == TRAINING)
@@ -214,16 +215,13 @@ def split_dense_part(work: Work, part: RowFile, held: list[File], dealing: Deali
 def featurise_validation(
     work: Work, part: RowFile, table: ClassTable, features: Features, share: float, partitions: int
 ) -> list[Shard]:
-    """Featurise about `share` of a part of the user's validation rows, less those of classes that training lacks."""
+    """Featurise about `share` of a part of the user's validation rows."""
     parsed = part.read_weighted()
-    keys = entries_of(part, features.dense)["whole"]
+    keys = entries_of(part, features.dense)[0]["whole"]
     rows = _featurised(
         parsed, keys, load_as(Classes, table.part), load_as(Featuriser, features.part), table.mean_weight
     )
-    chosen = is_known(rows.classes) & (parsed["draw"].to_numpy() < share * DRAWS)
-    if isinstance(rows.classes, LabelSets):
-        rows = rows._replace(classes=rows.classes.only(rows.classes.classes >= 0))
-    return _deal(work, rows, chosen, partitions)
+    return _deal(work, rows, parsed["draw"].to_numpy() < share * DRAWS, partitions)
 
 
 @stage("shard")

@@ -1,71 +1,48 @@
 """Make a model's track record, from labelled rows that it has not learned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from dask_ecoc.dataset.draws import DRAWS
+from dask_ecoc.dataset.copies import entries_of
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
-from dask_ecoc.dataset.shards import Shard, shortlists
+from dask_ecoc.features.keys import ABSENT, Vocabulary
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
-from dask_ecoc.kernels.arrays import runs_of
 from dask_ecoc.model.classes import Classes, UnknownLabels
-from dask_ecoc.model.kinds import load_as, load_part
-from dask_ecoc.model.ranking import rank
-from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.label_sets import Truth, joined_truth
+from dask_ecoc.model.ranking import Ranking, rank
+from dask_ecoc.model.repeats import Repeats
 from dask_ecoc.model.taxonomy import Taxonomy
 from dask_ecoc.model.track_record import TrackRecord
-from dask_ecoc.parts import SHORTLIST
-from dask_ecoc.recipes.shared.fitted import Fitted
+from dask_ecoc.parts import SHORTLIST, Batch
+from dask_ecoc.recipes.shared.fitted import Fitted, Trial
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import read_table
+from dask_ecoc.storage.packing import read_fields, read_table
 from dask_ecoc.storage.work import Work, stage
 
 PART = "track_record"
 
-_TRIAL_ROWS = 4000
-_TASK_ROWS = 2000  # the command waits for these tasks alone, so there are two
-_MOST_ROWS = 50_000
 _LIMITED_BYTES = 12_000  # of what `max_size` sets aside for a model's records
 
 
-@dataclass(frozen=True)
-class Answered:
-    """Some rows of a validation shard, after a draft has answered them."""
-
-    shard: Shard
-    first: int
-    stop: int
-    answers: File  # "classes" and "probabilities"
-    record: File
-
-
-def with_track_record(runner: Runner, fitted: Fitted, validation: Parsed | None, limited: bool) -> Fitted:
-    """Add the record of the user's validation rows, or else of the held-out ones, if there are any.
-
-    The user's are taken whole. Those of classes that training lacks cannot fit a ranker, but do count as errors.
-    """
-    shards = [each for each in fitted.trial.shards if not each.seen] or fitted.trial.shards
-    if validation:
-        files = [file for name, file in fitted.parts.items() if name != PART]
-        share = min(_MOST_ROWS / validation.rows, 1)
-        records = [runner.submit(record_part, files, part, share) for part in validation.parts]
-    else:
-        records = [each.record for each in answer_trial(runner, fitted, shards)]
-    if not records:
+def with_track_record(runner: Runner, fitted: Fitted, validation: Parsed | None, max_size: int | None) -> Fitted:
+    """Add the record of the user's validation rows, or else of the held-out ones, if there are any."""
+    trial, parts = fitted.trial, fitted.parts
+    if not trial.answers:
         return fitted
-    record = runner.result(runner.submit(join_records, records, _LIMITED_BYTES if limited else None))
-    return replace(fitted, parts=fitted.parts | {PART: record}) if record else fitted
+    if validation and "repeats" in parts:
+        trial = replace(trial, answers=runner.submit(answer_repeats, trial, parts["repeats"], validation.parts))
+    record = runner.submit(record_trial, trial, parts["classes"], parts.get("taxonomy"), bool(max_size))
+    return runner.result(replace(fitted, parts=parts | {PART: record}, trial=trial))
 
 
 def record_of(runner: Runner, model: SavedModel, rows: Parsed) -> tuple[TrackRecord, UnknownLabels]:
     """Make the record of a saved model on labelled rows, and count their labels that it lacks."""
-    records = [runner.submit(record_part, model, part, 1) for part in rows.parts]
-    record = runner.result(runner.submit(join_records, records, None))
-    assert record is not None
+    records = [runner.submit(record_part, model, part) for part in rows.parts]
+    record = runner.result(runner.submit(join_records, records))
     return load_as(TrackRecord, record), unknown_labels(runner, model, rows)
 
 
@@ -74,41 +51,41 @@ def unknown_labels(runner: Runner, model: SavedModel | File, rows: Parsed) -> Un
     return UnknownLabels.total(runner.result([runner.submit(find_unknown, model, part) for part in rows.parts]))
 
 
-def answer_trial(runner: Runner, fitted: Fitted, shards: Sequence[Shard]) -> list[Answered]:
-    """Have a model's draft answer the first few thousand rows of some of its validation shards."""
-    parts = list(fitted.trial.parts.values())
-    tables = fitted.parts["classes"], fitted.parts.get("taxonomy")
-    answered = []
-    left = _TRIAL_ROWS
-    for shard in shards:
-        for span in runs_of(max(min(shard.rows, left), 0), _TASK_ROWS):
-            answered.append(runner.submit(answer_shard, parts, shard, span, *tables))
-        left -= shard.rows
-    return runner.result(answered)
+def trial_answers(trial: Trial, seen: bool) -> tuple[Truth, Ranking]:
+    """Read the true classes and the answers of a trial's seen rows, or of its new ones."""
+    assert trial.answers
+    is_wanted = np.repeat([each.seen == seen for each in trial.shards], [each.rows for each in trial.shards])
+    truth = joined_truth([each.read().classes for each in trial.shards if each.seen == seen])
+    return truth, Ranking(**{name: each[is_wanted] for name, each in read_fields(trial.answers).items()})
 
 
 @stage("evaluate")
-def answer_shard(
-    work: Work, part_files: list[File], shard: Shard, span: range, table: File, tree: File | None
-) -> Answered:
-    """Take some rows of a validation shard through the parts that follow the featuriser."""
-    labels = load_as(Classes, table)
-    rows = shard.read().take(slice(span.start, span.stop))
-    batches = shortlists([load_part(file) for file in part_files], rows, len(labels))
-    classes, probabilities = map(np.concatenate, zip(*((each.classes, each.probabilities) for each in batches)))
-    ancestors = load_as(Taxonomy, tree).ancestors(labels) if tree else None
-    record = TrackRecord.of(rows.classes, classes, probabilities, ancestors).save(work)
-    return Answered(
-        shard, span.start, span.stop, work.write_fields(classes=classes, probabilities=probabilities), record
-    )
+def answer_repeats(work: Work, trial: Trial, repeats: File, parts: list[RowFile]) -> File:
+    """Answer the user's validation rows from memory where the model would. They are found by their shuffle keys."""
+    keys = np.concatenate([each.read().keys for each in trial.shards])
+    exact = np.zeros_like(keys)
+    for part in parts:
+        entries, _ = entries_of(part, dense=False)
+        places = Vocabulary(entries["whole"]).find(keys)
+        exact[places != ABSENT] = entries["exact"][places[places != ABSENT]]
+    _, ranking = trial_answers(trial, seen=False)
+    batch = Batch(classes=ranking.classes, probabilities=ranking.probabilities)
+    load_as(Repeats, repeats).answer(exact, batch)
+    return work.write_fields(classes=batch.classes, probabilities=batch.probabilities)
 
 
 @stage("evaluate")
-def record_part(work: Work, model: SavedModel | list[File], part: RowFile, share: float) -> File:
-    """Record the answers for about `share` of a part's rows. The model is a saved one, or the files of its parts."""
-    parts = model_parts(model) if isinstance(model, SavedModel) else ModelParts.of(map(load_part, model))
-    rows = part.read_weighted()
-    rows = rows.filter(rows["draw"].to_numpy() < share * DRAWS)
+def record_trial(work: Work, trial: Trial, table: File, tree: File | None, limited: bool) -> File:
+    """Record the answers for the new rows, or else for the seen ones."""
+    truth, ranking = trial_answers(trial, seen=all(each.seen for each in trial.shards))
+    ancestors = load_as(Taxonomy, tree).ancestors(load_as(Classes, table)) if tree else None
+    record = TrackRecord.of(truth, ranking.classes, ranking.probabilities, ancestors)
+    return (record.within(_LIMITED_BYTES) if limited else record).save(work)
+
+
+@stage("evaluate")
+def record_part(work: Work, model: SavedModel, part: RowFile) -> File:
+    parts, rows = model_parts(model), part.read_weighted()
     ranking = rank(parts, rows, SHORTLIST)
     truth = parts.classes.truth(rows["label"])
     return TrackRecord.of(truth, ranking.classes, ranking.probabilities, parts.ancestors).save(work)
@@ -121,9 +98,5 @@ def find_unknown(work: Work, model: SavedModel | File, part: RowFile) -> Unknown
 
 
 @stage("evaluate")
-def join_records(work: Work, records: list[File], most_bytes: int | None) -> File | None:
-    """Add records up. None if they have no row."""
-    record = TrackRecord.merge([load_as(TrackRecord, file) for file in records])
-    if not len(record.rows):
-        return None
-    return (record.within(most_bytes) if most_bytes else record).save(work)
+def join_records(work: Work, records: list[File]) -> File:
+    return TrackRecord.merge([load_as(TrackRecord, file) for file in records]).save(work)

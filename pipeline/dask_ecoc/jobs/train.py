@@ -11,7 +11,7 @@ from dask_ecoc.dataset.inputs import Parsed, parse_inputs
 from dask_ecoc.dataset.side_information import SideInformation, open_side_information
 from dask_ecoc.errors import InputError, LimitError
 from dask_ecoc.jobs import recording
-from dask_ecoc.jobs.evaluate.job import evaluate, summarise_trial, tally_trial
+from dask_ecoc.jobs.evaluate.job import evaluate, evaluate_trial
 from dask_ecoc.jobs.run_json import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.model import folder
@@ -43,8 +43,7 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
     runner.keep(inputs.test)  # it may share files with the training rows
     facts = input_facts(inputs.options)
     fitted = fit(runner, inputs.train, inputs.validation, job.model, facts=facts, side_info=side_info, to_go_on=False)
-    tallies = {} if inputs.test else tally_trial(runner, fitted)
-    if tallies and (caveat := fitted.trial.caveat()):
+    if not inputs.test and (caveat := fitted.trial.caveat()):
         runner.note(caveat)
     out = absolute(job.out)
     with folder.reserved(out) as lock:  # until the record is written, so that it measures this run's model
@@ -52,8 +51,8 @@ def train(runner: Runner, job: Job) -> dict[str, Any]:
         run: dict[str, Any] = {"seconds": time.perf_counter() - start, "skipped_rows": inputs.train.skipped}
         if inputs.test:
             run["test"] = evaluate(runner, model, side_info.embedded(inputs.test))
-        elif tallies:
-            run["validation"] = summarise_trial(runner, model, tallies)
+        elif fitted.trial.answers:
+            run["validation"] = evaluate_trial(runner, model, fitted.trial)
         run |= {"stages": runner.stages(), "notes": runner.notes}
         write_record(model.url, run, job.model.max_size)
     return run
@@ -84,10 +83,12 @@ def fit(
         )
     runner.keep(validation)
     census = take_census(runner, rows, gate, side_info.class_file)
-    if rows.multi_label:
-        table = census.classes
-        if validation and (unknown := recording.unknown_labels(runner, table.part, validation)).count == unknown.among:
+    table = census.classes
+    if validation and (unknown := recording.unknown_labels(runner, table.part, validation)).count == unknown.among:
+        if rows.multi_label:
             raise InputError("no validation row has a label that training has, so probabilities cannot be fitted")
+        runner.note("no validation row has a class that training has, so all probabilities are low")
+    if rows.multi_label:
         recipe = choose_for_labels(settings, census.dense_width, table.count, rows.rows)
     else:
         recipe = choose(_with_compression_settled(runner, census, validation, settings), census.dense_width)
@@ -97,7 +98,7 @@ def fit(
     runner.keep((data.first_parts, data.repeats))
     fitted = recipe.fit(runner, data)
     note_if_too_narrow(runner, takes_partitions="partitions" in recipe.takes())
-    return _recorded(runner, _whole_model(fitted, data, settings), validation, side_info.embedder, settings)
+    return recording.with_track_record(runner, _whole_model(fitted, data, settings), validation, settings.max_size)
 
 
 def warm_fit(
@@ -121,7 +122,7 @@ def warm_fit(
     fitted = _whole_model(recipe.warm(runner, old, old.checkpoint.widened(data.features.width), data), data, settings)
     if recording.PART in old.parts:  # it stands until the next full run, unless there are validation rows
         fitted = replace(fitted, parts=fitted.parts | {recording.PART: old.parts[recording.PART]})
-    return _recorded(runner, fitted, validation, embedder, settings)
+    return recording.with_track_record(runner, fitted, validation, settings.max_size)
 
 
 def save(runner: Runner, fitted: Fitted, url: str, options: ReadOptions, lock: FolderLock | None = None) -> SavedModel:
@@ -166,14 +167,6 @@ def _with_compression_settled(
     dimension = Adviser(runner, census, validation, settings).dimension()
     runner.note(f"compressing to {dimension} dimensions" if dimension else "not compressing: it may cost accuracy")
     return settings.model_copy(update={"compress": dimension})
-
-
-def _recorded(
-    runner: Runner, fitted: Fitted, validation: Parsed | None, embedder: Embedder | None, settings: Settings
-) -> Fitted:
-    if validation and embedder:
-        validation = embedder.embedded(validation)
-    return recording.with_track_record(runner, fitted, validation, limited=bool(settings.max_size))
 
 
 def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:

@@ -106,17 +106,25 @@ def decide(parts: ModelParts, classes: Array, probabilities: Array, policy: Poli
 
 
 def policy_for(record: TrackRecord, target: float) -> Policy:
-    """Take the lowest thresholds at which the record shows, beyond chance, that the target is met."""
-    answered, right = _from_each_step(record)
-    meeting = np.flatnonzero(_least_accuracy(answered, right)[1:] >= target) + 1
+    """Take the lowest thresholds at which the record meets the target, and shows that chance cannot leave it far short."""
+
+    def meets(answered: Array, right: Array) -> Array:
+        return np.asarray((right >= target * answered) & (_least_accuracy(answered, right) >= _floor(record, target)))
+
+    meeting = np.flatnonzero(meets(*_from_each_step(record))[1:]) + 1
     policy = Policy(target, _first_used(meeting, record.steps[:, 0]))
     if record.steps.shape[1] == 1:
         return policy
     tried = np.unique(record.steps[:, 1:])
     tried = tried[tried > 0].astype(int)
     counts = np.array([Policy(target, policy.accepted, step).counts(record, with_ancestors=True) for step in tried])
-    meeting = tried[_least_accuracy(*counts.reshape(-1, 2).T) >= target]
+    meeting = tried[meets(*counts.reshape(-1, 2).T)]
     return Policy(target, policy.accepted, int(meeting.min(initial=_NEVER)))
+
+
+def _floor(record: TrackRecord, target: float) -> float:
+    """The least accuracy that chance may leave. Near 1, the whole tolerance would allow many more errors."""
+    return target - min(record.tolerance, (1 - target) / 5)
 
 
 def _shortfall(record: TrackRecord, policy: Policy) -> str | None:
@@ -124,7 +132,7 @@ def _shortfall(record: TrackRecord, policy: Policy) -> str | None:
     if policy.accepted != _NEVER:
         return None
     rows = int(record.rows.sum())
-    needed = ceil(_MARGIN**2 * policy.target / (1 - policy.target))
+    needed = ceil(_MARGIN**2 / (1 / _floor(record, policy.target) - 1))
     answered, right = _from_each_step(record)
     shown = float(_least_accuracy(answered, right).max())
     target = f"a precision of {100 * policy.target:g}%"

@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 
+from dask_ecoc.features.identity import are_blank
 from dask_ecoc.kernels.arrays import Array, writable
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import SHORTLIST, Batch, Part
@@ -74,11 +75,11 @@ def _fit_logistic(cues: Array, outcomes: Array, weights: Array, offsets: Array |
     return _minimum(loss, cues.shape[1])
 
 
-def _fit_familiarity(scores: Array, hits: Array) -> Array:
+def _fit_familiarity(scores: Array, hits: Array, has_class: Array) -> Array:
     """Fit the log odds that a row belongs to any class, as an intercept and a slope in its best score.
 
-    Validation rows all have a class. A row without one is won by a wrong class, so the scores of wrong answers stand
-    for such rows. Where those are too few, the runners-up of right answers make up the rest.
+    Validation rows may all have a class. A row without one is won by a wrong class, so the scores of wrong answers
+    stand for more such rows. Where those are too few, the runners-up of right answers make up the rest.
 
     Wrong answers may score as well as right ones, where classes overlap. So two more numbers say where right answers
     end, and how fast familiarity falls below that.
@@ -94,7 +95,8 @@ def _fit_familiarity(scores: Array, hits: Array) -> Array:
     unit = max(scores[:, 0].std(), 1)
     best = (np.concatenate([scores[:, 0], np.where(right, scores[:, 1], scores[:, 0])]) - centre) / unit
     cues = np.stack([np.ones_like(best), best], axis=1)
-    intercept, slope = _fit_logistic(cues, np.arange(2 * rows) < rows, np.append(np.ones(rows), stranger_weights))
+    outcomes = np.append(has_class, np.zeros(rows, bool))
+    intercept, slope = _fit_logistic(cues, outcomes, np.append(np.ones(rows), stranger_weights))
     slope = max(slope, 0) / unit
     weakest = np.quantile(scores[right | ~right.any(), 0], _WEAKEST)
     return np.array([intercept - slope * centre, slope, weakest, 1 / unit], np.float32)
@@ -163,7 +165,8 @@ class Calibrator(Part):
         gaps, cues = _cues(scores, scale)
         sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
         presence = _fit_logistic(cues, listed, np.ones(len(listed)))
-        return cls(scale, sharpness, presence, complete, _fit_familiarity(scores * scale, hits))
+        familiarity = _fit_familiarity(scores * scale, hits, listed | (not complete))  # or else presence counts them
+        return cls(scale, sharpness, presence, complete, familiarity)
 
     @classmethod
     def assumed(cls, complete: bool) -> Self:
@@ -192,9 +195,11 @@ class LabelCalibrator(Part):
 
     kind = "label-calibrator"
     role = "calibrator"
+    version = 2
     slope: float
     intercept: float
     threshold: float  # the least probability of a label that is given, for the best micro F1 on validation rows
+    skips_blanks: bool = False  # a row that has nothing to go by gets no label
 
     @classmethod
     def fit(cls, scores: Array, hits: Array, weights: Array, labels: Array) -> Self:
@@ -204,10 +209,13 @@ class LabelCalibrator(Part):
         change, intercept = _fit_logistic(np.stack([flat, np.ones_like(flat)], axis=1), hits.ravel(), by_pair, flat)
         slope = max(1 + float(change), 1e-3)
         probabilities = _logistic(slope * flat + intercept)
-        return cls(slope, float(intercept), _best_threshold(probabilities, hits.ravel(), int(labels.sum())))
+        threshold = _best_threshold(probabilities, hits.ravel(), int(labels.sum()))
+        return cls(slope, float(intercept), threshold, skips_blanks=True)
 
     def apply(self, batch: Batch) -> None:
         batch.probabilities = _logistic(self.slope * batch.scores.astype(float) + self.intercept).astype(np.float32)
+        if self.skips_blanks and batch.rows is not None:
+            batch.probabilities[are_blank(batch.rows)] = 0
 
 
 def _best_threshold(probabilities: Array, hits: Array, labels: int) -> float:

@@ -28,7 +28,8 @@ class _Fallback(Part):
             return
         ranker = Ranker(self.signals, self.weights, self.output)
         signals = [each._replace(values=each.values[bare]) for each in batch.signals]
-        answers = apply_parts([ranker, self.calibrator], Batch(classes=batch.unranked[bare], signals=signals))
+        rows = None if batch.rows is None else batch.rows.filter(bare)
+        answers = apply_parts([ranker, self.calibrator], Batch(rows, classes=batch.unranked[bare], signals=signals))
         batch.classes[bare] = answers.classes
         batch.probabilities[bare] = answers.probabilities
 
@@ -50,15 +51,17 @@ class Fallback(_Fallback):
 @dataclass(eq=False)
 class LabelFallback(_Fallback):
     kind = "label-fallback"
+    version = 2
     slope: float  # as in LabelCalibrator
     intercept: float
     threshold: float
+    skips_blanks: bool = False
 
     @property
     def calibrator(self) -> Part:
-        return LabelCalibrator(self.slope, self.intercept, self.threshold)
+        return LabelCalibrator(self.slope, self.intercept, self.threshold, self.skips_blanks)
 
 
-def fallback_of(ranker: Ranker, calibrator: Calibrator | LabelCalibrator) -> Part:
+def fallback_of(ranker: Part, calibrator: Part) -> Part:
     kind = LabelFallback if isinstance(calibrator, LabelCalibrator) else Fallback
     return kind(**ranker.fields(), **calibrator.fields())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -35,11 +35,6 @@ class LabelSets:
         """Give single classes as sets of one."""
         return truth if isinstance(truth, LabelSets) else cls(np.arange(len(truth) + 1), truth)
 
-    @classmethod
-    def joined(cls, pieces: Sequence["LabelSets"]) -> Self:
-        lengths = np.concatenate([each.lengths for each in pieces])
-        return cls(offsets_of(lengths), np.concatenate([each.classes for each in pieces]))
-
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -66,6 +61,13 @@ class LabelSets:
     def any(self, marked: Array) -> Array:
         """Tell which rows have an entry of `classes` that a mask marks."""
         return np.diff(offsets_of(marked)[self.starts]) > 0
+
+
+def joined_truth(pieces: Sequence[Truth]) -> Truth:
+    if not isinstance(pieces[0], LabelSets):
+        return np.concatenate(pieces)
+    lengths = np.concatenate([each.lengths for each in pieces])
+    return LabelSets(offsets_of(lengths), np.concatenate([each.classes for each in pieces]))
 
 
 def truth_column(truth: Truth) -> pa.Array:

@@ -160,14 +160,16 @@ def _linear_gradient(
 def held_out_offsets(listed: Array, truth: Array, sizes: Array) -> Array:
     """Correct the scores of listed classes for the rows that were taken out of training, whose classes are `truth`.
 
-    A tiny class that has lost a row looks unlike one that has not, and the ranker would learn to pick it by that. So
-    tiny classes compete only if they have lost one, each standing for all of its size, as in a sampled softmax.
+    Where few classes are as small as a tiny one that has lost a row, the ranker would learn to pick it by that. So such
+    classes compete only if they have lost one, each standing for all of its size, as in a sampled softmax.
     """
     bands = np.minimum(sizes, _TINY_CLASS + 1)
     lost = np.bincount(truth, minlength=len(sizes)) > 0
-    shares = np.maximum(np.bincount(bands, lost), 1) / np.maximum(np.bincount(bands), 1)
+    counts = np.bincount(bands)
+    shares = np.maximum(np.bincount(bands, lost), 1) / np.maximum(counts, 1)
     offsets = np.where(lost, -np.log(shares[bands]), LEFT_OUT)
-    return np.where((sizes > 1) & (sizes <= _TINY_CLASS), offsets, 0).astype(np.float32)[listed]
+    stands_out = (sizes > 1) & (sizes <= _TINY_CLASS) & (counts[bands] > counts[bands - 1])
+    return np.where(stands_out, offsets, 0).astype(np.float32)[listed]
 
 
 def joined_signals(blocks: Sequence[Signals]) -> Signals:
@@ -200,17 +202,26 @@ class Ranker(Part):
 
     @classmethod
     def fit(
-        cls, signals: Signals, offsets: Array, hits: Array, importance: Array, seed: int, apart: bool = False
+        cls,
+        signals: Signals,
+        offsets: Array,
+        hits: Array,
+        importance: Array,
+        seed: int,
+        apart: bool = False,
+        among: Array | None = None,
     ) -> Self:
         """Fit a ranker by Adam. `hits`, rows by shortlist, marks the true class where it is listed.
 
         `offsets`, like `hits`, are added to the scores while fitting. With `apart`, listed classes do not compete.
+        Only the rows `among` are learned, but the ranker has the form that all rows would give it.
         """
         names = list(signals.names)
         start = np.zeros((len(names) + 2, _UNITS), np.float32)  # the weights, and in the last row the output
         start[: len(names), 0] = signals.start
         start[-1, 0] = 1
-        if not len(hits):
+        among = np.arange(len(hits)) if among is None else among
+        if not len(among):
             return cls(names, start[:-1], start[-1])
 
         rng = np.random.default_rng(seed)
@@ -229,8 +240,8 @@ class Ranker(Part):
         def current() -> tuple[Array, Array]:
             return start[:-1] + raw @ change[:-1], start[-1] + change[-1]
 
-        steps = int(np.clip(len(hits) // 8, *_STEPS))
-        for step, rows in enumerate(rng.integers(len(hits), size=(steps, _STEP_ROWS)), 1):
+        steps = int(np.clip(len(among) // 8, *_STEPS))
+        for step, rows in enumerate(rng.choice(among, (steps, _STEP_ROWS)), 1):
             gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current(), apart)
             gradient[:-1] = raw.T @ gradient[:-1]
             gradient[-1, 0] = 0

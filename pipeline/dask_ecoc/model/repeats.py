@@ -51,9 +51,11 @@ class Repeats(Part):
     votes: Array  # the row's copies, shared among its labels by their weight
 
     def apply(self, batch: Batch) -> None:
-        if batch.rows is None:  # features alone cannot be known again
-            return
-        keys = identities(batch.rows).exact
+        if batch.rows is not None:  # features alone cannot be known again
+            self.answer(identities(batch.rows).exact, batch)
+
+    def answer(self, keys: Array, batch: Batch) -> None:
+        """Change the answers of the rows whose exact hashes are remembered."""
         firsts, lasts = self.keys.searchsorted(keys), self.keys.searchsorted(keys, "right")
         (seen,) = (firsts < lasts).nonzero()
         if not len(seen):

@@ -5,7 +5,7 @@ ancestors, upwards, each with the summed probability of the listed classes below
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from dask_ecoc.parts import SHORTLIST, Batch, Part
 
 STEPS = 256  # of probability, evenly spaced in log odds. No claim has step 0, which stands for none
 _STEPS_A_LOGIT = 12
+_TOLERANCE = 0.01
 
 
 def probability_of(step: int) -> float:
@@ -41,9 +42,11 @@ class TrackRecord(Part):
 
     kind = "track-record"
     role = "record"
+    version = 2
     steps: Array  # entries by depths
     right: Array  # likewise
     rows: Array  # by entry
+    tolerance: float = 0  # a threshold must meet its target on these rows, and beyond chance come this near to it
 
     @classmethod
     def of(cls, truth: Truth, classes: Array, probabilities: Array, ancestors: Array | None) -> Self:
@@ -62,7 +65,7 @@ class TrackRecord(Part):
         distinct, which = np.unique(entries, axis=0, return_inverse=True)
         rows = np.bincount(which.ravel(), np.concatenate([each.rows for each in records]), len(distinct))
         steps, right = np.hsplit(distinct, 2)
-        return cls(steps.copy(), right.astype(bool), rows.astype(np.uint32))
+        return cls(steps.copy(), right.astype(bool), rows.astype(np.uint32), _TOLERANCE)
 
     def within(self, most_bytes: int) -> "TrackRecord":
         """Keep a random sample of the rows, if all of them take too much room."""
@@ -70,7 +73,9 @@ class TrackRecord(Part):
         if len(self.rows) <= most:
             return self
         rows = np.random.default_rng(0).multivariate_hypergeometric(self.rows.astype(np.int64), most)
-        return TrackRecord(self.steps[rows > 0], self.right[rows > 0], rows[rows > 0].astype(np.uint32))
+        return replace(
+            self, steps=self.steps[rows > 0], right=self.right[rows > 0], rows=rows[rows > 0].astype(np.uint32)
+        )
 
     def apply(self, batch: Batch) -> None:
         """It takes no part in ranking."""

@@ -49,6 +49,11 @@ class Recipe(ABC):
         return False
 
     @property
+    def drafts_without_classes(self) -> bool:
+        """Whether its draft can do without a class, and the model learn that from the held-out rows."""
+        return False
+
+    @property
     def judges_by_added_rows(self) -> bool:
         """Whether a warm start holds out some added rows, to see how the model so far does on them."""
         return False

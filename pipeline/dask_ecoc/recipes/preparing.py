@@ -11,7 +11,7 @@ from dask_ecoc.dataset.census import (
     make_sparse_featuriser,
     unfit_columns,
 )
-from dask_ecoc.dataset.copies import list_all_rows
+from dask_ecoc.dataset.copies import compared_buckets, gather_copies, list_rows
 from dask_ecoc.dataset.data import Counted, Data, Shape, Sharding, count_rows, featurising_need
 from dask_ecoc.dataset.descriptions import check_added_labels
 from dask_ecoc.dataset.draws import DRAWS
@@ -20,7 +20,7 @@ from dask_ecoc.dataset.hold_out import Held, HoldOut, hold_out, hold_out_added, 
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.numbers import describe_survey, survey_numbers, survey_with
 from dask_ecoc.dataset.remembering import remember
-from dask_ecoc.dataset.shuffle import bucket_count, transposed
+from dask_ecoc.dataset.shuffle import transposed
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.fitted import ColdStart
 from dask_ecoc.runtime.room import require_room
@@ -43,9 +43,9 @@ def prepare(
     settings = recipe.settings
     dense = recipe.dense and census.dense_width > 0
     remembers = recipe.remembers_repeats and not sampled
-    buckets = bucket_count(census.rows.rows)
-    listed = list_all_rows(runner, census.rows.parts, dense, buckets)
     classes = census.classes
+    buckets = compared_buckets(census.rows.rows)
+    listed = [runner.submit(list_rows, part, classes, dense, buckets) for part in census.rows.parts]
 
     generous = recipe.learns_held_out or sampled
     left_out = census.gate
@@ -54,16 +54,16 @@ def prepare(
         sample_share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CLASS * classes.count) / classes.rows
         left_out = max(left_out, 1 - held_share - sample_share)
     gate = int(left_out * DRAWS)
-    how = HoldOut(gate, generous, census.described.zero_shot if census.described else 0)
-    by_bucket = transposed(listed, buckets)
+    is_open = recipe.drafts_without_classes and not census.described and not sampled
+    zero_shot = census.described.zero_shot if census.described else 0
+    how = HoldOut(len(listed), settings.seed, gate, generous, is_open, zero_shot)
+    by_bucket = gather_copies(runner, transposed(listed, buckets), classes, gate)
     if validation:
-        held = [runner.submit(hold_out_none, pieces, classes, gate, settings.seed) for pieces in by_bucket]
+        held = [runner.submit(hold_out_none, pieces, how) for pieces in by_bucket]
     else:
-        held = [runner.submit(hold_out, pieces, classes, how, buckets, settings.seed) for pieces in by_bucket]
+        held = [runner.submit(hold_out, pieces, classes, how, len(by_bucket)) for pieces in by_bucket]
     listed = listed if remembers else []
-    repeats = (
-        remember(runner, by_bucket, classes, gate, settings.max_size) if remembers and not classes.multi_label else None
-    )
+    repeats = remember(runner, by_bucket, classes, settings.max_size) if remembers and not classes.multi_label else None
     held, listed, repeats = runner.result((held, listed, repeats))
     features, number_notes = runner.result(_featuriser(runner, recipe, census, held, dense))
 
@@ -120,17 +120,17 @@ def extend(
         features = replace(old.features, values=classes.rows * old.features.width)
     else:
         features = runner.submit(extend_featuriser, counts, old.features, old.classes.rows)
-    buckets = len(old.listed[0]) if old.listed else bucket_count(added.rows)
-    listed = old.listed + list_all_rows(runner, added.parts, old.features.dense, buckets)
+    buckets = len(old.listed[0]) if old.listed else compared_buckets(added.rows)
+    listed = old.listed + [runner.submit(list_rows, part, table, old.features.dense, buckets) for part in added.parts]
     classes, features, listed = runner.result((table, features, listed))
-    by_bucket = transposed(listed, buckets)
+    by_bucket = gather_copies(runner, transposed(listed, buckets), classes, gate)
     remembers = old.listed and not classes.multi_label
-    repeats = remember(runner, by_bucket, classes, gate, settings.max_size) if remembers else None
-    earlier = len(old.listed)
+    repeats = remember(runner, by_bucket, classes, settings.max_size) if remembers else None
+    how = HoldOut(len(listed), settings.seed, gate, generous=True, is_open=not old.described)
     held = [
-        runner.submit(hold_out_added, pieces[earlier:], pieces[:earlier], classes, old.classes, gate, settings.seed)
+        runner.submit(hold_out_added, pieces, classes, old.classes, how, len(old.listed))
         if recipe.judges_by_added_rows and not validation
-        else runner.submit(hold_out_none, pieces[earlier:], classes, gate, settings.seed)
+        else runner.submit(hold_out_none, pieces, how, len(old.listed))
         for pieces in by_bucket
     ]
     held, repeats = runner.result((held, repeats))

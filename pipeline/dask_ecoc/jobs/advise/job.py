@@ -183,7 +183,8 @@ def _some(shards: list[Shard], most: int, class_step: int) -> tuple[Array, Array
     for shard in shards:
         whole = shard.read()
         step = step or ceil(max(rows / most, rows * _row_bytes(whole) / _SURVEY_BYTES))
-        pieces.append(whole.take((whole.classes % class_step == 0) & (step * uniform(whole.keys) < 1)))
+        is_wanted = (whole.classes >= 0) & (whole.classes % class_step == 0)
+        pieces.append(whole.take(is_wanted & (step * uniform(whole.keys) < 1)))
     return Rows.join(pieces).shuffled()[:2]
 
 

@@ -9,23 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.copies import label_hashes
+from dask_ecoc.dataset.draws import label_hashes
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.encoders.encoder import Encoder
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import LabelTally, Tally
-from dask_ecoc.jobs.recording import Answered, answer_trial
+from dask_ecoc.jobs.recording import trial_answers
 from dask_ecoc.jobs.saved_model import SavedModel, in_portions, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.calibrator import LabelCalibrator
-from dask_ecoc.model.classes import UNKNOWN, Classes, Labels
+from dask_ecoc.model.classes import UNKNOWN, Labels
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.label_sets import LabelSets, Truth
 from dask_ecoc.model.ranking import Ranking, rank, rank_likely
+from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.track_record import TrackRecord
 from dask_ecoc.parts import SHORTLIST, Batch, Part, batch_rows
-from dask_ecoc.recipes.shared.fitted import Fitted
+from dask_ecoc.recipes.shared.fitted import Trial
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
@@ -56,23 +56,11 @@ def evaluate(runner: Runner, model: SavedModel, rows: Parsed) -> dict[str, Any]:
     return _summarise(runner, model, tallies)
 
 
-def tally_trial(runner: Runner, fitted: Fitted) -> dict[str, list[Pending[Tallied]]]:
-    """Start tallying some validation rows, so that a model that was given no test rows still has metrics to report."""
-    parts = list(fitted.trial.parts.values())
-    tallies = {}
-    for kind, seen in (("new", False), ("seen", True)):
-        if answered := answer_trial(runner, fitted, [each for each in fitted.trial.shards if each.seen == seen]):
-            tallies[kind] = [runner.submit(tally_shard, parts, each, fitted.parts["classes"]) for each in answered]
-    return tallies
-
-
-def summarise_trial(runner: Runner, model: SavedModel, tallies: dict[str, list[Pending[Tallied]]]) -> dict[str, Any]:
-    """Give the metrics of the new rows if there are any, with the headlines of any seen rows beside them."""
-    by_kind = {kind: _summarise(runner, model, each) for kind, each in tallies.items()}
-    metrics = by_kind.get("new") or by_kind["seen"]
-    if "seen" in by_kind:
-        metrics["seen"] = {name: by_kind["seen"][name] for name in _HEADLINES}
-    return metrics
+def evaluate_trial(runner: Runner, model: SavedModel, trial: Trial) -> dict[str, Any]:
+    """Give the metrics of the new validation rows if there are any, with the headlines of any seen rows beside them."""
+    kinds = sorted({each.seen for each in trial.shards})
+    metrics = [_summarise(runner, model, [runner.submit(tally_trial, model, trial, seen)]) for seen in kinds]
+    return metrics[0] | ({"seen": {name: metrics[-1][name] for name in _HEADLINES}} if kinds[-1] else {})
 
 
 def _summarise(runner: Runner, model: SavedModel, tallies: list[Pending[Tallied]]) -> dict[str, Any]:
@@ -92,7 +80,7 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
     return _store(
         work,
         Tally.of(truth, ranking, len(parts.classes), parts.class_paths),
-        _label_tally(truth, ranking, parts.classes, parts, rows["label"]),
+        _label_tally(truth, ranking, parts, rows["label"]),
         diagnosis.column_tally(parts, Batch(rows.take(sample)), truth[sample]),
         diagnosis.confusions(truth, ranking.classes[:, 0].copy(), _examples(rows, rows_before)),
         TrackRecord.of(truth, ranking.classes, ranking.probabilities, parts.ancestors),
@@ -100,21 +88,19 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
 
 
 @stage("evaluate")
-def tally_shard(work: Work, part_files: list[File], answered: Answered, table: File) -> Tallied:
-    """Tally some rows of a validation shard, which the parts that follow the featuriser have answered."""
-    parts = [load_part(file) for file in part_files]
-    classes = load_as(Classes, table)
-    rows = answered.shard.read().take(slice(answered.first, answered.stop))
-    truth = rows.classes
-    sample = rows.take(_sample(parts, len(truth)))
-    ranking = Ranking(**read_fields(answered.answers))
+def tally_trial(work: Work, model: SavedModel, trial: Trial, seen: bool) -> Tallied:
+    """Tally the answers for a trial's seen rows, or for its new ones."""
+    parts, draft = model_parts(model), [load_part(file) for file in trial.parts.values()]
+    truth, ranking = trial_answers(trial, seen)
+    rows = next(each for each in trial.shards if each.seen == seen).read()
+    sample = rows.take(_sample(draft, len(rows.keys)))
     return _store(
         work,
-        Tally.of(truth, ranking, len(classes)),
-        _label_tally(truth, ranking, classes, parts),
-        diagnosis.column_tally(parts, sample.batch(len(classes)), sample.classes),
+        Tally.of(truth, ranking, len(parts.classes), parts.class_paths),
+        _label_tally(truth, ranking, parts),
+        diagnosis.column_tally(draft, sample.batch(len(parts.classes)), sample.classes),
         diagnosis.confusions(truth, ranking.classes[:, 0].copy(), pa.nulls(len(truth), pa.string())),
-        load_as(TrackRecord, answered.record),
+        TrackRecord.of(truth, ranking.classes, ranking.probabilities, parts.ancestors),
     )
 
 
@@ -152,15 +138,14 @@ def _examples(rows: pa.Table, rows_before: int) -> pa.Array:
 
 
 def _label_tally(
-    truth: Truth, ranking: Ranking, classes: Classes, parts: Iterable[Part], given: pa.ChunkedArray | None = None
+    truth: Truth, ranking: Ranking, parts: ModelParts, given: pa.ChunkedArray | None = None
 ) -> LabelTally | None:
     """Tally rows with several labels. Their `given` labels tell apart those that the model lacks."""
-    if not isinstance(classes, Labels):
+    if parts.threshold is None:
         return None
-    assert isinstance(truth, LabelSets)
-    (threshold,) = (part.threshold for part in parts if isinstance(part, LabelCalibrator))
+    assert isinstance(truth, LabelSets) and isinstance(parts.classes, Labels)
     unknown = label_hashes(pc.list_flatten(given).filter(truth.classes == UNKNOWN)) if given else np.empty(0, np.int64)
-    return LabelTally.of(truth, ranking, classes, threshold, unknown)
+    return LabelTally.of(truth, ranking, parts.classes, parts.threshold, unknown)
 
 
 def _store(

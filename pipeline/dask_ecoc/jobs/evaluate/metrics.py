@@ -68,6 +68,7 @@ class Tally:
         return {
             "rows": rows,
             **{f"top{k}": float(top[k - 1]) for k in (1, 5, 10)},
+            "known_top1": int(self.ranks[0]) / max(rows - int(self.by_class[0, -1]), 1),
             "macro_top1": float(np.mean(right[tested > 0] / tested[tested > 0])) if tested.any() else 0.0,
             "calibration_error": calibrated["calibration_error"],
             "unseen_label_rows": int(self.by_class[0, -1]),
@@ -116,7 +117,7 @@ class Tally:
 class LabelTally:
     """The further measures of rows that may have several labels.
 
-    They are defined as napkinXC defines them. A row without labels counts, and has a recall, F1 and nDCG of 0.
+    They are defined as napkinXC defines them. A row without labels has an F1 and nDCG of 0, but no recall.
     """
 
     rows: int
@@ -158,6 +159,7 @@ class LabelTally:
         """Work out the metrics. Macro F1 is over the labels that some row has or is given."""
         *sums, gain, most_gain = self.at_k
         at_k = dict(zip(AT_K, [*np.divide(sums, self.rows), gain / np.maximum(most_gain, 1e-30)]))
+        at_k["recall"] *= self.rows / max(self.rows - self.rows_without_labels, 1)
         true, given, both = self.by_label.astype(np.int64)
         is_met = true + given > 0
         by_label = 2 * both[is_met] / (true + given)[is_met]

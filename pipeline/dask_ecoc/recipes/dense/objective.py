@@ -10,7 +10,7 @@ from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.kernels.arrays import Array, spans
-from dask_ecoc.model.label_sets import truth_of_column
+from dask_ecoc.model.label_sets import LabelSets, truth_of_column
 from dask_ecoc.recipes.dense.statistics import read_sums
 from dask_ecoc.recipes.shared.calibration import (
     Calibrated,
@@ -37,8 +37,11 @@ class Objective:
     classes_compete = True  # so that a class which has lost a row to the hold-out is at a disadvantage
 
     def rows(self, runner: Runner, data: Data) -> Data:
-        """Give the data as the solve learns from it."""
-        return data
+        """Give the data as the solve learns from it. Only calibration has a use for rows of unknown classes."""
+        if data.held_out:  # they have none
+            return data
+        (validation,) = _paired(runner, data.validation)
+        return replace(data, validation=validation, whole_validation=data.validation)
 
     def decoder(self, decoder: FittedDecoder, blocks: list[File]) -> FittedDecoder:
         """Complete a decoder, from the sums of each block of classes."""
@@ -50,7 +53,7 @@ class Objective:
 
     def calibrated(self, runner: Runner, data: Data, parts: Pending[PartFiles], seed: int) -> Fitted:
         """Add the parts that turn a shortlist's scores into probabilities."""
-        return calibrated(runner, data, parts, facts={})
+        return calibrated(runner, replace(data, validation=data.whole_validation or data.validation), parts, facts={})
 
 
 class LabelObjective(Objective):
@@ -60,13 +63,11 @@ class LabelObjective(Objective):
 
     def rows(self, runner: Runner, data: Data) -> Data:
         """Give the same data with a row for each label of a row. The whole validation rows stay, to rank by."""
-        groups = data.shards, data.validation, data.held_out
-        paired = runner.result([[runner.submit(pair_shard, shard) for shard in shards] for shards in groups])
-        shards, validation, held_out = ([shard for pieces in group for shard in pieces] for group in paired)
+        shards, validation, held_out = _paired(runner, data.shards, data.validation, data.held_out)
         if not shards:  # the few rows that have a label were all held out
             shards, validation, held_out = held_out, [], []
         fact_bytes = data.fact_bytes + _RANKER_BYTES + 4 * data.classes.count
-        data = replace(data, label_validation=data.validation if validation else [], fact_bytes=fact_bytes)
+        data = replace(data, whole_validation=data.validation if validation else [], fact_bytes=fact_bytes)
         return replace(data, shards=shards, validation=validation, held_out=held_out)
 
     def decoder(self, decoder: FittedDecoder, blocks: list[File]) -> FittedDecoder:
@@ -79,14 +80,20 @@ class LabelObjective(Objective):
 
     def calibrated(self, runner: Runner, data: Data, parts: Pending[PartFiles], seed: int) -> Fitted:
         parts = runner.result(parts | {"label_signals": runner.submit(default_part, LabelSignals.kind)})
-        judged = judge(runner, replace(data, validation=data.label_validation), parts)
+        judged = judge(runner, replace(data, validation=data.whole_validation), parts)
         ranking = runner.result(runner.submit(fit_label_ranker, judged, seed))
         parts = parts | ranking.parts
-        return Fitted(parts, {"validation": ranking.validation}, trial=Trial(parts, data.label_validation))
+        trial = Trial(parts, data.whole_validation, ranking.answers)
+        return Fitted(parts, {"validation": ranking.validation}, trial=trial)
 
 
 def objective_of(table: ClassTable) -> Objective:
     return LabelObjective() if table.multi_label else Objective()
+
+
+def _paired(runner: Runner, *groups: list[Shard]) -> list[list[Shard]]:
+    paired = runner.result([[runner.submit(pair_shard, shard) for shard in shards] for shards in groups])
+    return [[shard for pieces in group for shard in pieces] for group in paired]
 
 
 def _class_totals(blocks: list[File]) -> Array:
@@ -95,9 +102,10 @@ def _class_totals(blocks: list[File]) -> Array:
 
 @stage("shard")
 def pair_shard(work: Work, shard: Shard) -> list[Shard]:
-    """Write a shard's pairs as shards of single classes, none of which has more rows than it."""
+    """Write a shard's pairs of a row and a known class as shards, none of which has more rows than it."""
     table = read_table(shard.file)
-    true = truth_of_column(table["class"])
+    true = LabelSets.of(truth_of_column(table["class"]))
+    true = true.only(true.classes >= 0)
     if not len(true.classes):
         return []
     pieces = [slice(span.start, span.stop) for span in spans(len(true.classes), ceil(len(true.classes) / shard.rows))]
@@ -111,8 +119,7 @@ def pair_shard(work: Work, shard: Shard) -> list[Shard]:
 
 @stage("calibrate")
 def fit_label_ranker(work: Work, judged: list[Judged], seed: int) -> Calibrated:
-    ranker, calibrator, accuracy = fit_label_ranking(Shortlists.read(judged), seed)
-    return Calibrated({"ranker": ranker.save(work), "calibrator": calibrator.save(work)}, accuracy)
+    return fit_label_ranking(work, Shortlists.read(judged), seed)
 
 
 @stage("blend")

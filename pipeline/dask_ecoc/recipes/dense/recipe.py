@@ -17,7 +17,7 @@ from dask_ecoc.recipes.dense.solving import Solver
 from dask_ecoc.recipes.dense.steps import Design, Draft, Steps
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.shared.assignment import Code
-from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted
+from dask_ecoc.recipes.shared.fitted import Checkpoint, ColdStart, Fitted, Trial
 from dask_ecoc.recipes.shared.sizing import SizeCost, folder_bytes, require_size
 from dask_ecoc.runtime.room import Need
 from dask_ecoc.runtime.runner import Runner
@@ -81,12 +81,14 @@ class DenseRecipe(Recipe):
         solver = Solver(runner, data, self.settings, objective, code=None)
         steps = Steps(solver, solver.solve_again(checkpoint, added.shards, choices.choice))
         parts = steps.final(design)
+        trial = Trial()
         if data.validation:
-            parts = steps.calibrated(parts).parts
+            calibrated = steps.calibrated(parts)
+            parts, trial = calibrated.parts, calibrated.trial
         else:
             parts |= {name: part for name, part in old.parts.items() if name in _CALIBRATING_PARTS}
         facts = old.facts | {"columns": solver.columns, "prototypes": design.form.prototypes}
-        return Fitted(parts, facts, _checkpoint(steps, choices))
+        return Fitted(parts, facts, _checkpoint(steps, choices), trial)
 
     def _code(self, runner: Runner, data: Data) -> Code | None:
         """Make the code that is kept as it is, if there is one."""
@@ -138,7 +140,7 @@ def _within_limit(steps: Steps, whole: Draft) -> tuple[Draft, dict[str, Any]]:
 def _checkpoint(steps: Steps, choices: _Choices) -> Checkpoint:
     data, solved = steps.data, steps.solved
     learned = replace(
-        data, shards=data.shards + data.held_out, validation=[], label_validation=[], held_out=solved.unsummed
+        data, shards=data.shards + data.held_out, validation=[], whole_validation=[], held_out=solved.unsummed
     )
     return Checkpoint(
         learned, solved.final.blocks, moments=solved.moments, choices=_CHOICES.dump_python(choices, mode="json")

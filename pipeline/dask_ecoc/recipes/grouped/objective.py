@@ -17,14 +17,13 @@ from dask_ecoc.dataset.data import Shape
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array, Csr, Scalar, csr
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.learners.linear import adagrad_step, row_outputs
 from dask_ecoc.learners.sgd import ColumnBlock
-from dask_ecoc.model.calibrator import Calibrator, LabelCalibrator
+from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.model.ranker import Ranker, held_out_offsets
-from dask_ecoc.recipes.shared.calibration import Shortlists, fit_label_ranking, top_accuracy
+from dask_ecoc.model.ranker import held_out_offsets
+from dask_ecoc.recipes.shared.calibration import Calibrated, Shortlists, fit_label_ranking
 from dask_ecoc.recipes.shared.class_blocks import joined_fields
 from dask_ecoc.recipes.shared.fitted import Judged
 from dask_ecoc.runtime.runner import Runner
@@ -82,23 +81,23 @@ class Objective:
         for table, alike in groupby(judged, attrgetter("classes")):
             some = slice(some.stop, some.stop + sum(each.rows for each in alike))
             classes = load_as(Classes, table.part)
-            weights[some] *= classes.counts[rows.classes[some]] ** -float(balance)
+            weights[some] *= np.append(classes.counts, 1)[rows.classes[some]] ** -float(balance)
             if held_out:
-                rows.offsets[some] = held_out_offsets(rows.listed[some], rows.classes[some], classes.own_rows)
+                truth = rows.classes[some][rows.known[some]]
+                rows.offsets[some] = held_out_offsets(rows.listed[some], truth, classes.own_rows)
         return rows._replace(weights=weights)
 
-    def ranking(
-        self, rows: Shortlists, class_count: int, seed: int
-    ) -> tuple[Ranker, Calibrator | LabelCalibrator, dict[str, float]]:
-        """Fit the ranker and the calibrator, and give their accuracy on these rows."""
-        signals, hits = rows.signals, rows.hits
-        ranker = Ranker.fit(signals, rows.offsets, hits, rows.weights, seed)
-        order, scores = best_first(np.indices(hits.shape, np.int32)[1], ranker.scores([signals]))
-        ranked = np.take_along_axis(hits, order, axis=1)
-        complete = hits.shape[1] == class_count
-        if ZERO_SHOT in signals.names and not len(hits):
-            return ranker, Calibrator.assumed(complete), top_accuracy(ranked, rows.seen)
-        return ranker, Calibrator.fit(scores, ranked, complete, scale=1.0), top_accuracy(ranked, rows.seen)
+    def ranking(self, work: Work, rows: Shortlists, class_count: int, seed: int) -> Calibrated:
+        """Fit the ranker and the calibrator."""
+        ranker, ranked = rows.ranked(seed)
+        complete = rows.hits.shape[1] == class_count
+
+        def fit(some: Array) -> Calibrator:
+            if ZERO_SHOT in rows.signals.names and not len(some):
+                return Calibrator.assumed(complete)
+            return Calibrator.fit(ranked.scores[some], ranked.hits[some], complete, scale=1.0)
+
+        return ranked.calibrated(work, fit, ranker=ranker.save(work))
 
 
 class LabelObjective(Objective):
@@ -150,10 +149,8 @@ class LabelObjective(Objective):
         start |= {name: weight for name, weight in zip(signals.names, signals.start) if name in EMBEDDING_SIGNALS}
         return rows._replace(signals=signals._replace(start=tuple(start.values())))
 
-    def ranking(
-        self, rows: Shortlists, class_count: int, seed: int
-    ) -> tuple[Ranker, LabelCalibrator, dict[str, float]]:
-        return fit_label_ranking(rows, seed)
+    def ranking(self, work: Work, rows: Shortlists, class_count: int, seed: int) -> Calibrated:
+        return fit_label_ranking(work, rows, seed)
 
 
 def objective_of(data: ClassTable | Shape) -> Objective:

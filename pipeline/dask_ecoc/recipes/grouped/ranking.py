@@ -1,10 +1,12 @@
 """Calibrate: fit the ranker and the calibrator to the signals of validation rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.fallback import fallback_of
-from dask_ecoc.model.kinds import load_as
+from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.ranker import LEFT_OUT, Ranker
 from dask_ecoc.parts import Signals
 from dask_ecoc.recipes.grouped.objective import Objective
@@ -35,22 +37,22 @@ def fit_ranker(
     class_count = judged[0].classes.count
     _hide_even_sizes(rows.signals)
     _excuse_zero_shot(rows.signals, rows.offsets, rows.hits)
-    ranker, calibrator, accuracy = objective.ranking(rows, class_count, seed)
-    parts = {"ranker": ranker.save(work), "calibrator": calibrator.save(work)}
+    ranking = objective.ranking(work, rows, class_count, seed)
     of_embeddings = np.isin(rows.signals.names, EMBEDDING_SIGNALS)
     if not of_embeddings.any():
-        return Calibrated(parts, accuracy)
+        return ranking
     rows.signals.values[:, :, of_embeddings] = 0
-    ranker, calibrator, without = objective.ranking(rows, class_count, seed)
-    return Calibrated(parts | {"fallback": fallback_of(ranker, calibrator).save(work)}, accuracy, without.get("top1"))
+    without = objective.ranking(work, rows, class_count, seed)
+    parts = ranking.parts | {"fallback": fallback_of(*map(load_part, without.parts.values())).save(work)}
+    return replace(ranking, parts=parts, top1_without_embeddings=without.validation.get("top1"))
 
 
 @stage("calibrate")
 def measure_ranker(work: Work, judged: list[Judged], ranker: File) -> float:
-    """Give a ranker's top-1 on some rows and one more that is right, so that a very few cannot condemn it."""
+    """Give a ranker's top-1 on the rows of known classes and one right one, so that a very few cannot condemn it."""
     rows = Shortlists.read(judged)
     best = load_as(Ranker, ranker).scores([rows.signals]).argmax(axis=1)
-    return float((rows.hits[np.arange(len(best)), best].sum() + 1) / (len(best) + 1))
+    return float((rows.hits[np.arange(len(best)), best].sum() + 1) / (rows.known.sum() + 1))
 
 
 def _excuse_zero_shot(signals: Signals, offsets: Array, hits: Array) -> None:

@@ -28,6 +28,7 @@ class GroupedRecipe(Recipe):
     """A code over groups of classes and an index list candidates. A ranker orders them by each class's profile."""
 
     learns_held_out = True
+    drafts_without_classes = True
     remembers_repeats = True
     takes_short_rows = True
     takes_vectors = True
@@ -107,7 +108,8 @@ class GroupedRecipe(Recipe):
         checkpoint = replace(checkpoint, data=learned_data, weights=learned.weights, profiles=learned.profiles)
         checkpoint = replace(checkpoint, rivals=[each.shard for each in paired], judged=judged)
         parts, ranking, checkpoint, *_ = runner.result((parts, ranking, checkpoint, learned, steps.scorers(learned)))
-        whole = Fitted(parts | ranking.parts, old.facts, checkpoint)
+        trial = Trial() if data.held_out else Trial(shards=data.validation, answers=ranking.answers)
+        whole = Fitted(parts | ranking.parts, old.facts, checkpoint, trial)
         if "size_shares" in old.facts:
             return shrunk_again(steps, whole, learned, ranking.validation)
         if not fits(steps, whole.parts):
@@ -149,4 +151,5 @@ def _whole(
     }
     if ranking.top1_without_embeddings is not None:
         facts |= report_help(steps.runner, ranking.validation["top1"], ranking.top1_without_embeddings)
-    return Fitted(parts | ranking.parts, facts, checkpoint, replace(trial, parts=trial.parts | ranking.parts))
+    trial = Trial(trial.parts | ranking.parts, trial.shards, ranking.answers)
+    return Fitted(parts | ranking.parts, facts, checkpoint, trial)

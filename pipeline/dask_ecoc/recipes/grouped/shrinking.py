@@ -84,7 +84,7 @@ def shrunk(steps: Steps, whole: Fitted, draft: Learned, final: Learned) -> Fitte
         ranking, shards = _cut_ranking(steps, parts, cut.width)
         tried.append((shares, ranking, parts, shards if validation else [], featuriser))  # the model shares the last
     shares, ranking, parts, shards, _ = max(runner.result(tried), key=lambda each: _merit(each[1].validation))
-    trial = Trial(parts | ranking.parts, shards)
+    trial = Trial(parts | ranking.parts, shards, ranking.answers)
 
     featuriser, parts = runner.result(_cut_parts(steps, final, _cut(steps, final, room, shares)))
     parts |= ranking.parts
@@ -101,7 +101,8 @@ def shrunk_again(steps: Steps, whole: Fitted, learned: Learned, whole_accuracy: 
     ranking = runner.result(_cut_ranking(steps, parts, cut.width)[0]) if steps.data.validation else ranking_of(whole)
     parts |= ranking.parts
     cost = _cost(steps, featuriser, parts, whole, ranking.validation, whole_accuracy)
-    return Fitted({"featuriser": featuriser} | parts, whole.facts | cost, whole.checkpoint)
+    trial = replace(whole.trial, answers=ranking.answers)
+    return Fitted({"featuriser": featuriser} | parts, whole.facts | cost, whole.checkpoint, trial)
 
 
 def _cost(

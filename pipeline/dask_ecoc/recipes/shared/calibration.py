@@ -1,6 +1,10 @@
-"""Calibrate: take validation rows through a model, and fit its ranker and its probabilities to what happened."""
+"""Calibrate: take validation rows through a model, and fit its ranker and its probabilities to what happened.
 
-from collections.abc import Sequence
+Both are fitted again in folds, so that every row also gets an answer from a fit that did not see it. The model's
+figures and thresholds come from those answers.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +14,12 @@ from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
 from dask_ecoc.dataset.shards import Shard, shortlists
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.calibrator import Calibrator, LabelCalibrator
 from dask_ecoc.model.kinds import load_part, part_type
-from dask_ecoc.model.label_sets import LabelSets, hits_of
+from dask_ecoc.model.label_sets import LabelSets, hits_of, is_known
 from dask_ecoc.model.ranker import Ranker, joined_signals
-from dask_ecoc.parts import SHORTLIST, Signals
+from dask_ecoc.parts import SHORTLIST, Batch, Signals, apply_parts
 from dask_ecoc.recipes.shared.class_blocks import joined_fields
 from dask_ecoc.recipes.shared.fitted import Fitted, Judged, PartFiles, Trial
 from dask_ecoc.runtime.runner import Runner
@@ -23,11 +28,16 @@ from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
+_FOLDS = 3
+
+AnyCalibrator = Calibrator | LabelCalibrator
+
 
 @dataclass(frozen=True)
 class Calibrated:
     parts: PartFiles  # the calibrator, and any ranker before it
     validation: dict[str, int | float]  # rows, and accuracy on them; a marker must give the count back as an integer
+    answers: File | None = None  # as in Trial
     top1_without_embeddings: float | None = None
 
 
@@ -39,7 +49,7 @@ def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dic
     listed = [runner.submit(list_validation, shard, files, count) for shard in data.validation]
     result, _ = runner.result((runner.submit(fit_calibrator, listed, count), listed))  # `advise` compares the lists
     parts = parts | result.parts
-    return Fitted(parts, facts | {"validation": result.validation}, trial=Trial(parts, data.validation))
+    return Fitted(parts, facts | {"validation": result.validation}, trial=Trial(parts, data.validation, result.answers))
 
 
 @stage("calibrate")
@@ -48,24 +58,52 @@ def list_validation(work: Work, shard: Shard, part_files: list[File], class_coun
     rows = shard.read()
     batches = shortlists([load_part(file) for file in part_files], rows, class_count)
     listed, scores = map(np.concatenate, zip(*((batch.classes, batch.scores) for batch in batches)))
-    return work.write_fields(scores=scores, hits=listed == rows.classes[:, None], seen=np.full(len(scores), shard.seen))
+    hits, seen = hits_of(rows.classes, listed), np.full(len(scores), shard.seen)
+    return work.write_fields(listed=listed, scores=scores, hits=hits, seen=seen, known=is_known(rows.classes))
 
 
 @stage("calibrate")
 def fit_calibrator(work: Work, listed: list[File], class_count: int) -> Calibrated:
     """Fit the calibrator to the results of `list_validation`, of which there may be none."""
     size = min(SHORTLIST, class_count)
-    scores, hits, seen = np.empty((0, size), np.float32), np.empty((0, size), bool), np.empty(0, bool)
-    if listed:
-        scores, hits, seen = joined_fields(listed).values()
-    calibrator = Calibrator.fit(scores, hits, complete=size == class_count)
-    return Calibrated({"calibrator": calibrator.save(work)}, top_accuracy(hits, seen))
+    nothing = np.empty((0, size), np.int32)
+    rows = Ranked(nothing, nothing.astype(np.float32), nothing.astype(bool), *np.empty((2, 0), bool))
+    rows = Ranked(**joined_fields(listed)) if listed else rows
+    return rows.calibrated(work, lambda some: Calibrator.fit(rows.scores[some], rows.hits[some], size == class_count))
 
 
-def top_accuracy(hits: Array, seen: Array) -> dict[str, float]:
-    """Count the new rows, or else the seen ones, and the shares whose true class is among the first 1, 5 and 10."""
-    hits = hits if seen.all() else hits[~seen]
-    return {"rows": len(hits)} | {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if len(hits)}
+class Ranked(NamedTuple):
+    """Validation rows' shortlists, best first."""
+
+    listed: Array
+    scores: Array
+    hits: Array
+    seen: Array  # by row: training has a copy
+    known: Array  # by row: the model has its class
+
+    def calibrated(self, work: Work, fit: Callable[[Array], AnyCalibrator], **earlier: File) -> Calibrated:
+        """Fit a calibrator to all rows, and answer each by one of other rows. `fit` takes the places of some."""
+        probabilities = np.empty_like(self.scores)
+        for own, others in _folds(len(self.scores)):
+            probabilities[own] = apply_parts([fit(others)], Batch(scores=self.scores[own])).probabilities
+        calibrator = fit(np.arange(len(self.scores)))
+        facts = self._accuracy()
+        if isinstance(calibrator, LabelCalibrator):
+            facts["threshold"] = calibrator.threshold
+        answers = work.write_fields(classes=self.listed, probabilities=probabilities) if len(self.scores) else None
+        return Calibrated(earlier | {"calibrator": calibrator.save(work)}, facts, answers)
+
+    def _accuracy(self) -> dict[str, float]:
+        """Count the new rows of known classes, or else the seen ones, and give their top-1, top-5 and top-10."""
+        hits = self.hits[self.known & (self.seen.all() | ~self.seen)]
+        shares = {f"top{k}": float(hits[:, :k].any(axis=1).mean()) for k in (1, 5, 10) if len(hits)}
+        return {"rows": len(hits)} | shares
+
+
+def _folds(rows: int) -> list[tuple[Array, Array]]:
+    """Give the places of each fold's rows, and of all others. Shards are shuffled."""
+    folds = np.arange(rows) % _FOLDS
+    return [(np.flatnonzero(folds == n), np.flatnonzero(folds != n)) for n in range(min(_FOLDS, rows))]
 
 
 @stage("calibrate")
@@ -101,6 +139,7 @@ def list_signals(work: Work, shard: Shard, part_files: list[File], table: ClassT
         weights=rows.weights,
         labels=true.lengths,
         classes=true.classes,
+        known=is_known(rows.classes),
     )
     return Judged(file, 0 if names_only else shard.rows, shard.seen, table)
 
@@ -114,25 +153,40 @@ class Shortlists(NamedTuple):
     weights: Array  # by row
     labels: Array  # by row: how many it has, listed or not
     classes: Array  # by row, where each has one
-    seen: Array  # by row: training has a copy
+    known: Array  # these two as in Ranked
+    seen: Array
     offsets: Array  # like `hits`; added to the scores while fitting
 
     @classmethod
     def read(cls, judged: Sequence[Judged]) -> Self:
         saved = [read_fields(each.file) for each in judged]
-        values, listed, hits, weights, labels, classes = (
+        values, listed, hits, *by_row = (
             np.concatenate([fields[name][: each.rows] for fields, each in zip(saved, judged)])
-            for name in ("values", "listed", "hits", "weights", "labels", "classes")
+            for name in ("values", "listed", "hits", "weights", "labels", "classes", "known")
         )
+        weights, labels, classes, known = by_row
         signals = Signals(saved[0]["names"], saved[0]["start"], values)
         seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
-        return cls(signals, listed, hits, weights, labels, classes, seen, np.zeros(hits.shape, np.float32))
+        return cls(signals, listed, hits, weights, labels, classes, known, seen, np.zeros(hits.shape, np.float32))
+
+    def ranked(self, seed: int, apart: bool = False) -> tuple[Ranker, Ranked]:
+        """Fit a ranker to all rows of known classes, and rank each row by one of other rows."""
+
+        def fit(some: Array) -> Ranker:
+            return Ranker.fit(self.signals, self.offsets, self.hits, self.weights, seed, apart, some[self.known[some]])
+
+        scores = np.empty(self.hits.shape, np.float32)
+        for own, others in _folds(len(scores)):
+            scores[own] = fit(others).scores([self.signals._replace(values=self.signals.values[own])])
+        order, scores = best_first(np.indices(scores.shape, np.int32)[1], scores)
+        listed, hits = (np.take_along_axis(each, order, axis=1) for each in (self.listed, self.hits))
+        return fit(np.arange(len(scores))), Ranked(listed, scores, hits, self.seen, self.known)
 
 
-def fit_label_ranking(rows: Shortlists, seed: int) -> tuple[Ranker, LabelCalibrator, dict[str, float]]:
-    """Fit the two parts that judge each listed label apart, and give their accuracy on these rows."""
-    ranker = Ranker.fit(rows.signals, rows.offsets, rows.hits, rows.weights, seed, apart=True)
-    scores = ranker.scores([rows.signals])
-    calibrator = LabelCalibrator.fit(scores, rows.hits, rows.weights, rows.labels)
-    accuracy = top_accuracy(np.take_along_axis(rows.hits, np.argsort(-scores, axis=1), axis=1), rows.seen)
-    return ranker, calibrator, accuracy | {"threshold": calibrator.threshold}
+def fit_label_ranking(work: Work, rows: Shortlists, seed: int) -> Calibrated:
+    """Fit the two parts that judge each listed label apart."""
+    ranker, ranked = rows.ranked(seed, apart=True)
+    columns = ranked.scores, ranked.hits, rows.weights, rows.labels
+    return ranked.calibrated(
+        work, lambda some: LabelCalibrator.fit(*(each[some] for each in columns)), ranker=ranker.save(work)
+    )

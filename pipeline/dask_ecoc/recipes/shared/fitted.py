@@ -5,13 +5,12 @@ from typing import Any
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.data import Data
+from dask_ecoc.dataset.hold_out import MANY_COPIES
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.recipes.shared.profiles import ProfileBlock
 from dask_ecoc.storage.files import File
 
 PartFiles = dict[str, File]  # by the names that their recipe gives them, in the order in which a model applies them
-
-_NOTED_COPIES = 0.2
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,16 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Trial:
-    """Validation shards, and the parts that they can go through without having been learned from."""
+    """Validation shards, the parts that they can go through without having been learned from, and their answers."""
 
     parts: PartFiles = field(default_factory=dict)
     shards: list[Shard] = field(default_factory=list)
+    answers: File | None = None  # "classes" and "probabilities" of all their rows, each by a fit that did not see it
     copies: float = 0  # as in `Data`
 
     def caveat(self) -> str | None:
         """Say what repeated rows mean for the figures that the shards give."""
-        if self.copies < _NOTED_COPIES:
+        if self.copies < MANY_COPIES or not self.shards:
             return None
         copies = f"{self.copies:.0%} of the rows are copies or near copies of another of their class"
         if all(each.seen for each in self.shards):
