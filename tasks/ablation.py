@@ -67,7 +67,7 @@ class Trial:
 
         truth = self.validation.classes
         classes, signals = listed(self.validation.features)
-        offsets = held_out_offsets(classes, truth, self.sizes)
+        offsets = held_out_offsets(classes, truth[truth >= 0], self.sizes)
         importance = self.sizes[truth] ** -Settings().class_balance
         ranker = Ranker.fit(signals, offsets, classes == truth[:, None], importance, 0)
         classes, signals = listed(self.test)

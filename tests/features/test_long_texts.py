@@ -30,13 +30,13 @@ def features(rows):
 
 def test_a_text_in_pieces_loses_only_the_word_pairs_at_the_cuts(monkeypatch):
     text = prose(3000)
-    whole, hashes = entries(text), identities(rows_table(text=[text]))
+    whole, hashes = entries(text), identities(rows_table(text=[text]), 32)
     monkeypatch.setattr(characters, "_RUN_BYTES", 4000)
     monkeypatch.setattr(characters, "_PIECE_CHARACTERS", 1000)
     cut = entries(text)
     changed = [key for key, value in whole.items() if cut.get(key) != value]
     assert 0 < len(changed) <= len(text) / 990 and {key & KIND_MASK for key in changed} == {PAIR}
-    np.testing.assert_array_equal(identities(rows_table(text=[text])), hashes)
+    np.testing.assert_equal(identities(rows_table(text=[text]), 32), hashes)
 
 
 def test_rows_have_the_same_features_in_runs_of_any_length(monkeypatch):
@@ -56,7 +56,7 @@ def test_a_text_of_too_many_features_keeps_its_commonest(monkeypatch):
 def test_a_long_text_takes_little_memory(text):
     rows = rows_table(text=["short", text])
     tracemalloc.start()
-    Census.of(rows), identities(rows)
+    Census.of(rows), identities(rows, 32)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6

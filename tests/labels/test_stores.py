@@ -68,7 +68,7 @@ def test_a_dense_warm_start(ecoc, tmp_path):
 
 @pytest.mark.parametrize("passes", [1, 5])
 def test_rows_that_come_again_under_a_new_label_leave_a_store_sound(ecoc, tmp_path, passes):
-    """A warm start's ranker may overrate the new label. Then the gate sees a loss of F1, and a full run follows."""
+    """A warm start's ranker may overrate the new label. Then the gate sees a loss, and a full run follows."""
     project, tables = Project(tmp_path, ecoc), f"[model]\npasses = {passes}\n{TABLES}"
     rows = [([label], text) for label, text in topics(100, 30)]
     test = write_jsonl(tmp_path / "test.jsonl", [([label], text) for label, text in topics(100, 10, seed=1)])
@@ -77,5 +77,5 @@ def test_rows_that_come_again_under_a_new_label_leave_a_store_sound(ecoc, tmp_pa
     before = f1(ecoc, project, test)
     write_jsonl(project.data / "b.jsonl", [(["new"], text) for _, text in rows[::30]])
     summary = project.run(tables)
-    assert summary["start"] == "warm" or "rejected a warm start: its mean F1" in summary["reason"]
+    assert summary["start"] == "warm" or "the gate rejected a warm start" in summary["reason"]
     assert f1(ecoc, project, test) > before - 0.025 > 0.5

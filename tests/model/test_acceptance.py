@@ -42,5 +42,5 @@ def test_an_ancestor_has_the_sum_of_its_classes():
 
 def test_a_record_can_be_cut_to_a_size():
     cut = record(5000, 0).within(600)
-    assert sum(each.nbytes for each in cut.fields().values()) <= 600
+    assert sum(each.nbytes for each in (cut.steps, cut.right, cut.rows)) <= 600
     assert cut.rows.sum() == 100

@@ -49,7 +49,7 @@ def _linked(words: Sparse, labels: Array) -> Array:
 
 
 def _are_many(firsts: Array, labels: Array) -> bool:
-    """Whether copies abound. Each class's largest family is not counted, since it may only be what the class is like."""
+    """Whether copies abound. A class's largest family is left out, since it may only be what the class is like."""
     label_of = numbered(labels)[1]
     _, places, sizes = np.unique(firsts * len(firsts) + label_of, return_index=True, return_counts=True)
     largest = np.zeros(label_of.max(initial=-1) + 1, int)

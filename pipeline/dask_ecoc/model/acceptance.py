@@ -106,7 +106,7 @@ def decide(parts: ModelParts, classes: Array, probabilities: Array, policy: Poli
 
 
 def policy_for(record: TrackRecord, target: float) -> Policy:
-    """Take the lowest thresholds at which the record meets the target, and shows that chance cannot leave it far short."""
+    """Take the lowest thresholds at which the record meets the target, and chance cannot leave it far short."""
 
     def meets(answered: Array, right: Array) -> Array:
         return np.asarray((right >= target * answered) & (_least_accuracy(answered, right) >= _floor(record, target)))
@@ -124,7 +124,7 @@ def policy_for(record: TrackRecord, target: float) -> Policy:
 
 def _floor(record: TrackRecord, target: float) -> float:
     """The least accuracy that chance may leave. Near 1, the whole tolerance would allow many more errors."""
-    return target - min(record.tolerance, (1 - target) / 5)
+    return target - min(record.tolerance, (1 - target) / 10)
 
 
 def _shortfall(record: TrackRecord, policy: Policy) -> str | None:

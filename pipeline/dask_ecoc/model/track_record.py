@@ -16,7 +16,7 @@ from dask_ecoc.parts import SHORTLIST, Batch, Part
 
 STEPS = 256  # of probability, evenly spaced in log odds. No claim has step 0, which stands for none
 _STEPS_A_LOGIT = 12
-_TOLERANCE = 0.01
+_TOLERANCE = 0.005
 
 
 def probability_of(step: int) -> float:

@@ -49,7 +49,7 @@ def test_at_k(case, k):
     np.put_along_axis(first, listed[:, :k], True, axis=1)
     expected = {
         "precision": theirs.precision_at_k(lists, answers, k)[-1],
-        "recall": theirs.recall_at_k(lists, answers, k)[-1],
+        "recall": theirs.recall_at_k(list(filter(None, lists)), listed[true.any(axis=1)].tolist(), k)[-1],
         "ndcg": theirs.ndcg_at_k(lists, answers, k)[-1],
         "ps_precision": theirs.psprecision_at_k(lists, answers, worths, k)[-1],
         "f1": f1_score(true, first, average="samples", zero_division=0),
