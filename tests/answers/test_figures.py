@@ -91,7 +91,7 @@ def test_a_class_that_the_draft_lacked_is_learned(ecoc, tmp_path):
 
 def test_a_class_file_closes_the_list(ecoc, tmp_path):
     rows = long_tail(3000, seed=1)
-    (tmp_path / "classes.csv").write_text("label,name\n" + "".join(f"{label},\n" for label in dict(rows)))
+    (tmp_path / "classes.csv").write_text("label,name\n" + "".join(f"{label},kind {label}\n" for label in dict(rows)))
     assert trained(ecoc, tmp_path, rows, "--classes", tmp_path / "classes.csv")["unseen_label_rows"] == 0
 
 

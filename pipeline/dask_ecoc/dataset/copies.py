@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.draws import has_label_lists, label_bytes, label_hashes
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, has_label_lists, label_bytes, label_hashes
 from dask_ecoc.dataset.families import families
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import bucket_count, read_array, split_by, transposed, write_buckets
@@ -44,6 +44,7 @@ def gather_copies(
 def list_rows(work: Work, part: RowFile, table: ClassTable, dense: bool, buckets: int) -> list[File]:
     """Deal a part's entries and words into buckets. Those of a class go to one, unless they are too many."""
     entries, words = entries_of(part, dense, _WORDS * part.layout.text)
+    words[entries["draw"] == ANCHOR_DRAW] = NO_WORD  # a description would keep its family from being held out
     keys = entries["exact"]
     if buckets > 1 and part.layout.text and not table.multi_label:
         classes = load_as(Classes, table.part)

@@ -1,9 +1,9 @@
 """Choose the training rows that are held out, so that a draft is judged on new rows and on seen ones apart.
 
-Rows with one near hash are a family if most have one label. Where copies are many, a family is held out whole, and one
-of its rows then stands for it as a new row. Other rows are held out even if another label has the same text: with a
-name that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows are held
-out while a copy stays in training, and these are the seen rows.
+Rows with one near hash are a family if some share a label. Where copies are many, a family is held out whole, and one
+of its rows then stands for it as a new row. Other rows are held out singly, even if another label has the same text:
+with a name that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows
+are held out while a copy stays in training, and these are the seen rows.
 
 Every family and single row has the same chance, so that the held-out rows are to the draft what new rows are to the
 model. A class's anchor stays in training, and its other rows make up for that. But a class with nothing beside its
@@ -42,6 +42,7 @@ MANY_COPIES = 0.25  # of the rows. Fewer are a part of the sample, and are held 
 _PLACED = np.dtype([("place", "i4"), ("side", "i4"), ("key", "i8"), ("is_unknown", "?")])
 _LARGEST_FAMILY = 0.02  # of all rows; the draft would miss a larger one too much
 _SMALL_FAMILY = 8
+_LEAST_AGREEING = 0.2  # of a family; with fewer of one label, a copy does not give the answer away
 _SEEN_A_NEW_ROW = 0.25
 _MOST_SHARE = 0.5
 _MOST_UNKNOWN = 0.75  # of the new rows; an input that would have more is a catalogue, and no sample
@@ -211,10 +212,11 @@ def read_sides(pieces: list[File], rows: int) -> tuple[Array, Array, Array]:
 
 
 def _units(near: Array, pair_of: Array) -> Array:
-    """Number what is held out together: a family, or else the copies that have one label."""
+    """Number what is held out together: a family, or else a single row."""
     texts, text_of = numbered(near)
-    is_family = np.bincount(text_of, 2 * np.bincount(pair_of)[pair_of] > np.bincount(text_of)[text_of]) > 0
-    return numbered(np.where(is_family[text_of], text_of, len(texts) + pair_of))[1]
+    alike = np.bincount(pair_of)[pair_of]
+    is_family = np.bincount(text_of, (alike > 1) & (alike >= _LEAST_AGREEING * np.bincount(text_of)[text_of])) > 0
+    return numbered(np.where(is_family[text_of], text_of, len(texts) + np.arange(len(near))))[1]
 
 
 def _one_of_each(rows: Array, keys: Array, rng: np.random.Generator) -> Array:
