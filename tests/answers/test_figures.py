@@ -42,7 +42,7 @@ def long_tail(rows, seed):
 )
 def test_rows_that_differ_only_in_a_name_do_not_inflate_validation(ecoc, tmp_path, monkeypatch, template, is_large):
     if is_large:
-        monkeypatch.setattr(copies, "_COMPARED_ROWS", 3000)
+        monkeypatch.setattr(copies, "_COMPARED_ROWS", 2000)
         monkeypatch.setattr(shuffle, "_BUCKET_ROWS", 5000)
     rng = np.random.default_rng(0)
 
@@ -54,6 +54,12 @@ def test_rows_that_differ_only_in_a_name_do_not_inflate_validation(ecoc, tmp_pat
     real = measured(ecoc, tmp_path, filled(*requests(60, 30, seed=1)))
     assert real["top1"] < 0.9 and reported["seen"]["top1"] > 0.95
     assert reported["top1"] == pytest.approx(real["top1"], abs=0.06)
+
+
+def test_buckets_may_be_empty(ecoc, tmp_path, monkeypatch):
+    monkeypatch.setattr(copies, "_COMPARED_ROWS", 100)
+    monkeypatch.setattr(shuffle, "_BUCKET_ROWS", 50)
+    assert trained(ecoc, tmp_path, zip(*requests(4, 100)[::-1]))["top1"] > 0.6
 
 
 def test_text_without_spaces_has_near_copies_too(ecoc, tmp_path):

@@ -83,6 +83,11 @@ def test_without_rows_it_keeps_the_starting_weights():
     assert ranker.scores([nothing._replace(values=np.float32([[[1, 0], [0, 1], [3, 4]]]))]).tolist() == [[2, -1, 2]]
 
 
+def test_tiny_classes_of_a_long_tail_need_no_correction():
+    sizes = np.array([1, 1, 1, 1, 2, 2, 3, 50])
+    assert not held_out_offsets(np.arange(8)[None], np.array([4, 7]), sizes).any()
+
+
 def test_tiny_classes_compete_only_if_they_too_have_lost_a_row():
     sizes, truth = np.array([1, 2, 2, 2, 2, 3, 50, 50]), np.array([1, 5, 6, 6])
     offsets = held_out_offsets(np.arange(8)[None], truth, sizes)[0]

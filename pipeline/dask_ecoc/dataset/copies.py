@@ -26,10 +26,11 @@ _HASHES = [("near", "i8"), ("exact", "i8"), ("label", "i8"), ("whole", "i8")]  #
 _ENTRY = np.dtype([*_HASHES, ("draw", "u4"), ("weight", "f4"), ("part", "i4"), ("place", "i4")])
 _WORDS = 32  # of each text
 _COMPARED_ROWS = 1 << 18  # in one task
+_USUAL_BUCKETS = 64  # more would make too many pieces
 
 
 def compared_buckets(rows: int) -> int:
-    return ceil(rows / _COMPARED_ROWS)
+    return max(min(ceil(rows / _COMPARED_ROWS), _USUAL_BUCKETS), bucket_count(rows))
 
 
 def gather_copies(
