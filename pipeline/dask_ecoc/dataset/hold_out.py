@@ -1,9 +1,9 @@
 """Choose the training rows that are held out, so that a draft is judged on new rows and on seen ones apart.
 
-Rows with one near hash are a family if some share a label. Where copies are many, a family is held out whole, and one
-of its rows then stands for it as a new row. Other rows are held out singly, even if another label has the same text:
-with a name that many places share, an exact match can be wrong, and the ranker must learn how often. A few more rows
-are held out while a copy stays in training, and these are the seen rows.
+Rows with one near hash are a family, unless their labels are scattered. Where copies are many, a family is held out
+whole, and one of its rows then stands for it as a new row. A few more rows are held out while a copy stays in training,
+and these are the seen rows. Where copies are few, all rows are held out singly: with a name that many places share, an
+exact match can be wrong, and the ranker must learn how often.
 
 Every family and single row has the same chance, so that the held-out rows are to the draft what new rows are to the
 model. A class's anchor stays in training, and its other rows make up for that. But a class with nothing beside its
@@ -214,8 +214,8 @@ def read_sides(pieces: list[File], rows: int) -> tuple[Array, Array, Array]:
 def _units(near: Array, pair_of: Array) -> Array:
     """Number what is held out together: a family, or else a single row."""
     texts, text_of = numbered(near)
-    alike = np.bincount(pair_of)[pair_of]
-    is_family = np.bincount(text_of, (alike > 1) & (alike >= _LEAST_AGREEING * np.bincount(text_of)[text_of])) > 0
+    agreeing = np.bincount(pair_of)[pair_of] / np.bincount(text_of)[text_of]
+    is_family = np.bincount(text_of, agreeing >= _LEAST_AGREEING) > 0
     return numbered(np.where(is_family[text_of], text_of, len(texts) + np.arange(len(near))))[1]
 
 

@@ -51,9 +51,10 @@ def unknown_labels(runner: Runner, model: SavedModel | File, rows: Parsed) -> Un
     return UnknownLabels.total(runner.result([runner.submit(find_unknown, model, part) for part in rows.parts]))
 
 
-def trial_answers(trial: Trial, seen: bool) -> tuple[Truth, Ranking]:
-    """Read the true classes and the answers of a trial's seen rows, or of its new ones."""
+def trial_answers(trial: Trial, seen: bool = False) -> tuple[Truth, Ranking]:
+    """Read the true classes and the answers of a trial's new rows, or of its seen ones if asked or there are no new."""
     assert trial.answers
+    seen |= all(each.seen for each in trial.shards)
     is_wanted = np.repeat([each.seen == seen for each in trial.shards], [each.rows for each in trial.shards])
     truth = joined_truth([each.read().classes for each in trial.shards if each.seen == seen])
     return truth, Ranking(**{name: each[is_wanted] for name, each in read_fields(trial.answers).items()})
@@ -68,7 +69,7 @@ def answer_repeats(work: Work, trial: Trial, repeats: File, parts: list[RowFile]
         entries, _ = entries_of(part, dense=False)
         places = Vocabulary(entries["whole"]).find(keys)
         exact[places != ABSENT] = entries["exact"][places[places != ABSENT]]
-    _, ranking = trial_answers(trial, seen=False)
+    _, ranking = trial_answers(trial)
     batch = Batch(classes=ranking.classes, probabilities=ranking.probabilities)
     load_as(Repeats, repeats).answer(exact, batch)
     return work.write_fields(classes=batch.classes, probabilities=batch.probabilities)
@@ -76,8 +77,7 @@ def answer_repeats(work: Work, trial: Trial, repeats: File, parts: list[RowFile]
 
 @stage("evaluate")
 def record_trial(work: Work, trial: Trial, table: File, tree: File | None, limited: bool) -> File:
-    """Record the answers for the new rows, or else for the seen ones."""
-    truth, ranking = trial_answers(trial, seen=all(each.seen for each in trial.shards))
+    truth, ranking = trial_answers(trial)
     ancestors = load_as(Taxonomy, tree).ancestors(load_as(Classes, table)) if tree else None
     record = TrackRecord.of(truth, ranking.classes, ranking.probabilities, ancestors)
     return (record.within(_LIMITED_BYTES) if limited else record).save(work)

@@ -15,19 +15,19 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.jobs.advise import choice
 from dask_ecoc.jobs.advise.choice import Loss
 from dask_ecoc.jobs.advise.geometry import PERCENTILES, Geometry, survey
+from dask_ecoc.jobs.recording import trial_answers
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.projection import Projection
 from dask_ecoc.recipes.choose import choose
 from dask_ecoc.recipes.interface import Recipe
 from dask_ecoc.recipes.preparing import prepare
-from dask_ecoc.recipes.shared.calibration import list_validation
+from dask_ecoc.recipes.shared.fitted import Trial
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _LEAST_ROWS = 10_000  # of a sample of dense rows
@@ -138,19 +138,14 @@ class Adviser:
         if dimension not in self._trials:
             data = self.data
             fitted = self.recipe(dimension).fit(self.runner, data)
-            # Without the calibrator, which keeps the order, these are tasks that most recipes have run already.
-            parts = [part for name, part in fitted.trial.parts.items() if name not in ("calibrator", "fallback")]
-            listed = [
-                self.runner.submit(list_validation, shard, parts, data.classes.count) for shard in fitted.trial.shards
-            ]
             size = sum(part.size for part in (data.classes.part, data.features.part, *fitted.parts.values()))
-            self._trials[dimension] = _Trial(self.runner.result(listed), fitted.facts["validation"]["top1"], size)
+            self._trials[dimension] = _Trial(fitted.trial, fitted.facts["validation"]["top1"], size)
         return self._trials[dimension]
 
     def _loss(self, dimension: int) -> Loss:
         whole = self._trial(None)
         compressed = self._trial(dimension)
-        return self.runner.result(self.runner.submit(compare, whole.listed, compressed.listed))
+        return self.runner.result(self.runner.submit(compare, whole.answered, compressed.answered))
 
 
 @stage("advise")
@@ -170,8 +165,8 @@ def survey_rows(work: Work, sample: Data, kind: str, dimensions: list[int], seed
 
 
 @stage("advise")
-def compare(work: Work, before: list[File], after: list[File]) -> Loss:
-    """Find what compression costs, from two models' shortlists of the same rows."""
+def compare(work: Work, before: Trial, after: Trial) -> Loss:
+    """Find what compression costs, from two models' answers for the same rows."""
     return choice.paired_loss(_first_is_right(before), _first_is_right(after))
 
 
@@ -192,5 +187,6 @@ def _row_bytes(rows: Rows) -> float:
     return float(rows.features.size * rows.features.dtype.itemsize / len(rows.classes))
 
 
-def _first_is_right(listed: list[File]) -> Array:
-    return np.concatenate([each["hits"][:, 0] for each in map(read_fields, listed)])
+def _first_is_right(trial: Trial) -> Array:
+    truth, ranking = trial_answers(trial)
+    return np.asarray(ranking.classes[:, 0] == truth)[truth >= 0]

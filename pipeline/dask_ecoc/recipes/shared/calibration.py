@@ -47,7 +47,7 @@ def calibrated(runner: Runner, data: Data, parts: Pending[PartFiles], facts: dic
     files = list(parts.values())
     count = data.classes.count
     listed = [runner.submit(list_validation, shard, files, count) for shard in data.validation]
-    result, _ = runner.result((runner.submit(fit_calibrator, listed, count), listed))  # `advise` compares the lists
+    result = runner.result(runner.submit(fit_calibrator, listed, count))
     parts = parts | result.parts
     return Fitted(parts, facts | {"validation": result.validation}, trial=Trial(parts, data.validation, result.answers))
 
