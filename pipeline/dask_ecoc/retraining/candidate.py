@@ -23,13 +23,7 @@ from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.changes import Given, Sources
 from dask_ecoc.retraining.comparison import Comparison, compare, digest
 from dask_ecoc.retraining.gate import Current, Gate, Verdict, headlines
-from dask_ecoc.retraining.kept_rows import (
-    KeptRows,
-    default_share,
-    hold_back,
-    without_held_back,
-    write_kept_rows,
-)
+from dask_ecoc.retraining.kept_rows import KeptRows, default_share, hold_back, without_held_back, write_kept_rows
 from dask_ecoc.retraining.migrations import kept_rows_of
 from dask_ecoc.retraining.versions import Record, StoredCheckpoint, Tolerance, require_description
 from dask_ecoc.runtime.runner import Runner

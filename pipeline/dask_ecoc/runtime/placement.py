@@ -16,6 +16,7 @@ from dask_ecoc.settings.job import ClusterSettings
 SMALL_BYTES = 32_000_000
 
 _EXPANSION = 4  # of a compressed file, as is usual for text
+_METADATA_BYTES = 8192  # up to which a Parquet or Arrow file is mostly that
 _COMPRESSED_INSIDE = (".parquet", ".arrow", ".arrows", ".feather", ".ipc")
 
 Listed = Sequence[Sequence[Source]]  # the files of each of a command's inputs
@@ -47,7 +48,7 @@ def placed_runner(cluster: ClusterSettings, work: str, inputs: Listed, writes: S
             yield runner
 
 
-def thread_runner(work: str, threads: int | None) -> "closing[Runner]":
+def thread_runner(work: str, threads: int | None = None) -> "closing[Runner]":
     """A command's runner on threads: by default, one a core."""
     _keep_pandas_from_arrow()
     return closing(Runner(work, threads=threads or usable_cores()))
@@ -72,5 +73,5 @@ def _plain_size(source: Source) -> float:
     """Estimate a file's bytes without compression."""
     if not source.size and not source.seekable:  # a web server need not state it
         return float("inf")
-    is_compressed = source.compression or source.suffix in _COMPRESSED_INSIDE
+    is_compressed = source.compression or (source.suffix in _COMPRESSED_INSIDE and source.size > _METADATA_BYTES)
     return source.size * (_EXPANSION if is_compressed else 1)

@@ -1,12 +1,13 @@
 """The settings that decide what is learned."""
 
+import pickle
 import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from dask_ecoc.settings.checking import Frozen, Size
-from dask_ecoc.settings.limits import MAX_COLUMNS
+from dask_ecoc.settings.limits import LEAST_ROWS, MAX_COLUMNS
 
 
 class Settings(Frozen):
@@ -53,7 +54,7 @@ class Settings(Frozen):
         description="Pieces that each step is cut into; more keep more workers busy.",
     )
     class_balance: float = Field(
-        default=0.5,
+        default=0,
         ge=0,
         le=1,
         description="grouped: from 0, every row matters alike, to 1, every class matters alike.",
@@ -82,12 +83,23 @@ class Settings(Frozen):
     @property
     def least_rows(self) -> int:
         """The fewest training rows for which a vector that the model keeps may stand, unless its class has fewer."""
-        return 1 if self.keep_rows else 3
+        return 1 if self.keep_rows else LEAST_ROWS
 
     @property
     def given(self) -> set[str]:
         """The names of the settings that the user gave, even if at their defaults."""
         return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    @field_validator("estimator")
+    @classmethod
+    def _fit_for_tasks(cls, estimator: Any) -> Any:
+        if estimator is not None and (isinstance(estimator, type) or not hasattr(estimator, "get_params")):
+            raise ValueError(f"estimator must be an instance of a scikit-learn classifier, not {estimator!r}")
+        try:
+            pickle.dumps(estimator)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise ValueError(f"estimator must be picklable, so it can hold no lambda or local class: {error}") from None
+        return estimator
 
     @model_validator(mode="after")
     def _no_contradiction(self) -> Self:
