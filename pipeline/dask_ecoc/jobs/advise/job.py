@@ -24,10 +24,8 @@ from dask_ecoc.recipes.preparing import prepare
 from dask_ecoc.recipes.shared.fitted import Trial
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
-from dask_ecoc.storage.files import File
 from dask_ecoc.storage.work import Work, stage
 
 _LEAST_ROWS = 10_000  # of a sample of dense rows
@@ -42,7 +40,7 @@ _LEAST_CLASSES = 100
 
 @dataclass(frozen=True)
 class _Trial:
-    listed: list[Pending[File]]  # shortlists of the validation rows
+    answered: Trial
     top1: float
     model_bytes: int
 
