@@ -18,7 +18,7 @@ _LEAST_SHARED_WORDS = 0.3
 _LEAST_WEIGHT = 0.01
 _KEYS = 3  # a text is compared only with those that share one of its heaviest words
 _NEIGHBOURS = 16  # and of those, with the nearest in total weight
-_LEAST_COPIES = 0.3  # of the texts. Any sample has some look-alikes, and so will new rows
+_LEAST_COPIES = 0.375  # of the texts. Any sample has some look-alikes, and so will new rows
 _SAMPLED_TEXTS = 20_000
 
 

@@ -211,11 +211,13 @@ class Ranker(Part):
         seed: int,
         apart: bool = False,
         among: Array | None = None,
+        haste: int = 1,
     ) -> Self:
         """Fit a ranker by Adam. `hits`, rows by shortlist, marks the true class where it is listed.
 
         `offsets`, like `hits`, are added to the scores while fitting. With `apart`, listed classes do not compete.
-        Only the rows `among` are learned, but the ranker has the form that all rows would give it.
+        Only the rows `among` are learned, but the ranker has the form that all rows would give it. With `haste` it
+        takes that many times fewer steps.
         """
         names = list(signals.names)
         start = np.zeros((len(names) + 2, _UNITS), np.float32)  # the weights, and in the last row the output
@@ -243,7 +245,7 @@ class Ranker(Part):
 
         pull = np.full(_UNITS, _PULL / len(hits), np.float32)
         pull[1:] *= _ROWS_AT_LIKE_PULL / len(hits)
-        steps = int(np.clip(len(among) // 8, *_STEPS))
+        steps = int(np.clip(len(hits) // (8 * haste), _STEPS[0], _STEPS[1] // haste))
         for step, rows in enumerate(rng.choice(among, (steps, _STEP_ROWS)), 1):
             gradient = gradient_of(signals.values, offsets, hits, importance, rows, *current(), apart)
             gradient[:-1] = raw.T @ gradient[:-1]

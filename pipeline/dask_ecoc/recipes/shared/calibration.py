@@ -6,6 +6,7 @@ figures and thresholds come from those answers.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _FOLDS = 3
+_FOLD_HASTE = 4  # their rankers together then cost less than the model's own, and lose under half a point
 
 AnyCalibrator = Calibrator | LabelCalibrator
 
@@ -172,15 +174,15 @@ class Shortlists(NamedTuple):
     def ranked(self, seed: int, apart: bool = False) -> tuple[Ranker, Ranked]:
         """Fit a ranker to all rows of known classes, and rank each row by one of other rows."""
 
-        def fit(some: Array) -> Ranker:
-            return Ranker.fit(self.signals, self.offsets, self.hits, self.weights, seed, apart, some[self.known[some]])
+        fit = partial(Ranker.fit, self.signals, self.offsets, self.hits, self.weights, seed, apart)
 
         scores = np.empty(self.hits.shape, np.float32)
         for own, others in _folds(len(scores)):
-            scores[own] = fit(others).scores([self.signals._replace(values=self.signals.values[own])])
+            ranker = fit(others[self.known[others]], _FOLD_HASTE)
+            scores[own] = ranker.scores([self.signals._replace(values=self.signals.values[own])])
         order, scores = best_first(np.indices(scores.shape, np.int32)[1], scores)
         listed, hits = (np.take_along_axis(each, order, axis=1) for each in (self.listed, self.hits))
-        return fit(np.arange(len(scores))), Ranked(listed, scores, hits, self.seen, self.known)
+        return fit(np.flatnonzero(self.known)), Ranked(listed, scores, hits, self.seen, self.known)
 
 
 def fit_label_ranking(work: Work, rows: Shortlists, seed: int) -> Calibrated:
