@@ -30,8 +30,7 @@ from dask_ecoc.recipes.shared.fitted import PartFiles
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.scoring.group_decoder import word_offsets
 from dask_ecoc.settings.learning import Settings
-from tasks.compare import SETS
-from tasks.datasets import build, data_option
+from tasks.datasets import TEXT_NAMES, build, data_option
 from tasks.measure import print_table
 from tasks.runs import WORKERS, accuracy, prepared, read_rows
 
@@ -123,11 +122,11 @@ def lines(runner: Runner, train: Path, test: Path) -> Iterator[tuple[str, str]]:
 
 
 @click.command(help=__doc__)
-@click.argument("sets", nargs=-1, type=click.Choice(SETS))
+@click.argument("sets", nargs=-1, type=click.Choice(TEXT_NAMES))
 @data_option
 def main(sets: tuple[str, ...], data: Path) -> None:
     columns = {}
-    for name in sets or SETS:
+    for name in sets or TEXT_NAMES:
         inputs = build(name, data)
         with tempfile.TemporaryDirectory(dir=data) as work, closing(Runner(work, threads=WORKERS)) as runner:
             columns[name] = dict(lines(runner, *inputs))

@@ -1,81 +1,121 @@
 """The default recipe beside its peers: `python -m tasks.compare [SET...]`.
 
-The peers are installed in an environment of their own. They get the feature matrix that our model makes, and two
-threads. Our training time is the whole command, so it includes reading and featurising the text, which theirs do not.
-Where PECOS's model is the smaller, we train once more with its size as `--max-size`.
+The peers are installed in an environment of their own, and have two threads. Text is turned into TF-IDF for them by
+PECOS's vectoriser: of words for documents, and of characters for names and Chinese. Our training time is the whole
+command, from the file. Theirs is given alone, and with that vectoriser. Every tool's answers are scored by our code.
 
-`documents` is generated in ODP's shape, at the size that `--scale` gives.
+`tibsid-first` is tibsid with `--first-label`. `documents` is generated in ODP's shape, at the size that `--scale`
+gives. Sets that `tasks.datasets` does not build must be in the data folder, as NAME.train.* and NAME.test.*.
 """
 
+import re
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
-from dask_ecoc import load
-from dask_ecoc.kernels.arrays import Sparse, spans
+from dask_ecoc.jobs.evaluate.metrics import LabelTally
+from dask_ecoc.model.label_sets import LabelSets, joined_truth
+from dask_ecoc.model.ranking import Ranking, rank
 from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.parts import Batch, apply_parts, batch_rows
-from tasks.datasets import build, data_option
+from tasks.datasets import data_option, find
 from tasks.generated import write_documents
 from tasks.measure import bytes_below, print_table
-from tasks.peers import PEERS, PeerResult, run_peer
-from tasks.runs import WORKERS, ecoc, featurised, model_parts, percent, read_batches, read_rows
+from tasks.peers import PEERS, PeerResult, run_peer, vectorise
+from tasks.runs import WORKERS, accuracy, ecoc, featurised, model_parts, read_batches, read_rows
 
-SETS = ("wordnet", "cities", "places")
-_HEADER = ["system", "top-1", "top-5", "top-10", "training, s", "prediction, µs a row", "model, MB", "peak memory, GB"]
-
-
-def microseconds_a_row(parts: ModelParts, features: Sparse) -> float:
-    """From the feature matrix to probabilities, as the peers are timed."""
-
-    def answer(span: range) -> None:
-        apply_parts(parts.after_featuriser, Batch(features=features[span.start : span.stop]))
-
-    answer(range(1))
-    rows, start = features.shape[0], time.perf_counter()
-    with ThreadPoolExecutor(WORKERS) as pool:
-        list(pool.map(answer, spans(rows, WORKERS * -(-rows // (WORKERS * batch_rows(parts))))))
-    return 1e6 * (time.perf_counter() - start) / rows
+_WORDS = {"analyzer": "word", "ngram_range": (1, 2)}
+_NAMES = {"analyzer": "char_wb", "ngram_range": (2, 4)}
+_IDEOGRAPHS = {"analyzer": "char", "ngram_range": (1, 2)}
+_TOP = 10
+_LABEL_MEASURES = ("precision_at_1", "precision_at_3", "precision_at_5", "ps_precision_at_5", "f1_at_5")
+_COSTS = ["training, s", "from text, s", "prediction, µs a row", "model, MB", "peak memory, GB"]
 
 
-def ours(name: str, train: Path, test: Path, model: Path, *flags: object) -> PeerResult:
-    _, usage = ecoc("train", train, "--out", model, "--workers", WORKERS, *flags)
-    metrics, _ = ecoc("evaluate", model, test)
-    print(f"{name}: calibration error {metrics['calibration_error']:.3f}", flush=True)
-    parts = model_parts(model)
-    each_row = microseconds_a_row(parts, featurised(parts, read_rows(test))[0])
-    accuracy = [metrics[f"top{k}"] for k in (1, 5, 10)]
-    return PeerResult(name, "ok", *accuracy, usage.seconds, each_row, bytes_below(model), usage.peak_bytes)
+@dataclass(frozen=True)
+class Set:
+    files: str
+    ngrams: dict[str, Any] | None = None  # without any, the rows have no text, and peers get our TF-IDF of them
+    option: str | None = None  # of reading
+
+    @property
+    def options(self) -> dict[str, bool]:
+        return {self.option: True} if self.option else {}
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"--{name.replace('_', '-')}" for name in self.options]
 
 
-def print_text_time(model: Path, texts: list[str]) -> None:
-    loaded = load(model)
+SETS = {
+    "wordnet": Set("wordnet", _WORDS),
+    "cities": Set("cities", _NAMES),
+    "places": Set("places", _NAMES),
+    "poets": Set("poets", _IDEOGRAPHS),
+    "tibsid-first": Set("tibsid", _WORDS, "first_label"),
+    "tibsid": Set("tibsid", _WORDS, "multi_label"),
+    "tibkat-core": Set("tibkat-core", _WORDS, "multi_label"),
+    "bibtex": Set("bibtex", None, "multi_label"),
+    "delicious": Set("delicious", None, "multi_label"),
+    "documents": Set("documents"),
+}
+
+
+def ours(name: str, which: Set, train: Path, test: Path, model: Path, *flags: object) -> PeerResult:
+    _, usage = ecoc("train", train, "--out", model, "--workers", WORKERS, *which.flags, *flags)
+    parts, rows = model_parts(model), read_rows(test, **which.options)
+    rank(parts, rows[:1000], _TOP)  # as the peers' models are loaded and laid out before they are timed
     start = time.perf_counter()
-    loaded.predict(texts, threads=WORKERS)
-    print(f"from text: {1e6 * (time.perf_counter() - start) / len(texts):.0f} µs a row", flush=True)
+    ranked = rank(parts, rows, _TOP, WORKERS).classes
+    costs = usage.seconds, 1e6 * (time.perf_counter() - start) / len(rows), bytes_below(model), usage.peak_bytes
+    return PeerResult(name, "ok", None, None, None, *costs, ranked)
 
 
-def write_matrices(model: Path, inputs: dict[str, Path], folder: Path) -> None:
+def write_matrices(model: Path, inputs: dict[str, Path], folder: Path, **options: bool) -> None:
     """Save, for the peers, the feature matrices that a model makes. They expect every row to have unit length."""
     parts = model_parts(model)
     for side, path in inputs.items():
-        features, classes = zip(*(featurised(parts, rows) for rows in read_batches(path)))
+        features, _ = zip(*(featurised(parts, rows) for rows in read_batches(path, **options)))
         sp.save_npz(folder / f"{side}.npz", normalize(sp.csr_matrix(sp.vstack(features)), copy=False), compressed=False)
-        np.save(folder / f"{side}_labels.npy", np.concatenate(classes))
 
 
-def _row(result: PeerResult) -> list[str]:
+def write_texts(which: Set, inputs: dict[str, Path], folder: Path) -> None:
+    """Save a text a line, in lower case. PECOS splits only at spaces, so words lose their punctuation here, untimed."""
+    for side, path in inputs.items():
+        pattern = re.compile(r"\w+" if which.ngrams is _WORDS else r"\S+")
+        texts = read_rows(path, **which.options)["text"].to_pylist()
+        lines = (" ".join(pattern.findall(text.lower())) + "\n" for text in texts)
+        (folder / f"{side}.txt").write_text("".join(lines), "utf-8")
+
+
+def _truth(parts: ModelParts, which: Set, path: Path) -> Any:
+    return joined_truth([parts.classes.truth(rows["label"]) for rows in read_batches(path, **which.options)])
+
+
+def write_labels(parts: ModelParts, which: Set, train: Path, folder: Path) -> None:
+    true = LabelSets.of(_truth(parts, which, train))
+    marks = np.ones(len(true.classes), np.float32), true.classes, true.starts
+    sp.save_npz(folder / "train_labels.npz", sp.csr_matrix(marks, shape=(len(true), len(parts.classes))))
+
+
+def _row(result: PeerResult, more_seconds: float, parts: ModelParts, which: Set, test: Path) -> list[str]:
     if result.status != "ok":
-        return [result.name, result.status, *[""] * 6]
-    costs = [result.train_seconds, result.predict_microseconds, result.model_bytes / 1e6]
-    return [result.name, *percent(asdict(result)), *(f"{each:.0f}" for each in costs), f"{result.peak_bytes / 1e9:.1f}"]
+        return [result.name, result.status, *[""] * len(_COSTS)]
+    truth, ranked = _truth(parts, which, test), result.ranked
+    if isinstance(truth, LabelSets):
+        tally = LabelTally.of(truth, Ranking(ranked, np.zeros(ranked.shape)), parts.classes, 1, np.empty(0, int))
+        scores = " / ".join(f"{100 * tally.metrics(1)[name]:.1f}" for name in _LABEL_MEASURES)
+    else:
+        scores = accuracy(np.where(ranked < 0, len(parts.classes), ranked), truth)
+    seconds = result.train_seconds, result.train_seconds + more_seconds
+    costs = [f"{each:.1f}" for each in (*seconds, result.predict_microseconds, result.model_bytes / 1e6)]
+    return [result.name, scores, *costs, f"{result.peak_bytes / 1e9:.1f}"]
 
 
 def ratios(our: PeerResult, their: PeerResult) -> str:
@@ -84,45 +124,48 @@ def ratios(our: PeerResult, their: PeerResult) -> str:
     return f"against {their.name}: {', '.join(each)}"
 
 
-def compare(train: Path, test: Path, data: Path, peers: tuple[str, ...], limit: float, cold: bool) -> None:
+def compare(which: Set, train: Path, test: Path, data: Path, peers: tuple[str, ...], limit: float) -> None:
     with tempfile.TemporaryDirectory(dir=data) as folder:
-        scratch = Path(folder)
+        scratch, inputs = Path(folder), {"train": train, "test": test}
         model = scratch / "model"
-        if cold:
-            kernels = {"NUMBA_CACHE_DIR": str(scratch / "kernels")}
-            _, usage = ecoc("train", train, "--out", model, "--workers", WORKERS, environment=kernels)
-            print(f"first run, compiling the kernels: {usage.seconds:.0f} s")
-        ecoc("train", test, "--out", model)  # compiles any kernels that are not in the usual cache
-        results = [our := ours("dask-ecoc", train, test, model)]
-        if "text" in (test_rows := read_rows(test)).column_names:
-            print_text_time(model, test_rows["text"].to_pylist())
-        write_matrices(model, {"train": train, "test": test}, scratch)
+        our = ours("dask-ecoc", which, train, test, model)
+        parts = model_parts(model)
+        rows = [_row(our, 0, parts, which, test)]
+        write_labels(parts, which, train, scratch)
+        if which.ngrams:
+            write_texts(which, inputs, scratch)
+            seconds, microseconds = vectorise(scratch, which.ngrams, data)
+        else:
+            write_matrices(model, inputs, scratch, **which.options)
+            seconds, microseconds = 0, 0
         for peer in peers:
-            results.append(their := run_peer(peer, scratch, data, limit))
-            click.echo(their, err=True)
-            if peer == "pecos" and their.status == "ok":
-                print(ratios(our, their))
-                if their.model_bytes < our.model_bytes:
-                    results.append(ours("dask-ecoc at that size", train, test, model, "--max-size", their.model_bytes))
-    print_table(_HEADER, map(_row, results))
+            their = run_peer(peer, scratch, data, limit)
+            if their.status == "ok":
+                their = replace(their, predict_microseconds=their.predict_microseconds + microseconds)
+                print(ratios(our, their), flush=True)
+            rows.append(_row(their, seconds, parts, which, test))
+    measures = "P@1 / P@3 / P@5 / PSP@5 / F1@5" if which.option == "multi_label" else "top-1 / 5 / 10"
+    print_table(["system", measures, *_COSTS], rows)
 
 
 @click.command(help=__doc__)
-@click.argument("sets", nargs=-1, type=click.Choice([*SETS, "documents"]))
-@click.option(
-    "--scale", default=0.1, show_default=True, help="Of the documents. At 1, PECOS needs 8 GB and --limit 3600."
-)
-@click.option("--peer", "peers", multiple=True, type=click.Choice(PEERS), default=PEERS, help="By default, all.")
-@click.option("--limit", default=600.0, show_default=True, help="Seconds that a peer may take on one set.")
-@click.option("--cold/--no-cold", default=True, help="Also time a run that compiles the kernels, on the last set.")
+@click.argument("sets", nargs=-1, type=click.Choice(list(SETS)))
+@click.option("--scale", default=0.1, show_default=True, help="Of the documents. At 1, PECOS needs 8 GB.")
+@click.option("--peer", "peers", multiple=True, type=click.Choice(PEERS), default=["pecos"], show_default=True)
+@click.option("--limit", default=1800.0, show_default=True, help="Seconds that a peer may take on one set.")
 @data_option
-def main(sets: tuple[str, ...], scale: float, peers: tuple[str, ...], limit: float, cold: bool, data: Path) -> None:
+def main(sets: tuple[str, ...], scale: float, peers: tuple[str, ...], limit: float, data: Path) -> None:
     data.mkdir(parents=True, exist_ok=True)
-    for name in (sets := sets or SETS):
+    for name in sets or SETS:
         print(f"## {name}", flush=True)
+        which = SETS[name]
         with tempfile.TemporaryDirectory(dir=data) as folder:
-            inputs = write_documents(Path(folder), scale) if name == "documents" else build(name, data)
-            compare(*inputs, data, peers, limit, cold and name == sets[-1])
+            if name == "documents":
+                train, test = write_documents(Path(folder), scale)
+            else:
+                train, test = (find(which.files, side, data) for side in ("train", "test"))
+            ecoc("train", test, "--out", f"{folder}/model", *which.flags)  # compiles the kernels that the set needs
+            compare(which, train, test, data, peers, limit)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ import click
 
 from dask_ecoc.jobs.demo_data import CITIES_LEAST_NAMES, write_places, write_rows
 
-NAMES = ("places", "cities", "wordnet", "glyphs")
+TEXT_NAMES = ("wordnet", "cities", "places")
+NAMES = (*TEXT_NAMES, "glyphs")
 LEAST_NAMES = {"places": 3, "cities": CITIES_LEAST_NAMES}
 WORDNET_NOUNS = Path("/usr/share/wordnet/data.noun")
 LEAST_HYPONYMS = 4
@@ -38,6 +39,15 @@ def build(name: str, folder: Path) -> tuple[Path, Path]:
     if name == "wordnet":
         return write_wordnet(train, test)
     return write_places(folder, name, LEAST_NAMES[name])
+
+
+def find(name: str, side: str, data: Path) -> Path:
+    """One input of any set, which is built if it can be."""
+    if name in NAMES:
+        return build(name, data)[side == "test"]
+    if found := sorted(data.glob(f"{name}.{side}.*")):
+        return found[0]
+    raise click.ClickException(f"{data} has no {name}.{side}.*; docs/benchmarks.md names the source")
 
 
 def write_wordnet(train: Path, test: Path, nouns: Path = WORDNET_NOUNS) -> tuple[Path, Path]:

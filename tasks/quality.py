@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 from dask_ecoc import load
 from dask_ecoc.kernels.arrays import Array, Matrix
 from tasks import baselines, datasets
+from tasks.datasets import find
 from tasks.glyph_peers import read_fonts
 from tasks.measure import bytes_below, print_table
 from tasks.runs import WORKERS, ecoc, read_rows, write_tsv
@@ -31,14 +32,6 @@ _HEADINGS = ("set", "dask-ecoc", "nearest neighbour", "LinearSVC", "calibration 
 _MOST_PAIRS = 4e9  # of a test row and a training row; beyond this, the nearest neighbour answers an even sample
 _SURE = 0.9
 _HELD_OUT = 0.05
-
-
-def find(name: str, side: str, data: Path) -> Path:
-    if name in datasets.NAMES:
-        return datasets.build(name, data)[side == "test"]
-    if found := sorted(data.glob(f"{name}.{side}.*")):
-        return found[0]
-    raise click.ClickException(f"{data} has no {name}.{side}.*; docs/benchmarks.md names the source")
 
 
 def _matrices(train: Path, test: Path) -> tuple[Matrix, Array, Matrix, Array]:

@@ -14,8 +14,7 @@ from pathlib import Path
 
 import click
 
-from tasks.compare import SETS
-from tasks.datasets import build, data_option
+from tasks.datasets import TEXT_NAMES, build, data_option
 from tasks.measure import print_table
 from tasks.runs import WORKERS
 
@@ -45,7 +44,7 @@ def one_turn(source: Path, train: Path, test: Path, scratch: Path) -> tuple[floa
 
 @click.command(help=__doc__)
 @click.argument("commit")
-@click.option("--set", "name", type=click.Choice(SETS), default="places", show_default=True)
+@click.option("--set", "name", type=click.Choice(TEXT_NAMES), default="places", show_default=True)
 @click.option("--turns", default=3, show_default=True)
 @data_option
 def main(commit: str, name: str, turns: int, data: Path) -> None:

@@ -47,15 +47,15 @@ def ecoc(
     return json.loads(output), usage
 
 
-def read_batches(path: Path, multi_label: bool = False) -> Iterator[pa.Table]:
-    options = ReadOptions(multi_label=multi_label)
+def read_batches(path: Path, **given: bool) -> Iterator[pa.Table]:
+    options = ReadOptions(**given)
     for source in list_sources([str(path)]):
         for block in formats.plan_blocks(source, options, 1 << 30):
             yield from formats.read_rows(Reading(block, options, labelled=True))
 
 
-def read_rows(path: Path, multi_label: bool = False) -> pa.Table:
-    return pa.concat_tables(read_batches(path, multi_label))
+def read_rows(path: Path, **options: bool) -> pa.Table:
+    return pa.concat_tables(read_batches(path, **options))
 
 
 def write_tsv(path: Path, rows: pa.Table) -> Path:

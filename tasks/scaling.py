@@ -2,7 +2,8 @@
 
 \b
 documents  `ecoc train` on ODP's shape and on a tenth of it, with two workers of 3 GB
-millions   `ecoc train` on 1,000,000 and 3,000,000 sparse classes, with two workers of 4 GB
+millions   `ecoc train` on 1,000,000 and 10,000,000 sparse classes, with two workers of 6 GB; it needs 50 GB of disk
+labels     `ecoc train` on 10,000 and 100,000 labels, of which a row has several
 imagenet   `ecoc train` on ImageNet's width and classes, against BLAS's X'X alone; it needs 25 GB of disk
 """
 
@@ -18,7 +19,7 @@ from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tasks.datasets import data_option
-from tasks.generated import write_dense, write_documents, write_sparse
+from tasks.generated import write_dense, write_documents, write_sparse, write_tagged
 from tasks.measure import Usage, bytes_below, print_table
 from tasks.runs import WORKERS, ecoc
 from tasks.watched import estimates
@@ -75,8 +76,16 @@ def millions(scratch: Path, scale: float) -> None:
         training = write_sparse(scratch / f"train-{number}", _ROWS_A_CLASS * classes, **shape)
         return training, write_sparse(scratch / f"test-{number}", _TEST_ROWS, **shape, seed=1)
 
-    scales = (_WARM_UP, scale, 3 * scale)
-    growth([written(number, round(each * 1_000_000)) for number, each in enumerate(scales)], scratch, "4GB")
+    scales = (_WARM_UP, scale, 10 * scale)
+    growth([written(number, round(each * 1_000_000)) for number, each in enumerate(scales)], scratch, "6GB")
+
+
+def labels(scratch: Path, scale: float) -> None:
+    seconds = []
+    for count in (1000, round(10_000 * scale), round(100_000 * scale)):  # the first only compiles the kernels
+        training = write_tagged(scratch / f"train-{len(seconds)}", 10 * count, count)
+        seconds.append(train_command(training, scratch, "--multi-label")[1].seconds)
+    print(f"{seconds[1]:.0f} s, and {seconds[2]:.0f} s for ten times the rows and labels.\n")
 
 
 def imagenet(scratch: Path, scale: float) -> None:
@@ -117,7 +126,7 @@ def blas_seconds(training: Path, features: int) -> float:
     return seconds
 
 
-PARTS = {"documents": documents, "millions": millions, "imagenet": imagenet}
+PARTS = {"documents": documents, "millions": millions, "labels": labels, "imagenet": imagenet}
 
 
 @click.command(help=__doc__)

@@ -3,17 +3,20 @@
 import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from functools import cached_property, partial, wraps
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.kernels.arrays import Array, Matrix
 from dask_ecoc.storage.files import File
+from dask_ecoc.storage.shared import shared
 from dask_ecoc.storage.work import Work
 
 SHORTLIST = 32  # classes that a decoder lists, unless more are asked for
 
+_Value = TypeVar("_Value")
 
 # A model has any number of scorers and rankers, and at most one part of each other role.
 Role = Literal[
@@ -66,6 +69,7 @@ class Part:
     role: ClassVar[Role] = "scorer"
     version: ClassVar[int] = 1
     storable: ClassVar[bool] = True  # in a model folder, which never holds a pickle
+    shared_as: str | None = None  # of a large saved part: a name that is the same in every process
 
     def apply(self, batch: Batch) -> None:
         """Read what earlier parts left in the batch, and add this part's result to it."""
@@ -84,6 +88,16 @@ class Part:
 
     def save(self, work: Work) -> File:
         return work.write_fields(part=self.kind, **self.fields())
+
+
+def shared_property(make: Callable[[Any], _Value]) -> "cached_property[_Value]":
+    """A cached property of a part, for large arrays that follow from its own. Processes that load it share them."""
+
+    @wraps(make)
+    def value(part: Part) -> _Value:
+        return shared(f"{part.shared_as}.{make.__name__}", partial(make, part)) if part.shared_as else make(part)
+
+    return cached_property(value)
 
 
 def apply_parts(parts: Iterable[Part], batch: Batch) -> Batch:

@@ -1,4 +1,4 @@
-"""Run other extreme classifiers on our feature matrices, in a Python environment of their own."""
+"""Run other extreme classifiers on feature matrices, in a Python environment of their own."""
 
 import json
 import os
@@ -54,11 +54,18 @@ def install(data: Path) -> Path:
     return python
 
 
+def vectorise(folder: Path, ngrams: dict, data: Path) -> tuple[float, float]:
+    """Turn `train.txt` and `test.txt` into matrices. Gives the seconds for the first, and µs a row for the second."""
+    command = [install(data), Path(__file__).with_name("tf_idf.py"), folder, json.dumps(ngrams | {"threads": THREADS})]
+    seconds, microseconds = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return seconds, microseconds
+
+
 def run_peer(name: str, matrices: Path, data: Path, time_limit: float) -> PeerResult:
     """Train and test a peer, within `time_limit` seconds for everything.
 
     `matrices` holds `train.npz` and `test.npz` (SciPy CSR; or `.npy`, if dense), and `train_labels.npy` and
-    `test_labels.npy` (class numbers, -1 for a class that training lacks). For rows with several labels there is only
+    `test_labels.npy` (class numbers, -1 for a class that training lacks). Or else there is only
     `train_labels.npz`, of rows by labels, and the caller scores the answers.
     """
     if name not in PEERS:

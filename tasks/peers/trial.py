@@ -148,8 +148,9 @@ def recall_tree(trial):
         with trial.timing(step):
             Workspace(arg_list=["--quiet", *map(str, arguments)]).finish()
 
-    order = np.random.default_rng(0).permutation(len(trial.labels))
-    train = _write_text(trial.scratch / "train.vw", (f"{c + 1} |" for c in trial.labels[order]), trial.train[order])
+    labels = trial.indicator().indices
+    order = np.random.default_rng(0).permutation(len(labels))
+    train = _write_text(trial.scratch / "train.vw", (f"{c + 1} |" for c in labels[order]), trial.train[order])
     test = _write_text(trial.scratch / "test.vw", ["|"] * trial.test.shape[0], trial.test)
     model, answers = trial.model / "weights", trial.scratch / "answers"
     learner = ("--recall_tree", trial.classes, "--loss_function", "logistic", "-b", RECALL_TREE_BITS)
@@ -168,11 +169,11 @@ def output_code(trial):
 
     model = OutputCodeClassifier(LinearSVC(), n_jobs=trial.threads, random_state=0)
     columns = int(model.code_size * trial.classes)
-    weights, code, targets = trial.train.shape[1], trial.classes, len(trial.labels)  # 8-byte numbers, a column
+    weights, code, targets = trial.train.shape[1], trial.classes, trial.train.shape[0]  # 8-byte numbers, a column
     if 8 * columns * (weights + code + targets) > trial.memory_limit:
         raise MemoryError
     with trial.timing("train"), joblib.parallel_config(backend="threading"):  # liblinear releases the GIL
-        model.fit(trial.train, trial.labels)
+        model.fit(trial.train, trial.indicator().indices)
     joblib.dump(model, trial.model / "model.joblib")
     with trial.timing("predict"):
         answers = model.predict(trial.test)

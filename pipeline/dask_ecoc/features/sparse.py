@@ -39,7 +39,7 @@ from dask_ecoc.features.ngrams import text_entries
 from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array, Sparse, offsets_of, sparse
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.parts import Batch
+from dask_ecoc.parts import Batch, shared_property
 
 _BESIDE_TEXT = 0.5  # length of a row's other features, when its text has length 1
 _DIGITS = 3
@@ -280,11 +280,11 @@ class SparseFeaturiser(Featuriser):
         """Whether features come from text or counts, and so are weighted by their idf."""
         return np.asarray(self.counts & (keys & KIND_MASK < NUMERIC) | (keys & KIND_MASK >= WORD))
 
-    @cached_property
+    @shared_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.keys)
 
-    @cached_property
+    @shared_property
     def _idf(self) -> Array:
         return self.idf.astype(np.float32)
 

@@ -26,6 +26,8 @@ from dask_ecoc.storage.files import File, shown
 from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.packing import npy_chunks, npy_view
 from dask_ecoc.storage.secrets import is_signed
+from dask_ecoc.storage.shared import shared
+from dask_ecoc.version import __version__
 
 FORMAT = "dask-ecoc model"
 FORMAT_VERSION = 1
@@ -33,6 +35,7 @@ DESCRIPTION = "model.json"
 RUN = "run.json"  # timings and metrics: they differ between runs that give the same model
 
 ARRAY_NAME = re.compile(r"(?P<kind>[a-z-]+)\.[a-z_]+\.(?P<checksum>[0-9a-f]{16})\.npy")
+_LEAST_SHARED_BYTES = 1 << 20
 _FORMAT_ENTRY = re.compile(rf'"format":\s*"{FORMAT}"'.encode())
 
 
@@ -147,8 +150,17 @@ def _read_part(url: str, entry: dict[str, Any]) -> Part:
     if not kind.storable:
         raise InputError(f"{shown(url)} holds a pickle ({kind.kind!r}), which a model is never loaded from")
     stored = {name: File(f"{url}/{a['file']}", a["size"], a["xxh3"]) for name, a in entry["arrays"].items()}
-    arrays = {name: npy_view(file.read()) for name, file in stored.items()}
-    return restore_part(entry["kind"], entry["version"], entry["values"] | arrays)
+
+    def read() -> Part:
+        arrays = {name: npy_view(file.read()) for name, file in stored.items()}
+        return restore_part(entry["kind"], entry["version"], entry["values"] | arrays)
+
+    if sum(file.size for file in stored.values()) < _LEAST_SHARED_BYTES:
+        return read()
+    name = fingerprint(entry | {"reader": __version__})
+    part = read() if files.is_local(url) else shared(name, read)
+    part.shared_as = name
+    return part
 
 
 def size_in_bytes(description: dict[str, Any]) -> int:

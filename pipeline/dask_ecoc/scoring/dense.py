@@ -4,7 +4,6 @@ Their arrays are whole numbers of 16, 8 or 4 bits, with a step for each row or c
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from dask_ecoc.codes.decoder import offer_block
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.kernels.heaps import best_first, empty_heaps
-from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
+from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals, shared_property
 
 EXACT = 32  # bits, at which an array stays as it is
 
@@ -71,7 +70,7 @@ class FittedDecoder(Part):
     def _biases(self, words: Array) -> Array:
         return _minus_half_squares(words)
 
-    @cached_property
+    @shared_property
     def _floats(self) -> tuple[Array, Array, Array]:
         """The weights and the words as float32, and each word's bias."""
         words = self.float_words(slice(None))
@@ -182,7 +181,7 @@ class DenseExperts(Part):
     sharpness: float
     trust: float
 
-    @cached_property
+    @shared_property
     def _axes(self) -> Array:
         return unpacked(self.axes)
 

@@ -17,7 +17,7 @@ from dask_ecoc.kernels.arrays import Array, Scalar, Scratch, places_by_key, writ
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, replace_worst
 from dask_ecoc.kernels.simd import LANES, largest, load, maximum, prefetch, splat, store, total
-from dask_ecoc.parts import Batch
+from dask_ecoc.parts import Batch, shared_property
 
 UNUSED = -1e9  # the offset of a word that no group has
 
@@ -199,7 +199,7 @@ class GroupDecoder(CodeDecoder):
     def _biases(self) -> Array:
         return np.empty((0, 0), np.float32)
 
-    @cached_property
+    @shared_property
     def _groups(self) -> _Groups:
         segments = self.messages.shape[1]
         of_class = (self.messages + (np.arange(segments) << self.bits)).astype(

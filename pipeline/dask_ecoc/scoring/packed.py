@@ -9,7 +9,6 @@ Descriptions and precedents are tables of profiles too, and are stored in the sa
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from dask_ecoc.kernels.arrays import Array, Scalar, aligned_zeros, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_CLASS
-from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
+from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals, shared_property
 from dask_ecoc.scoring.linear import LinearScorer
 from dask_ecoc.scoring.signals import CHANNELS, ProfileSignals
 from dask_ecoc.similarity.index import Index
@@ -91,7 +90,7 @@ class PackedScorer(Part):
         _pack_weights(weights.reshape(-1), pairs.reshape(-1))
         return cls(pairs, scorer.scales[0, :features])
 
-    @cached_property
+    @shared_property
     def _scorer(self) -> LinearScorer:
         return self._unpacked(None)
 
@@ -252,7 +251,7 @@ class PackedProfiles(Part):
         numbers = np.arange(len(self.sizes), dtype=np.int32)
         return ProfileSignals(self.width, numbers, self.sizes, starts, kept, values, self.scales)
 
-    @cached_property
+    @shared_property
     def _tables(self) -> tuple[ProfileSignals, Index]:
         profiles = self.unpacked()
         return profiles, Index.of(profiles)
@@ -297,7 +296,7 @@ class Descriptions(PackedProfiles):
     def row_bytes(self) -> int:
         return 4 * (4 * len(MATCHES) + len(_DESCRIPTION_SIGNALS)) * 2 * SHORTLIST
 
-    @cached_property
+    @shared_property
     def _profiles(self) -> ProfileSignals:
         """The table, with one more profile. That is empty, and serves the classes that warm starts have added."""
         lengths, sizes = np.pad(self.lengths, (0, 1)), np.pad(self.sizes, (0, 1))
@@ -350,7 +349,7 @@ class Precedents(PackedProfiles):
     label_counts: Array  # by precedent
     labels: Array  # each as often as the precedent's rows have it
 
-    @cached_property
+    @shared_property
     def _search(self) -> tuple[Index, Array, Array]:
         return Index.of(self.unpacked()), offsets_of(self.label_counts), np.array(self.labels, np.int32)
 

@@ -6,7 +6,6 @@ since the decoder's shortlist often lacks such a class.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from dask_ecoc.kernels.arrays import Array, Scalar
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import NO_SCORE, best_first, empty_heaps, replace_worst
-from dask_ecoc.parts import SHORTLIST, Batch, Part
+from dask_ecoc.parts import SHORTLIST, Batch, Part, shared_property
 
 START = (0.0, 0.0, 10.0)  # weights of the signals that suit most data: the earlier score, nearest prototype, flat
 
@@ -121,7 +120,7 @@ class Prototypes(Part):
     floor: float
     weights: list[float]  # of the signals
 
-    @cached_property
+    @shared_property
     def _floats(self) -> tuple[Array, Array]:
         points = self.points * self.steps.astype(float if len(self.steps) < _FEW_FEATURES else np.float32)
         return points, _half_squares(points)

@@ -75,7 +75,10 @@ def pack_fields(fields: dict[str, Any]) -> list[Bytes]:
 
 
 def read_fields(file: File) -> dict[str, Any]:
-    content = file.read()
+    return unpack_fields(file.read())
+
+
+def unpack_fields(content: memoryview) -> dict[str, Any]:
     start = 8 + int.from_bytes(content[:8], "little")
     plain, offsets = json.loads(bytes(content[8:start]))
     return {**plain, **{name: npy_view(content[start + offset :]) for name, offset in offsets.items()}}
