@@ -27,7 +27,7 @@ def test_it_takes_every_model_setting_of_the_command_line():
     "parameters",
     [
         {"segments": 2, "partitions": 8, "assignment": "greedy", "quantise": False, "passes": 2, "rate": 1.0},
-        {"compress": 32, "projection": "sign", "class_balance": 0.0},
+        {"compress": 32, "projection": "sign", "class_balance": 0.5},
         {"recipe": "bch", "code_size": 0.5, "loss": "hinge", "decoding": "hard"},
         {
             "recipe": "bch",

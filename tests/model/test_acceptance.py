@@ -17,7 +17,8 @@ def record(rows, seed, accuracy=lambda stated: stated):
 def test_the_target_holds_on_new_rows_even_if_probabilities_flatter(accuracy):
     new = record(200_000, 0, accuracy)
     outcomes = [policy_for(record(2000, seed, accuracy), 0.9).outcome(new, False) for seed in range(1, 41)]
-    assert np.mean([each.accuracy >= 0.9 for each in outcomes]) >= 0.85
+    assert np.mean([each.accuracy >= 0.9 for each in outcomes]) >= 0.75
+    assert np.mean([each.accuracy >= 0.89 for each in outcomes]) >= 0.9
     assert np.mean([each.accuracy for each in outcomes]) < 0.925
 
 

@@ -99,22 +99,6 @@ def test_numbers_and_text_are_both_used_only_in_a_typed_table(table):
     assert outcome.features == [[1]] if path.suffix == ".parquet" else "but not 'x'" in outcome.warnings[0]
 
 
-def test_beside_text_a_typed_table_gives_only_categories_measurements_and_embeddings(tmp_path):
-    used = {"text": ["pan", "lid"], "size": pa.array([24, 28]).dictionary_encode(), "price": [2, 3], "v": [[0.5], [1]]}
-    unused = {
-        "url": ["https://a.example/1", "https://a.example/2"],
-        "seen": pa.array([1, 2], pa.timestamp("s")),
-        "created_utc": [1_600_000_000, 1_600_000_900],
-        "categoryId": [4, 4],
-        "input_ids": [[1], [1, 2]],
-        "tags": [["a"], []],
-        "meta": [{"a": 1}, None],
-    }
-    pq.write_table(pa.table({"label": ["a", "b"], **used, **unused}), path := tmp_path / "export.parquet")
-    columns = {"text_columns": ["text"], "categorical_columns": ["size"], "numeric_columns": ["price", "v"]}
-    assert read(path).report.columns == columns
-
-
 @pytest.mark.parametrize("values", [[24, 28], [True, False], [0.5, 2.0], [date(2024, 1, 2), date(2024, 1, 3)]])
 def test_categories_of_any_type_are_alike_in_parquet_and_a_frame(tmp_path, values):
     frame = pa.table({"kind": pa.array(values).dictionary_encode()})

@@ -81,10 +81,11 @@ def test_probabilities_are_calibrated_when_answers_are_often_wrong(runner):
         ]
 
     labels, texts = zip(*confused(1))
-    found = model_of(fit(runner, parsed_texts(runner, confused(0)), None, Settings())).predict(texts, top=1)
-    right = np.mean(found.labels[:, 0] == np.array(labels))
+    rows = parsed_texts(runner, confused(0))
+    found = [model_of(fit(runner, rows, None, Settings(seed=seed))).predict(texts, top=1) for seed in range(3)]
+    right = np.mean([each.labels[:, 0] == np.array(labels) for each in found])
     assert right > 0.55
-    assert abs(found.probabilities.mean() - right) < 0.04
+    assert abs(np.mean([each.probabilities for each in found]) - right) < 0.04
 
 
 def test_a_class_of_one_row_among_large_ones_is_learned(runner):

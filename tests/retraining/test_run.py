@@ -214,4 +214,5 @@ def test_dense_rows_start_warm_and_other_widths_are_not_promoted(tmp_path, ecoc,
     write("b.csv", 7)
     assert "b.csv" in project.run(exit_code=2)["message"]
     (project.data / "a.csv").unlink()
+    write("b.csv", 5)
     assert "cannot be compared" in project.run(exit_code=4)["message"]

@@ -18,7 +18,6 @@ from dask_ecoc.readers.faults import shown
 UNANSWERED = -1
 
 _NEVER = STEPS
-_MARGIN = 1.645  # standard errors, which luck alone exceeds one time in twenty
 _LEAST_USUAL_ERRORS = 20
 _FAR_FEWER_ERRORS = 1 / 3
 
@@ -109,7 +108,8 @@ def policy_for(record: TrackRecord, target: float) -> Policy:
     """Take the lowest thresholds at which the record meets the target, and chance cannot leave it far short."""
 
     def meets(answered: Array, right: Array) -> Array:
-        return np.asarray((right >= target * answered) & (_least_accuracy(answered, right) >= _floor(record, target)))
+        least = _least_accuracy(answered, right, record.margin)
+        return np.asarray((right >= target * answered) & (least >= _floor(record, target)))
 
     meeting = np.flatnonzero(meets(*_from_each_step(record))[1:]) + 1
     policy = Policy(target, _first_used(meeting, record.steps[:, 0]))
@@ -132,9 +132,9 @@ def _shortfall(record: TrackRecord, policy: Policy) -> str | None:
     if policy.accepted != _NEVER:
         return None
     rows = int(record.rows.sum())
-    needed = ceil(_MARGIN**2 / (1 / _floor(record, policy.target) - 1))
+    needed = ceil(record.margin**2 / (1 / _floor(record, policy.target) - 1))
     answered, right = _from_each_step(record)
-    shown = float(_least_accuracy(answered, right).max())
+    shown = float(_least_accuracy(answered, right, record.margin).max())
     target = f"a precision of {100 * policy.target:g}%"
     if rows < needed or np.any((right >= policy.target * answered) & (answered >= needed / 2)):
         return (
@@ -158,8 +158,8 @@ def _first_used(meeting: Array, steps: Array) -> int:
     return int(np.intersect1d(meeting, steps).min(initial=_NEVER))
 
 
-def _least_accuracy(answered: Array, right: Array) -> Array:
+def _least_accuracy(answered: Array, right: Array, margin: float) -> Array:
     """Give the lower end of Wilson's interval."""
-    square = _MARGIN**2
-    spread = _MARGIN * np.sqrt(right * (answered - right) / np.maximum(answered, 1) + square / 4)
+    square = margin**2
+    spread = margin * np.sqrt(right * (answered - right) / np.maximum(answered, 1) + square / 4)
     return np.asarray((right + square / 2 - spread) / (answered + square))

@@ -26,6 +26,7 @@ _BLANK_FAMILIARITY = 0.01
 _CUES = 4
 _ASSUMED_MOST = 0.65  # that an answer may get
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
+_LEAST_CHANCE = 1e-9
 _USUAL_THRESHOLD = 0.3
 _LEAST_HITS = 20  # to choose a threshold by
 _NEAR_BEST = 0.99  # of the best F1
@@ -73,6 +74,18 @@ def _fit_logistic(cues: Array, outcomes: Array, weights: Array, offsets: Array |
         return total, weights * (_logistic(odds) - outcomes) @ cues
 
     return _minimum(loss, cues.shape[1])
+
+
+def _fit_presence(cues: Array, listed: Array, familiarity: Array) -> Array:
+    """Fit the log odds whose chance, times a row's familiarity, is the chance that its true class is listed."""
+
+    def loss(values: Array) -> tuple[float, Array]:
+        presence = _logistic(cues @ values)
+        chances = np.clip(presence * familiarity, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        total = -float(np.log(np.where(listed, chances, 1 - chances)).sum())
+        return total, (chances - listed) * (1 - presence) / (1 - chances) @ cues
+
+    return _minimum(loss, _CUES)
 
 
 def _fit_familiarity(scores: Array, hits: Array, has_class: Array) -> Array:
@@ -164,8 +177,8 @@ class Calibrator(Part):
         listed = np.asarray(hits.any(axis=1))
         gaps, cues = _cues(scores, scale)
         sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
-        presence = _fit_logistic(cues, listed, np.ones(len(listed)))
         familiarity = _fit_familiarity(scores * scale, hits, listed | (not complete))  # or else presence counts them
+        presence = _fit_presence(cues, listed, _logistic(familiarity[0] + familiarity[1] * scale * scores[:, 0]))
         return cls(scale, sharpness, presence, complete, familiarity)
 
     @classmethod

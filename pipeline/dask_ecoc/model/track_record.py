@@ -17,6 +17,7 @@ from dask_ecoc.parts import SHORTLIST, Batch, Part
 STEPS = 256  # of probability, evenly spaced in log odds. No claim has step 0, which stands for none
 _STEPS_A_LOGIT = 12
 _TOLERANCE = 0.005
+_MARGIN = 1.282  # luck alone exceeds it one time in ten
 
 
 def probability_of(step: int) -> float:
@@ -47,6 +48,7 @@ class TrackRecord(Part):
     right: Array  # likewise
     rows: Array  # by entry
     tolerance: float = 0  # a threshold must meet its target on these rows, and beyond chance come this near to it
+    margin: float = 1.645  # the standard errors that are put down to chance
 
     @classmethod
     def of(cls, truth: Truth, classes: Array, probabilities: Array, ancestors: Array | None) -> Self:
@@ -65,7 +67,7 @@ class TrackRecord(Part):
         distinct, which = np.unique(entries, axis=0, return_inverse=True)
         rows = np.bincount(which.ravel(), np.concatenate([each.rows for each in records]), len(distinct))
         steps, right = np.hsplit(distinct, 2)
-        return cls(steps.copy(), right.astype(bool), rows.astype(np.uint32), _TOLERANCE)
+        return cls(steps.copy(), right.astype(bool), rows.astype(np.uint32), _TOLERANCE, _MARGIN)
 
     def within(self, most_bytes: int) -> "TrackRecord":
         """Keep a random sample of the rows, if all of them take too much room."""

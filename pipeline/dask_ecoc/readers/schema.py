@@ -29,7 +29,6 @@ _FEATURE_ADVICE = "name features with --text-columns, --categorical-columns and 
 _INDEX_NAMES = re.compile(r"|unnamed: [\d.]+|__index_level_\d+__|__null_dask_index__")  # whatever they hold
 _COUNTER_NAMES = re.compile(r"index|idx|level_\d|#|row[ _]?(id|index|names?|no|nr|num|number)|\.\.\.1")
 _COUNTER_WORDS = {"id", "index", "idx", "row", "line", "serial", "no", "nr", "key"}
-_RECORD_WORDS = {"id", "time", "timestamp", "date", "created", "updated"}
 _LEAST_COUNTED_ROWS = 16  # that show a column of another name to number them
 
 
@@ -263,15 +262,13 @@ def _choose_labels(schema: Schema, head: Head, header: Header, label: str | None
 
 
 def _choose_features(schema: Schema, head: Head, header: Header, free: list[str]) -> None:
-    """Take the columns of a typed table by type, as of a frame. Of another, whose types are guesses, take one kind."""
+    """Take all the columns of a typed table, as of a frame. Of another, whose types are guesses, take one kind."""
     usual = (_usual(head, header, free, names) for names in (("text",), ("features",), SPARSE_PAIR))
     if found := next(filter(None, usual), None):
         (schema.text if folded(found[0]) == "text" else schema.numeric).extend(found)
         return
     if head.kinds:
         free = [name for name in free if not _is_named_after(name, schema.options.label_column)]
-        if (text := header.find("text")) in free:
-            free = [name for name in free if name == text or _goes_with_text(head, name)]
     roles = {header.require(name, ""): head.role(name) for name in free if not _INDEX_NAMES.fullmatch(folded(name))}
     schema.maybe_numeric = [name for name in roles if roles[name] == NUMERIC or head.kind(name) == "empty"]
     schema.counters = [name for name in roles if head.numbers_rows(name)]
@@ -292,16 +289,6 @@ def _usual(head: Head, header: Header, free: list[str], names: Sequence[str]) ->
     if len(found) < len(names) or (head.kinds and not is_spark_vector(head.first(found[0]).type)):
         return []
     return found if names == ("text",) or all(head.kind(name) in ("vector", "sparse") for name in found) else []
-
-
-def _goes_with_text(head: Head, name: str) -> bool:
-    """Whether a column beside `text` is a category, a measurement or an embedding.
-
-    The rest of an export is addresses, times, ids and token numbers, which mislead and which new rows lack.
-    """
-    if head.kind(name) == "vector":
-        return is_list(kind := head.first(name).type) and pa.types.is_floating(kind.value_type)
-    return head.kind(name) == "category" or (head.kind(name) == "number" and _RECORD_WORDS.isdisjoint(words_of(name)))
 
 
 def _is_named_after(name: str, label: str) -> bool:

@@ -95,7 +95,12 @@ def add_version(lease: Lease, draft: Version, record: Record, *, promote: bool) 
 
 def read_record(files: DocumentFolder, version: Version) -> Record | None:
     """Read a version's record. Gives None if it is missing or damaged, which must not stop every later run."""
-    return files.read_if_whole(version.record, Record)
+    record = files.read_if_whole(version.record, Record)
+    if record and record.libraries.get("dask-ecoc", "").startswith(("0.1.", "0.2.")):
+        settings = record.given.settings
+        if settings.get("model.class_balance") == 0.5:  # their default, so the manifest has not changed
+            del settings["model.class_balance"]
+    return record
 
 
 def work_of(files: DocumentFolder, version: Version) -> list[str]:

@@ -38,12 +38,12 @@ def test_pruning_keeps_to_its_budget_and_leaves_every_class_its_heaviest_entries
     monkeypatch.setattr(profiles_module, "entries_a_row", lambda _: 5)
     pruned = made(runner, data, partitions, quantise=True)
     lengths, budget = np.diff(pruned.starts), 5 * sum(shard.rows for shard in data.shards)
-    assert lengths.min() > 0
+    assert lengths[whole.sizes > 0].min() > 0
     assert budget - partitions <= lengths.sum() <= budget + lengths[30:].sum() < len(whole.features) / 2
     before, after = (each.column(CENTROID).toarray() for each in (whole, pruned))
     assert (after[np.arange(30), before[:30].argmax(axis=1)] > 0).all() and not after[before == 0].any()
     assert (before[:30] ** 2 * (after[:30] > 0)).sum(axis=1).min() > 0.5
-    np.testing.assert_allclose(np.linalg.norm(after, axis=1), 1, atol=0.01)
+    np.testing.assert_allclose(np.linalg.norm(after, axis=1), whole.sizes > 0, atol=0.01)
 
 
 def test_no_class_has_more_entries_than_its_share(runner, data, monkeypatch):

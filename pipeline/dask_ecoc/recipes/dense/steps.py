@@ -92,6 +92,7 @@ class Steps:
         trials = {}
         if form.prototypes:
             earlier = [decoder.part, self._experts(basis, form, factors)]
+            self._reused += earlier
             taken_from = self.data.classes if self.data.held_out and self._objective.classes_compete else None
             for own_units in (False,) if self.data.compressor else (True, False):
                 part = self._prototypes(basis, form, own_units)
@@ -164,7 +165,7 @@ class Steps:
             for pieces, span in by_block(dealt, plan.bounds)
         ]
         part = submit(prototypes.join_prototypes, fitted, metric, form.prototype_bits)
-        self._reused += [dealt, metric, part]
+        self._reused += [dealt, metric, fitted, part]
         return part
 
     def _dealers(self, basis: Basis, values: int) -> list[list[Shard]]:

@@ -107,6 +107,8 @@ class GroupedRecipe(Recipe):
         learned_data = replace(data, validation=[], held_out=[])
         checkpoint = replace(checkpoint, data=learned_data, weights=learned.weights, profiles=learned.profiles)
         checkpoint = replace(checkpoint, rivals=[each.shard for each in paired], judged=judged)
+        if data.held_out:  # its answers are of a model that had not learned the added rows
+            ranking = Calibrated(ranking.parts, ranking.validation)
         parts, ranking, checkpoint, *_ = runner.result((parts, ranking, checkpoint, learned, steps.scorers(learned)))
         trial = Trial() if data.held_out else Trial(shards=data.validation, answers=ranking.answers)
         whole = Fitted(parts | ranking.parts, old.facts, checkpoint, trial)
