@@ -23,7 +23,8 @@ _STRANGERS = 0.025  # the share of rows that are taken to be of no class
 _WEAKEST = 0.005  # of the right answers
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _BLANK_FAMILIARITY = 0.01
-_CUES = 4
+_CUES = 5  # version 2 lacks the last
+_SURE = 8.0  # a best score beyond which only its slower cue still rises
 _ASSUMED_MOST = 0.65  # that an answer may get
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
 _LEAST_CHANCE = 1e-9
@@ -39,7 +40,7 @@ def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
     best = scores[:, 0] * scale
     margin = np.log1p(-first[:, 1])
     spread = np.log1p(-first.mean(axis=1))
-    return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread], axis=1)
+    return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread, best.clip(0, _SURE) / 2], axis=1)
 
 
 def _softmax(gaps: Array, cues: Array, sharpness: Array) -> tuple[Array, Array]:
@@ -137,7 +138,8 @@ def _calibrate(scores: Array, blank: Array, scale: float, weights: Array, comple
         for place in range(min(size, SHORTLIST)):
             spread += (own[0] - own[place]) * scale / min(size, SHORTLIST)
         best = own[0] * scale
-        cues = (1.0, np.arcsinh(best), np.log1p((own[0] - own[1]) * scale), np.log1p(spread))
+        margin = np.log1p((own[0] - own[1]) * scale)
+        cues = (1.0, np.arcsinh(best), margin, np.log1p(spread), min(max(best, 0.0), _SURE) / 2)
         sharpness = presence = 0.0
         for n in range(_CUES):
             sharpness += cues[n] * weights[0, n]
@@ -160,7 +162,7 @@ def _calibrate(scores: Array, blank: Array, scale: float, weights: Array, comple
 class Calibrator(Part):
     kind = "calibrator"
     role = "calibrator"
-    version = 2
+    version = 3
     scale: float  # brings scores to about the size of logits
     sharpness: Array  # by cue: logarithm of the softmax's inverse temperature
     presence: Array  # by cue: log odds that the true class is listed
@@ -196,7 +198,7 @@ class Calibrator(Part):
 
     @cached_property
     def _weights(self) -> Array:
-        return np.array([self.sharpness, self.presence, self.familiarity], float)
+        return np.array([[*each, 0][:_CUES] for each in (self.sharpness, self.presence, self.familiarity)], float)
 
 
 @dataclass(eq=False)

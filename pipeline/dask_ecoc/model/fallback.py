@@ -37,6 +37,7 @@ class _Fallback(Part):
 @dataclass(eq=False)
 class Fallback(_Fallback):
     kind = "fallback"
+    version = 2
     scale: float  # as in Calibrator
     sharpness: Array
     presence: Array

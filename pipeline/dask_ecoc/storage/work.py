@@ -62,6 +62,8 @@ def task_folder(work: str, stage: str, key: str) -> str:
 
 
 def _identity(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():  # a marker gives back as a float what a task gave as an int
+        return int(value)
     if value is None or isinstance(value, str | int | float | range | slice):
         return value
     if isinstance(value, File):

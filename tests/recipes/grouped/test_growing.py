@@ -33,7 +33,7 @@ def test_five_warm_starts_end_near_a_full_run(runner):
 
 def test_copies_and_rows_of_new_classes_judge_nothing_and_one_class_cannot_speak_for_all(runner):
     rows = aliases(100, 20)
-    first = fit(runner, parsed_texts(runner, rows), None, Settings())
+    first = fit(runner, parsed_texts(runner, rows), None, settings := Settings(seed=1))
     added = rows[100:400] + aliases(range(100, 105), 20) + aliases(1, 300, seed=1)
-    classes = fresh_classes(warm_fit(runner, first, parsed_texts(runner, added), None, Settings()))
+    classes = fresh_classes(warm_fit(runner, first, parsed_texts(runner, added), None, settings))
     assert set(classes) == {0} and len(classes) <= 15
