@@ -48,7 +48,7 @@ def test_dense_validation_has_the_rows_that_it_would_have_without_ids(runner, ki
 def test_distinct_ids_keep_their_draws_and_parts_beside_blank_and_repeated_ones(runner, monkeypatch):
     monkeypatch.setattr(shuffle, "_BUCKET_ROWS", 100)
     rows = in_three_parts(runner, DISTINCT[:300] + ["", None] * 50 + ["r299", "twice"] * 100)
-    settled = without_repeated_ids(runner, rows)
+    settled = Parsed(without_repeated_ids(runner, rows.parts))
     assert settled.parts[0] == rows.parts[0]
     assert draws(settled)[:299] == [xxhash.xxh3_64_intdigest(each.encode()) % 2**32 for each in DISTINCT[:299]]
     assert draws(settled)[299:] == draws(in_three_parts(runner, None))[299:]

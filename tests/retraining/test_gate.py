@@ -108,9 +108,9 @@ def test_shifted_labels_are_caught_and_can_be_accepted_as_the_rejection_says(pro
     summary = project.run(exit_code=4)
     assert summary["metrics"]["earlier"]["new"]["top1"] < 0.1 < summary["metrics"]["gate"]["new"]["top1"]
     assert project.held_back(2) == project.held_back(1)
-    assert f"`ecoc rollback {project.store} 2`" in summary["message"]
+    assert f"`ecoc promote {project.store} 2`" in summary["message"]
 
-    ecoc("rollback", project.store, 2)
+    ecoc("promote", project.store, 2)
     project.add("rows.tsv", shifted(ROWS + catalogue(20, 1, seed=1)))
     assert project.run()["start"] == "warm"
 
@@ -224,7 +224,7 @@ def test_small_losses_do_not_add_up_past_the_margin_until_they_are_accepted(empt
         empty.add("rows.tsv", swapped(rows, pairs))
         summary = empty.run(tables, exit_code)
     assert "already lost" in summary["message"]
-    ecoc("rollback", empty.store, 3)
+    ecoc("promote", empty.store, 3)
     empty.add("rows.tsv", swapped(rows, 3))
     assert empty.run(tables)["current"] == 4
 

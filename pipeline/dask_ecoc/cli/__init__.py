@@ -57,6 +57,7 @@ class _Commands(click.Group):
         advise.advise,
         run.run,
         run.versions,
+        run.promote,
         run.rollback,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

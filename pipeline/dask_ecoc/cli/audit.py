@@ -56,7 +56,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
     if out is not None and out != "-":
         if suffix_of(out) not in SUFFIXES:
             raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
-        for paths in inputs, *([path] for path in (settings.classes, settings.similarity) if path):
+        for paths in inputs, *([path] for path in (settings.classes, settings.similarity, options.rename) if path):
             sources_apart_from(files.absolute(out), paths, lambda _: False)
     with reading(inputs, options.serving(locates_rows=True), values) as (runner, rows):
         found = job.audit(runner, rows, settings, open_side_information(runner, settings, options), folds, top)

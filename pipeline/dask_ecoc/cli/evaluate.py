@@ -1,5 +1,6 @@
 """`ecoc evaluate` and `ecoc report`, which show the same measures as text and as a page."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -84,6 +85,7 @@ def _measure(
 
     options = reading_options(description, given(ReadOptions, values))
     with reading(inputs, options, values, sources=sources) as (runner, rows):
+        model = replace(model, renaming=rows.renaming)
         metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
             from dask_ecoc.jobs.evaluate.error_bounds import error_bounds

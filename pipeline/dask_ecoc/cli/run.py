@@ -87,9 +87,21 @@ def _recorded(version: dict[str, Any]) -> str:
 
 @click.command()
 @click.argument("store")
+@click.argument("version", type=int)
+def promote(store: str, version: int) -> None:
+    """Accept a rejected VERSION, and make it current."""
+    _make_current(store, version)
+
+
+@click.command()
+@click.argument("store")
 @click.argument("version", type=int, required=False)
 def rollback(store: str, version: int | None) -> None:
-    """Make VERSION current, even a rejected one. By default, the one promoted before the current one."""
+    """Return to VERSION. By default, to the one promoted before the current one."""
+    _make_current(store, version)
+
+
+def _make_current(store: str, version: int | None) -> None:
     from dask_ecoc.model.store_state import read_state
     from dask_ecoc.retraining.versions import make_current, open_store, rollback_target, verify_model
 

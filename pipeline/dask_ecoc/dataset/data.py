@@ -146,8 +146,7 @@ def count_rows(
 
 def take_census(runner: Runner, rows: Parsed, gate: float = 0, class_file: ClassFile | None = None) -> Counted:
     """List the classes of the training rows, and find out whether the rows are dense."""
-    if any(part.has_ids for part in rows.parts):
-        rows = without_repeated_ids(runner, rows)
+    rows = replace(rows, parts=without_repeated_ids(runner, rows.parts))
     style = style_of(runner, rows)
     counts = count_rows(runner, rows, style)
     described = None
@@ -253,7 +252,7 @@ class Sharding:
         submit = self.runner.submit
         share = min(1.0, _MOST_GIVEN_VALIDATION / rows.rows)
         if share < 1:
-            rows = without_repeated_ids(self.runner, rows)
+            rows = replace(rows, parts=without_repeated_ids(self.runner, rows.parts))
         partitions = _shard_count(self._row_values * rows.rows * share, self.settings.partitions or 1)
         dealt = [
             submit(featurise_validation, part, self.classes, self.features, share, partitions) for part in rows.parts

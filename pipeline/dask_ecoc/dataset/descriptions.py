@@ -57,8 +57,8 @@ class Described:
 
 
 @stage("parse")
-def parse_class_file(work: Work, sources: list[Source], options: ReadOptions) -> ClassFile:
-    table, report = read_class_file(sources, options)
+def parse_class_file(work: Work, sources: list[Source], options: ReadOptions, renaming: File | None) -> ClassFile:
+    table, report = read_class_file(sources, options, read_table(renaming) if renaming else None)
     skipped = ["\n  ".join(["skipped bad rows of the class file:", *report.skipped_examples])] * (report.skipped > 0)
     taxonomy = Taxonomy.of(table).save(work)
     return ClassFile(work.write_table(table), taxonomy, report.integer_labels, report.warnings + skipped)

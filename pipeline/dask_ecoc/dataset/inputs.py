@@ -7,6 +7,8 @@ from itertools import groupby
 
 from dask_ecoc.dataset.bundles import Earlier, find_earlier, group_sources, parse_bundle
 from dask_ecoc.dataset.parse import Account, parse_block, parse_download, plan_source
+from dask_ecoc.dataset.renaming import read_renaming, with_new_labels
+from dask_ecoc.dataset.repeated_ids import latest_by_id
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
@@ -17,6 +19,7 @@ from dask_ecoc.readers.sources import Source, is_web
 from dask_ecoc.readers.sparse_lines import check_promised_rows
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.reading import Form, ReadOptions
+from dask_ecoc.storage.files import File
 
 _MOST_NOTES = 10
 
@@ -33,6 +36,7 @@ class Parsed:
     multi_label: bool = False  # each row has a list of labels
     absent_keys: bool = False  # some JSON object lacks a feature's key
     forms: dict[str, Form] = field(default_factory=dict)  # of the numeric columns
+    renaming: File | None = None  # the rename table that the labels have been through
 
     @property
     def rows(self) -> int:
@@ -62,6 +66,28 @@ def parse(
 
     With `narrow`, dense features may be stored rounded.
     """
+    as_written = options.model_copy(update={"latest_by_id": False, "rename": None})  # so that no file is parsed again
+    if not labelled or as_written == options:
+        if as_written != options:
+            runner.note("--latest-by-id and --rename apply only to labelled rows")
+        return _parse_as_written(runner, sources, as_written, labelled, narrow)
+    renaming = read_renaming(runner, options)
+    rows = _parse_as_written(runner, sources, as_written, labelled, narrow=False)  # draws are of the exact features
+    if options.latest_by_id:
+        before, rows = rows, replace(rows, parts=latest_by_id(runner, rows.parts))
+        if replaced := before.rows - rows.rows:
+            order = f"; the last file is {sources[-1].name}" * (len(sources) > 1)
+            runner.note(f"{replaced:,} of {before.rows:,} rows are replaced by later ones with the same id{order}")
+    if renaming:
+        parts, changed = with_new_labels(runner, rows.parts, renaming)
+        rows = replace(rows, parts=parts, renaming=renaming)
+        runner.note(f"the rename table gives {changed:,} of {rows.rows:,} rows a new label")
+    return rows
+
+
+def _parse_as_written(
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool, narrow: bool
+) -> Parsed:
     sources = [source if source.stamp else replace(source, stamp=uuid.uuid4().hex) for source in sources]  # no reuse
     parts, accounts = _parse_all(runner, sources, options, labelled, narrow)
     if numeric := _shared_numeric_columns(accounts):
@@ -211,12 +237,15 @@ def parse_inputs(
     runner: Runner, sources: Mapping[str, Sequence[Source]], options: ReadOptions, *, narrow: bool = False
 ) -> Inputs:
     """Parse the files listed under "train", "validation" and "test". All come first, so that a fault costs no run."""
-    class_paths = {source.path for source in sources.get("classes", [])}
-    if both := next((source for source in sources.get("train", []) if source.path in class_paths), None):
-        raise InputError(f"the class file {both.name} is also among the training files; keep it apart from them")
+    for role, table in ("classes", "class file"), ("rename", "rename table"):
+        paths = {source.path for source in sources.get(role, [])}
+        if both := next((source for source in sources.get("train", []) if source.path in paths), None):
+            raise InputError(f"the {table} {both.name} is also among the training files; keep it apart from them")
     train = Parsed([], multi_label=options.multi_label)
     if "train" in sources:
         train = parse(runner, sources["train"], options, narrow=narrow)
+        if options.latest_by_id and not any(part.has_ids for part in train.parts):
+            raise InputError("latest_by_id needs rows with ids, but the training rows have none; see --id-column")
     options = train.with_columns(options)
 
     def further(role: str, how: ReadOptions) -> Parsed | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from dask_ecoc.dataset.descriptions import ClassFile, parse_class_file
 from dask_ecoc.dataset.embedding import Embedder
 from dask_ecoc.dataset.inputs import Parsed
+from dask_ecoc.dataset.renaming import read_renaming
 from dask_ecoc.readers.listing import list_sources
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.learning import Settings
@@ -35,7 +36,7 @@ def read_classes(runner: Runner, settings: Settings, options: ReadOptions) -> Cl
     if not settings.classes:
         return None
     sources = [replace(each, stamp=each.stamp or uuid.uuid4().hex) for each in list_sources([settings.classes])]
-    class_file = runner.result(runner.submit(parse_class_file, sources, options))
+    class_file = runner.result(runner.submit(parse_class_file, sources, options, read_renaming(runner, options)))
     for warning in class_file.warnings:
         runner.note(warning)
     return class_file

@@ -8,6 +8,8 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.model import folder
+from dask_ecoc.model.classes import Classes
+from dask_ecoc.model.merging import renamed_classes, renamed_model
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.runtime.runner import Runner
@@ -27,6 +29,7 @@ class SavedModel:
     fingerprint: str
     embeds: bool = False  # it has an encoder
     version: int | None = None  # in a store
+    renaming: files.File | None = None  # a rename table, for its answers to go through
 
 
 @lru_cache(maxsize=1)
@@ -35,7 +38,14 @@ def model_parts(model: SavedModel) -> ModelParts:
     description = folder.read_description(model.url)
     if folder.fingerprint(description) != model.fingerprint:
         raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
-    return folder.read_parts(model.url, description)
+    parts = folder.read_parts(model.url, description)
+    return renamed_model(parts, read_table(model.renaming)) if model.renaming else parts
+
+
+def model_classes(model: SavedModel) -> Classes:
+    """Read a model's table of classes alone."""
+    classes = folder.read_classes(model.url)
+    return renamed_classes(classes, read_table(model.renaming)) if model.renaming else classes
 
 
 def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:

@@ -34,6 +34,7 @@ class ModelParts:
     encoder: Part | None = None
     fallback: Part | None = None  # answers the rows that lack an embedding
     track_record: TrackRecord | None = None
+    merger: Part | None = None  # of classes, while the model is measured under a rename table
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -54,7 +55,7 @@ class ModelParts:
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
-        parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory]
+        parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory, self.merger]
         return [part for part in parts if part is not None]
 
     @property

@@ -15,6 +15,7 @@ from dask_ecoc.readers.intake import texts_of
 from dask_ecoc.readers.labels import label_strings
 from dask_ecoc.readers.numerals import is_missing
 from dask_ecoc.readers.reading import Block, Reading
+from dask_ecoc.readers.rename_table import renamed, renamed_rows
 from dask_ecoc.readers.rows import KEPT, ReadReport
 from dask_ecoc.readers.sources import Source, at_hand
 from dask_ecoc.settings.limits import MAX_CLASSES, MAX_LEVELS, NO_PARENT
@@ -29,7 +30,9 @@ _SHOWN_STEPS = 5  # of a cycle
 _Place = Callable[[int], str]  # says where a row of the table stands in its file
 
 
-def read_class_file(sources: Sequence[Source], options: ReadOptions) -> tuple[pa.Table, ReadReport]:
+def read_class_file(
+    sources: Sequence[Source], options: ReadOptions, renaming: pa.Table | None = None
+) -> tuple[pa.Table, ReadReport]:
     """Read and check a class file, which may come in several parts. `options` are those of the training rows.
 
     The table is sorted by `label`. Its `name` and `text` may be empty, and `parent` is a row's number or NO_PARENT.
@@ -57,6 +60,9 @@ def read_class_file(sources: Sequence[Source], options: ReadOptions) -> tuple[pa
     _refuse_repeats(labels, place)
     parents = _parent_rows(labels, table["parent"].chunk(0), place)
     _refuse_cycles(labels, parents, place)
+    if renaming:
+        table, parents = _renamed(table, parents, renaming)
+        _refuse_cycles(table["label"].chunk(0), parents, place)
     report.integer_labels |= not readings[0].labelled
     report.warnings = [f"{sources[0].name}: {warning}" for warning in report.warnings]
     return table.select(["label", "name", "text"]).append_column("parent", pa.array(parents)), report
@@ -89,6 +95,20 @@ def _plain(rows: pa.Table, readings: list[Reading]) -> pa.Table:
         row = int(faults.bad.argmax())
         raise reading.error(f"the parent is no label: {faults.cause(row)}", rows["line"][row].as_py() - 1)
     return pa.table(columns | {"file": np.full(len(rows), len(readings) - 1), "line": rows["line"]})
+
+
+def _renamed(table: pa.Table, parents: Array, renaming: pa.Table) -> tuple[pa.Table, Array]:
+    """Of the rows that come to share a label, keep the one that had it already, or else the first."""
+    labels = renamed(table["label"].chunk(0), renaming)
+    is_old = pc.not_equal(labels, table["label"])
+    order = pc.sort_indices(pa.table({"label": labels, "old": is_old}), [("label", "ascending"), ("old", "ascending")])
+    distinct = labels.take(order).unique()
+    kept = order.to_numpy()[pc.index_in(distinct, labels.take(order)).to_numpy()]
+    heirs = np.append(pc.index_in(labels, distinct).to_numpy(), np.int32(NO_PARENT))  # the last is for NO_PARENT
+    above = parents[kept]
+    while (is_own := heirs[above] == np.arange(len(kept))).any():  # a class that has taken in its parent moves up
+        above[is_own] = parents[above[is_own]]
+    return renamed_rows(table.take(kept), renaming).combine_chunks(), heirs[above]
 
 
 def _refuse_repeats(labels: pa.Array, place: _Place) -> None:

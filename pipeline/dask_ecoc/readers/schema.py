@@ -256,7 +256,7 @@ def _choose_labels(schema: Schema, head: Head, header: Header, label: str | None
             schema.label_form = LabelForm(options)
             schema.notes.append(f"no column 'label', so the labels are the columns of 0 and 1: {listed(marks)}")
             return
-    remedy = "a class file needs one" if options.purpose.describes_classes else "see --label-column"
+    remedy = "this table needs one" if options.purpose.describes_classes else "see --label-column"
     schema.label = label or header.require(options.label_column, remedy)
     is_stored = schema.label in head.names
     schema.label_form = LabelForm.of(head.first(schema.label), options) if is_stored else LabelForm(options)

@@ -80,6 +80,8 @@ class Candidate:
         parts = {role: [part.file.checksum for part in rows.parts] for role, rows in self.rows.items()}
         if self.side_info.class_file:
             parts["classes"] = [self.side_info.class_file.table.checksum]
+        if inputs.train.renaming:
+            parts["rename"] = [inputs.train.renaming.checksum]
         return given.model_copy(update={"parts": parts})
 
     def _with_current_columns(self, sources: Sources, inputs: Inputs) -> Inputs:
@@ -97,7 +99,7 @@ class Candidate:
     def hash_rows(self, given: Given) -> Given:
         """Add checksums that tell whether the rows are the same, though the parts differ."""
         for role in self.rows.keys() & {"train", "validation"}:
-            self.rows[role] = without_repeated_ids(self.runner, self.rows[role])
+            self.rows[role] = replace(self.rows[role], parts=without_repeated_ids(self.runner, self.rows[role].parts))
         digests = {role: digest(self.runner, rows) for role, rows in self.rows.items()}
         return given.model_copy(update={"digests": digests})
 
@@ -147,7 +149,9 @@ class Candidate:
         test = self.side_info.embedded(self.rows["test"]) if "test" in self.rows else None
         write_checkpoint(self.files, self.draft, self.runner, self._with_vectors(trained))
         self._lap("train")
-        gate = Gate(self.runner, self.policy, trained.model, trained.kept, compared.rows, test, self.side_info)
+        gate = Gate(
+            self.runner, self.policy, trained.model, trained.kept, compared.rows, compared.added, test, self.side_info
+        )
         verdict = self._judge(gate, earlier)
         self._lap("gate")
         return verdict
@@ -184,7 +188,8 @@ class Candidate:
         if obstacle := given.obstacle(record.given):
             raise ColdStart(obstacle)
         if compared.removed:
-            raise ColdStart(f"{compared.removed:,} rows were changed or removed: {given.files_gone(record.given)}")
+            where = given.files_gone(record.given) or "later rows have their ids" * self.manifest.input.latest_by_id
+            raise ColdStart(f"{compared.removed:,} rows were changed or removed: {where}")
         if not compared.added.parts:
             raise ColdStart("no training rows were added")
         if record.warm_starts >= self.policy.warm_starts:
@@ -246,7 +251,8 @@ class Candidate:
         shortfalls = record.shortfalls_under(self.policy.margin) if record else {}
         try:
             require_description(url)
-            return gate.judge(Current(open_model(url)[0], earlier, share, layout, shortfalls))
+            model = replace(open_model(url)[0], renaming=self.rows["train"].renaming)
+            return gate.judge(Current(model, earlier, share, layout, shortfalls))
         except DamagedFileError as error:
             if not error.url.startswith(f"{url}/"):
                 raise

@@ -16,7 +16,7 @@ from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.documents import Document
 from dask_ecoc.storage.secrets import redacted
 
-Sources = dict[str, list[Source]]  # by role: train, validation, test, similarity, classes
+Sources = dict[str, list[Source]]  # by role: train, validation, test, similarity, classes, rename
 
 
 class Fingerprint(Document):
@@ -68,6 +68,8 @@ class Given(Document):
         """Say which of the things that are learned from besides the rows has changed, if any has."""
         if self._changed_files(old, "similarity"):
             return "the similarity file changed"
+        if self.parts.get("rename") != old.parts.get("rename"):
+            return "the rename table changed"
         if self.parts.get("classes") != old.parts.get("classes"):
             return "the class file changed"
         return "the encoder's folder changed" if self._changed_files(old, "encoder") else None
@@ -101,7 +103,7 @@ def _folder_files(folder: str) -> list[Fingerprint]:
 
 def _flat(reading: ReadOptions, model: Settings, store: StoreSettings) -> dict[str, Any]:
     tables = {
-        "input": reading.model_dump(mode="json"),
+        "input": reading.model_dump(mode="json", exclude={"rename"}),
         "model": model.model_dump(mode="json", exclude={"similarity", "classes"}),
         "store": store.model_dump(mode="json", include={"gate_share"}),
     }

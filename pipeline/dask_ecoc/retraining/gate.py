@@ -12,6 +12,7 @@ from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Labels
 from dask_ecoc.retraining.kept_rows import KeptRows, judging_rows, sample_rows
 from dask_ecoc.retraining.losses import disagreements, find_lost_classes
+from dask_ecoc.retraining.successors import note_successors
 from dask_ecoc.retraining.versions import Shortfalls
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.manifest import StoreSettings
@@ -57,6 +58,7 @@ class Gate:
     model: SavedModel
     kept: KeptRows
     train: Parsed
+    added: Parsed  # those of the rows that the current version lacks
     test: Parsed | None
     side_info: SideInformation
 
@@ -76,6 +78,7 @@ class Gate:
             unlike = "it reads other columns or features than the current version, so the two cannot be compared"
             return Verdict(self._scores_alone(), unlike, lost_classes=loss.classes)
 
+        note_successors(self.runner, current.model, self.model, self.side_info.embedded(self.added))
         judges, surely_unlearned = self._judges(current)
         scores = self._score({"new": self.model, "current": current.model}, judges)
         bars = scores if surely_unlearned else self._without_flattery(scores, current)

@@ -14,11 +14,11 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import store_rows
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import DamagedFileError
-from dask_ecoc.jobs.saved_model import SavedModel
+from dask_ecoc.jobs.saved_model import SavedModel, model_classes
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model import folder
 from dask_ecoc.model.label_sets import LabelSets, is_known
 from dask_ecoc.model.store_state import Version
+from dask_ecoc.readers.rename_table import renamed_rows
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.documents import Document, DocumentFolder
 from dask_ecoc.storage.files import File, write
@@ -147,10 +147,12 @@ def collect_rows(work: Work, parts: list[File], share: float) -> File | None:
 @stage("gate")
 def pick_rows(work: Work, held: File, models: list[SavedModel], share: float, shared_classes: bool) -> list[RowFile]:
     rows = _within(read_table(held), share)
+    for renaming in filter(None, (model.renaming for model in models)):  # the rows may be older than the table
+        rows = renamed_rows(rows, read_table(renaming))
     draws = rows["draw"].to_numpy()
     usable = np.ones(len(rows), bool)
     for model in models:
-        classes = folder.read_classes(model.url)
+        classes = model_classes(model)
         truth = LabelSets.of(classes.truth(rows["label"]))
         usable &= ~np.isin(draws, draws[truth.any(np.isin(truth.classes, classes.spared))])
         if shared_classes:

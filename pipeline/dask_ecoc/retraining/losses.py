@@ -8,9 +8,8 @@ import pyarrow as pa
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.jobs.evaluate.metrics import row_f1
-from dask_ecoc.jobs.saved_model import SavedModel, model_parts
+from dask_ecoc.jobs.saved_model import SavedModel, model_classes, model_parts
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model import folder
 from dask_ecoc.model.classes import UNKNOWN
 from dask_ecoc.model.label_sets import hits_of
 from dask_ecoc.model.ranking import rank, rank_likely
@@ -48,17 +47,17 @@ class Loss:
                     f"it has lost {self.unintended:,} of the current version's classes "
                     f"({self.shares['classes']:.1%} of them, with {self.shares['rows']:.1%} of its rows), "
                     f"such as {', '.join(map(repr, self.largest))}{earlier}. "
-                    "To retire classes on purpose, list their labels in `retired` under [store]"
+                    "List classes that have new labels in a `rename` table under [input], "
+                    "and those that end in `retired` under [store]"
                 )
         return None
 
 
 @stage("gate")
 def find_lost_classes(work: Work, current: SavedModel, new: SavedModel, retired: list[str]) -> Loss:
-    before = folder.read_classes(current.url)
-    after = folder.read_classes(new.url)
+    before, after = model_classes(current), model_classes(new)
     labels = pa.array(retired, pa.string())
-    lost = np.flatnonzero(after.numbers(before.strings) == UNKNOWN)
+    lost = np.flatnonzero((after.numbers(before.strings) == UNKNOWN) & (before.counts > 0))  # or else it was merged
     unintended = np.setdiff1d(lost, before.numbers(labels))
     sizes = before.counts[unintended]
     return Loss(
@@ -72,9 +71,10 @@ def find_lost_classes(work: Work, current: SavedModel, new: SavedModel, retired:
 
 
 def _shares(sizes: Array, all_sizes: Array) -> dict[str, float]:
+    classes = int(np.count_nonzero(all_sizes))
     return {
-        "classes": len(sizes) / len(all_sizes),
-        "classes without tiny": int(np.count_nonzero(sizes > _TINY_CLASS)) / len(all_sizes),
+        "classes": len(sizes) / classes,
+        "classes without tiny": int(np.count_nonzero(sizes > _TINY_CLASS)) / classes,
         "rows": float(sizes.sum() / all_sizes.sum()),
     }
 

@@ -208,7 +208,7 @@ class _Run:
             summary.end("promoted", 0, f"{lead}; version {self.state.current} is current since a rollback")
         else:
             why = record.objection or "the current version was changed by hand during its run"
-            accept = redacted(f"ecoc rollback {shown(absolute(self.manifest.out))} {version.number}")
+            accept = redacted(f"ecoc promote {shown(absolute(self.manifest.out))} {version.number}")
             message = (
                 f"{lead}, which was not promoted: {why}. Version {self.state.current} is still current. "
                 f"Check the input and the settings. If the change is intended, accept it with `{accept}`"

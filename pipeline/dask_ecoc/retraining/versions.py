@@ -84,11 +84,9 @@ def add_version(lease: Lease, draft: Version, record: Record, *, promote: bool) 
     lease.files.flush(draft.folder)
 
     def add(state: State) -> State:
-        promoted = promote and state.current == record.parent
-        verdict = "promoted" if promoted else "rejected"
-        version = draft.model_copy(update={"created": datetime.now(UTC), "verdict": verdict})
+        version = draft.model_copy(update={"created": datetime.now(UTC)})
         state = state.model_copy(update={"versions": (*state.versions, version)})
-        return _point_at(state, version) if promoted else state
+        return _point_at(state, version) if promote and state.current == record.parent else state
 
     return lease.change_state(add)
 
@@ -172,6 +170,7 @@ def make_current(files: DocumentFolder, number: int) -> None:
 
 
 def _point_at(state: State, target: Version) -> State:
-    retired = {"retired": datetime.now(UTC)}
-    versions = [each.model_copy(update=retired) if each.number == state.current else each for each in state.versions]
+    changes: dict[int | None, dict[str, Any]] = {state.current: {"retired": datetime.now(UTC)}}
+    changes[target.number] = {"verdict": "promoted"}
+    versions = [each.model_copy(update=changes.get(each.number)) for each in state.versions]
     return state.model_copy(update={"current": target.number, "versions": tuple(versions)})

@@ -46,7 +46,8 @@ class Job(Frozen):
 
     @property
     def inputs(self) -> dict[str, tuple[str, ...]]:
-        """The labelled inputs and the class file, by their role, as far as they were given."""
-        classes = (self.model.classes,) if self.model.classes else ()
-        roles = {"train": self.train, "validation": self.validation, "test": self.test, "classes": classes}
+        """The labelled inputs, the class file and the rename table, by their role, as far as they were given."""
+        tables = {"classes": self.model.classes, "rename": self.input.rename}
+        roles = {"train": self.train, "validation": self.validation, "test": self.test}
+        roles |= {role: (path,) for role, path in tables.items() if path}
         return {role: paths for role, paths in roles.items() if paths}

@@ -70,6 +70,8 @@ def _anchored(values: dict[str, Any], base: str) -> dict[str, Any]:
         values[key] = list(map(anchor, values[key] if isinstance(values[key], list) else [values[key]]))
     for key in values.keys() & _PATHS:
         values[key] = anchor(values[key])
+    if isinstance(reading := values.get("input"), dict) and "rename" in reading:
+        reading["rename"] = anchor(reading["rename"])
     if isinstance(model := values.get("model"), dict):
         for key in model.keys() & _MODEL_PATHS:
             model[key] = anchor(model[key])

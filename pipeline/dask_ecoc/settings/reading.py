@@ -62,6 +62,10 @@ class ReadOptions(Frozen):
         default=None, min_length=1, description="What stands between the labels in one cell, or 'space'."
     )
     first_label: bool = Field(default=False, description="Keep the first label of a row that has several.")
+    latest_by_id: bool = Field(default=False, description="The last row of an id replaces its earlier ones.")
+    rename: str | None = Field(
+        default=None, min_length=1, description="Table of labels to rename or merge, with the columns old and new."
+    )
     skip_bad_rows: bool = Field(default=False, description="Skip and report bad rows instead of stopping.")
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
     purpose: InstanceOf[Purpose] = Field(default=Purpose(), exclude=True)  # no manifest can give one
