@@ -46,6 +46,11 @@ class DamagedFileError(StorageError):
         return f"{self.url.removeprefix('file://')} is missing or damaged"
 
 
+def how_to_install(extra: str) -> str:
+    """The package is on no index, so pip must be told where it is."""
+    return f'pip install ".[{extra}]" in a clone of dask-ecoc, or pip install "dask-ecoc[{extra}] @ git+URL"'
+
+
 def is_storage_failure(error: BaseException) -> bool:
     """Tell a failure of storage from a fault in the code. Each backend has exception types of its own."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))

@@ -54,6 +54,14 @@ def test_results_in_words_go_to_standard_output(shell, line):
     assert shell(line).strip()
 
 
+def test_help_has_everyday_options_first_and_research_methods_last(shell):
+    text = shell("train --help")
+    landmarks = ["--out", "--label-column", "--rename", "--encoding", "--workers", "Research methods:", "--learner"]
+    places = [text.index(each) for each in landmarks]
+    assert places == sorted(places)
+    assert "Research methods:" not in shell("predict --help")
+
+
 def test_every_command_works_on_a_given_cluster(shell, model, scheduler):
     where = f"--scheduler {scheduler} --work scratch"
     for line in (f"evaluate {model} text.csv", "inspect text.csv", "advise dense.npy --try 8"):

@@ -24,7 +24,7 @@ def test_a_cluster_and_one_thread_give_the_same_model(ecoc, scheduler, runner, t
     result = ecoc("train", rows, "--test", test, "--out", tmp_path / "two", *flags)
     metrics = json.loads(result.stdout)["test"]
     assert metrics["top1"] > 0.9 and metrics["unseen_label_rows"] == 1
-    assert re.search(r"train: (\d+) of \1 tasks", result.stderr)
+    assert re.search(r"s] 100% done\n", result.stderr)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["rows.tsv", "test.tsv", "two"]
     train(runner, Job(train=(str(rows),), out=str(tmp_path / "one"), model=Settings(recipe=recipe)))
     assert (tmp_path / "one/model.json").read_text() == (tmp_path / "two/model.json").read_text()
@@ -77,5 +77,8 @@ def test_the_demo_runs_on_a_cluster_of_its_own(tmp_path):
     done = subprocess.run([sys.executable, "-m", "dask_ecoc", "demo"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert float(re.search(r"8,952 rows: top-1 ([\d.]+)%", done.stdout)[1]) > 75
-    assert "Munchen: Munich (DE)" in done.stdout
+    *accepted, doubtful = done.stdout.splitlines()[-5:]
+    for line, city in zip(accepted, ["New York City (US)", "Amsterdam (NL)", "Copenhagen (DK)", "Stockholm (SE)"]):
+        assert line.partition(": ")[2].startswith(city) and line.endswith("accepted")
+    assert doubtful.endswith("left for review")
     assert "Traceback" not in done.stderr and not list(tmp_path.iterdir())

@@ -197,5 +197,5 @@ def test_a_path_that_is_no_folder(tmp_path):
 
 def test_without_the_extra(monkeypatch):
     monkeypatch.setattr(network, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install 'dask-ecoc\[encoder\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[encoder\]"'):
         open_encoder(MINI_LM)

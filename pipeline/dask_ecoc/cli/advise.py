@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dask_ecoc.cli.display import show_json
-from dask_ecoc.cli.flags import as_json, flags, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, flags, settings_from
 from dask_ecoc.cli.inputs import input_argument, input_option, reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
@@ -13,8 +13,10 @@ from dask_ecoc.settings.learning import Settings
 from dask_ecoc.settings.limits import DEFAULT_TOLERANCE
 from dask_ecoc.settings.reading import ReadOptions
 
+_USUAL_TRIES = 3
 
-@click.command()
+
+@click.command(cls=Sectioned)
 @input_argument()
 @click.option(
     "--tolerance",
@@ -54,7 +56,7 @@ def advise(
     refuse_unused(settings.model_copy(update={"compress": "auto"}))
     if values["multi_label"]:
         raise InputError("advise measures rows of one class, so it cannot go with --multi-label; see --first-label")
-    with reading(inputs, options, values) as (runner, rows):
+    with reading(inputs, options, values, trainings=1 + (len(dimensions) or _USUAL_TRIES)) as (runner, rows):
         others = parse_like(runner, list_sources(validation), rows.with_columns(options), rows) if validation else None
         adviser = Adviser(runner, take_census(runner, rows), others, settings)
         advice = adviser.report(dimensions, tolerance)

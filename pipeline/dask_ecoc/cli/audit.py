@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_ecoc.cli.display import show_json, show_table
-from dask_ecoc.cli.flags import as_json, flags, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, flags, settings_from
 from dask_ecoc.cli.inputs import input_argument, reading, reads_input, rewording, spare_standard_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _SHOWN_ROWS, _SHOWN_PAIRS = 15, 8
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @input_argument()
 @click.option("--out", metavar="FILE", help="A .csv, .jsonl or .parquet file for the rows, or - for JSON Lines.")
 @click.option(
@@ -58,7 +58,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
             raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
         for paths in inputs, *([path] for path in (settings.classes, settings.similarity, options.rename) if path):
             sources_apart_from(files.absolute(out), paths, lambda _: False)
-    with reading(inputs, options.serving(locates_rows=True), values) as (runner, rows):
+    with reading(inputs, options.serving(locates_rows=True), values, trainings=folds) as (runner, rows):
         found = job.audit(runner, rows, settings, open_side_information(runner, settings, options), folds, top)
     suspects = found.suspects
     suspects = suspects.set_column(0, "file", pa.array(map(rewording(), suspects["file"].to_pylist()), pa.string()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_ecoc.cli.display import show_bounds, show_json, show_metrics
-from dask_ecoc.cli.flags import as_json, given
+from dask_ecoc.cli.flags import Sectioned, as_json, given
 from dask_ecoc.cli.inputs import input_argument, reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.reading import ReadOptions
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dask_ecoc.readers.sources import Source
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @input_argument()
 @click.option("--bounds", is_flag=True, help="Bound the true error. INPUT must have played no part in training.")
@@ -35,7 +35,7 @@ def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) 
             show_bounds(metrics["bounds"])
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @input_argument(metavar="[INPUT]...", required=False)
 @click.option("--out", metavar="FILE", help="The page to write. By default MODEL.html, beside the model.")

@@ -8,12 +8,42 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from dask_ecoc.settings.checking import Size, checked
+from dask_ecoc.settings.job import ClusterSettings
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.reading import ReadOptions
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 _Settings = TypeVar("_Settings", bound=BaseModel)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+# An option is under the first title that names it, and under "Options" if none does.
+_SECTIONS = {
+    "Columns": [name for name in ReadOptions.model_fields if "column" in name],
+    "Labels": ["multi_label", "label_separator", "first_label", "classes", "rename", "latest_by_id"],
+    "The model": ["encoder", "max_size", "class_balance", "keep_rows", "seed"],
+    "File formats": list(ReadOptions.model_fields),
+    "Where it runs": [*ClusterSettings.model_fields, "work", "keep_work"],
+    "Tuning": ["passes", "rate", "segments", "partitions", "quantise", "clean"],
+    "Research methods": list(Settings.model_fields),
+}
+
+
+class Sectioned(click.Command):
+    """A command whose help groups its options, with the everyday ones first."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_SECTIONS)}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                title = next((title for title, names in _SECTIONS.items() if option.name in names), "Options")
+                sections[title].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
 
 def flags(kind: type[BaseModel], without: tuple[str, ...] = ()) -> Decorator:

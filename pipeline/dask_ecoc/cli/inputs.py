@@ -52,10 +52,11 @@ def reading(
     labelled: bool = True,
     writes: tuple[str, ...] = (),
     sources: list["Source"] | None = None,
+    trainings: int = 0,
 ) -> Iterator[tuple["Runner", "Parsed"]]:
     """Parse an input, in this process unless the cluster options call for workers.
 
-    `sources` are its files, if they have been listed already.
+    `sources` are its files, if they have been listed already. `trainings` is how many models the command makes.
     """
     from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.readers.listing import list_sources
@@ -63,7 +64,7 @@ def reading(
 
     cluster = settings_from(ClusterSettings, values)
     sources = sources or list_sources(inputs)
-    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner, rewording()):
+    with passing_runner(cluster, values["work"], [sources], writes) as runner, progress(runner, rewording(), trainings):
         yield runner, parse(runner, sources, options, labelled=labelled)
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from dask_ecoc.cli.display import show_facts, show_json, show_metrics
-from dask_ecoc.cli.flags import as_json, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, settings_from
 from dask_ecoc.cli.inputs import input_argument, reading, reads_input
 from dask_ecoc.settings.reading import ReadOptions
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @input_argument("paths", "INPUT|MODEL")
 @as_json
 @reads_input

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_ecoc.cli.display import WILD_NUMBERS, show_table
-from dask_ecoc.cli.flags import given
+from dask_ecoc.cli.flags import Sectioned, given
 from dask_ecoc.cli.inputs import input_argument, input_option, reading, reads_input, spare_standard_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.limits import DEFAULT_TOP, MAX_TOP
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _SHOWN_ROWS, _SHOWN_LABELS = 10, 3
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @input_argument()
 @click.option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import InputError, how_to_install
 
 if TYPE_CHECKING:
     from dask_ecoc.serving.following import Follower
@@ -27,7 +27,7 @@ def serve(model: str, port: int, host: str) -> None:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRA:
             raise
-        raise InputError('serving needs an extra: pip install "dask-ecoc[serve]"') from error
+        raise InputError(f"serving needs an extra: {how_to_install('serve')}") from error
     if not host.strip():  # which would mean every address
         raise InputError("--host is empty; give an address, such as 127.0.0.1 or 0.0.0.0")
 

@@ -7,7 +7,7 @@ import click
 from pydantic import BaseModel
 
 from dask_ecoc.cli.display import show_json, show_metrics
-from dask_ecoc.cli.flags import as_json, flags, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, flags, settings_from
 from dask_ecoc.cli.inputs import input_argument, input_option, rewording
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.runtime.progress import progress
@@ -18,10 +18,12 @@ from dask_ecoc.settings.reading import ReadOptions
 
 _SECTIONS: dict[str, type[BaseModel]] = {"input": ReadOptions, "model": Settings, "cluster": ClusterSettings}
 
-_DEMO_TEXTS = ["Munchen", "Nueva York", "Санкт-Петербург", "Kopenhaagen", "東京"]
+# Spellings that training lacks, and a name that many cities share.
+_DEMO_TEXTS = ["Nueva Yorc", "Amsterdamm", "Kopenhaagn", "Стокгольме", "Springfield"]
+_DEMO_PRECISION = 0.95
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @input_argument("train", required=False)
 @click.option("--out", metavar="MODEL", required=True, help="Folder to write the model to.")
 @input_option("--test", "Rows to evaluate the model on.")
@@ -60,10 +62,11 @@ def demo(keep: Path | None, **values: Any) -> None:
         click.echo("The first run also compiles the kernels, which takes half a minute or more.", err=True)
         train, test = write_places(folder, "cities", CITIES_LEAST_NAMES)
         train_job(Job(train=(str(train),), test=(str(test),), out=str(folder / "model"), cluster=cluster))
-        predictions = load(folder / "model").predict(_DEMO_TEXTS, top=3)
+        found = load(folder / "model").predict(_DEMO_TEXTS, top=3, target_precision=_DEMO_PRECISION)
         names = place_names()
-    for text, labels, probabilities in zip(_DEMO_TEXTS, *predictions):
-        click.echo(f"{text}: " + ", ".join(f"{names[str(label)]} {p:.0%}" for label, p in zip(labels, probabilities)))
+    for text, labels, probabilities, accepted in zip(_DEMO_TEXTS, found.labels, found.probabilities, found.accepted):
+        answers = ", ".join(f"{names[str(label)]} {p:.0%}" for label, p in zip(labels, probabilities))
+        click.echo(f"{text}: {answers}; {'accepted' if accepted else 'left for review'}")
 
 
 @single_threaded_libraries()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import InputError, how_to_install
 from dask_ecoc.kernels.arrays import Array
 
 POOLED_OUTPUT = "sentence_embedding"  # of a graph that does its own pooling
@@ -29,7 +29,7 @@ POOLINGS = {  # each takes texts by tokens by width, and how many tokens were le
 def require_extra(*modules: str) -> None:
     if missing := [name for name in modules if not find_spec(name)]:
         raise InputError(
-            f"an encoder needs {' and '.join(missing)}, here and on every worker: pip install 'dask-ecoc[encoder]'"
+            f"an encoder needs {' and '.join(missing)}, here and on every worker: {how_to_install('encoder')}"
         )
 
 

@@ -74,6 +74,7 @@ def fit(
     `facts` are those that the caller will save with the model, which count towards `max_size`. Without `to_go_on`,
     no warm start will follow. `side_info` is opened here unless given.
     """
+    runner.trainings += 1
     side_info = side_info or open_side_information(runner, settings, ReadOptions())
     if side_info.embedder:
         _check_encoder(side_info.embedder.encoder, rows, settings)
@@ -113,6 +114,7 @@ def warm_fit(
     """Go on from `old`, which had the same settings, with added rows. Raises ColdStart where that cannot be."""
     if old.checkpoint is None:
         raise ColdStart("this kind of model is always trained afresh")
+    runner.trainings += 1
     features = old.checkpoint.data.features
     recipe = choose(settings, features.width if features.dense else 0)
     note_unused(runner, recipe, added.multi_label)

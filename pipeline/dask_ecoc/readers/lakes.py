@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.errors import InputError
+from dask_ecoc.errors import InputError, how_to_install
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.arrow_types import holds_integers, kind_of_type
 from dask_ecoc.readers.folders import Folders
@@ -106,7 +106,7 @@ def _snapshot(url: str, folder: str) -> Iterator[tuple[str, list[Partition], dic
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
     except ImportError as error:
-        raise InputError(f'{shown(url)} is a Delta Lake table, which needs pip install "dask-ecoc[delta]"') from error
+        raise InputError(f"{shown(url)} is a Delta Lake table, which needs {how_to_install('delta')}") from error
     if is_local(url) and unquote(folder) != folder:  # deltalake would read the log of the folder so decoded
         raise InputError(f"{shown(url)}: deltalake cannot read a table with an escape like %20 in its path; rename it")
     try:

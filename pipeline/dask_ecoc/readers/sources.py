@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from fsspec.utils import infer_compression
 from zlib_ng import gzip_ng, zlib_ng
 
-from dask_ecoc.errors import InputError, StorageError
+from dask_ecoc.errors import InputError, StorageError, how_to_install
 from dask_ecoc.storage.files import checksum, locate, shown
 from dask_ecoc.storage.temporary import temporary_folder
 
@@ -127,7 +127,7 @@ def shown_address(url: str) -> str:
 
 def require_http_extra(url: str) -> None:
     if is_web(url) and not find_spec("aiohttp"):
-        raise InputError(f'{shown_address(url)}: reading from a web server needs pip install "dask-ecoc[http]"')
+        raise InputError(f"{shown_address(url)}: reading from a web server needs {how_to_install('http')}")
 
 
 @contextmanager

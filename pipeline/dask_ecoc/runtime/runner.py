@@ -44,6 +44,7 @@ class Runner:
         self.guards: list[Callable[[], None]] = []  # called now and then during a phase; each may raise
         self.kept: set[str] = set()  # URLs of files that no phase removes
         self.finished = 0  # tasks so far, in all attempts
+        self.trainings = 0  # that the job has begun, for an estimate of its progress
         self.lineage = Lineage(self.work)
         self._outputs: set[str] = set()  # URLs of the files that earlier phases gave
         self._phase = 0

@@ -135,6 +135,7 @@ class Adviser:
         """Train a model of the sample, once."""
         if dimension not in self._trials:
             data = self.data
+            self.runner.trainings += 1
             fitted = self.recipe(dimension).fit(self.runner, data)
             size = sum(part.size for part in (data.classes.part, data.features.part, *fitted.parts.values()))
             self._trials[dimension] = _Trial(fitted.trial, fitted.facts["validation"]["top1"], size)
