@@ -103,6 +103,8 @@ def test_rename_tables(tmp_path, name, text, expected):
         ("old,new\na,b\nb,c\nc,a\n", "cycle: 'a' -> 'b' -> 'c' -> 'a'"),
         ("old,new\na,a\na,c\n", "line 3: 'a' becomes both 'a' and 'c'"),
         ("old,new\na,b\nc,\n", "line 3: no new label"),
+        ("old,new\na,b\n,c\n", "line 3: [^(]*$"),
+        ("", "the file is empty"),
         ("old,to\na,b\n", "no column 'new'"),
         ("a,b\nc,d\n", "no column 'old'"),
     ],

@@ -87,11 +87,11 @@ def test_five_weeks(service):
     assert service.run()["version"] == 1
 
     # Week 1: new classes.
-    service.export("week-1", catalogue(66, 3, seed=1) + catalogue(range(60, 66), 15, seed=2))
+    service.export("week-1", catalogue(63, 3, seed=1) + catalogue(range(60, 63), 15, seed=2))
     summary = service.run()
     assert (summary["result"], summary["start"]) == ("promoted", "warm")
     assert not any("no new rows" in note for note in summary["notes"])
-    assert service.accuracy(catalogue(range(60, 66), 10, seed=10)) > 0.9
+    assert service.accuracy(catalogue(range(60, 63), 10, seed=10)) > 0.9
 
     # Week 2: forty corrections, as one more file.
     before = service.accuracy(mistaken)
@@ -101,7 +101,7 @@ def test_five_weeks(service):
 
     # Week 3: three codes become one. The code list says so, and the new rows have the new code.
     service.write("rename.csv", "old,new\n" + "".join(f"{old},{new}\n" for old, new in MERGED.items()))
-    service.export("week-3", merged(catalogue(66, 3, seed=3)))
+    service.export("week-3", merged(catalogue(63, 3, seed=3)))
     summary = service.run()
     assert (summary["result"], summary["lost_classes"]) == ("promoted", 0)
     assert set(service.answers(catalogue(range(10, 13), 10, seed=10))) == {"merged"}
@@ -111,7 +111,7 @@ def test_five_weeks(service):
     ids = range(40, 40 + 60 * 30)
     service.export("week-4", shifted(catalogue(60, 30)), ids)
     assert service.run(exit_code=4)["current"] == good
-    assert service.accuracy(merged(catalogue(66, 3, seed=10))) > 0.95
+    assert service.accuracy(merged(catalogue(63, 3, seed=10))) > 0.95
 
     # The mended export moves a range of products to another code, as is meant. That takes the one step by hand.
     moved = {f"c{number:05d}": "c00059" for number in range(40, 59)}

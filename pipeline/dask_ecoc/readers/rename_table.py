@@ -51,7 +51,7 @@ def read_rename_table(sources: Sequence[Source], options: ReadOptions) -> tuple[
 
 def _lines(source: Source, options: ReadOptions) -> Iterator[tuple[str, str, str]]:
     """Yield each row's old and new label, and where it stands."""
-    options = ReadOptions(encoding=options.encoding, quotes=options.quotes, label_column="old")
+    options = ReadOptions(encoding=options.encoding, quotes=options.quotes, label_column="old", skip_bad_rows=True)
     options = options.serving(describes_classes=True, kept_columns=("new",), locates_rows=True)
     with at_hand(source) as readable:
         if (format := detect_format(readable, options)) not in TABLES:
@@ -70,6 +70,10 @@ def _lines(source: Source, options: ReadOptions) -> Iterator[tuple[str, str, str
                 row = int(faults.bad.argmax())
                 raise InputError(f"{places[row]}: {faults.cause(row)}")
             yield from zip(rows["label"].to_pylist(), labels.to_pylist(), places)
+    if reading.report.skipped:  # refused here, since the reader would offer to skip them
+        raise InputError(reading.report.skipped_examples[0])
+    if not reading.report.columns:
+        raise reading.error("the file is empty; a rename table needs at least its header, old and new")
 
 
 def renamed(labels: pa.Array, table: pa.Table) -> pa.Array:
