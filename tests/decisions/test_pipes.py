@@ -5,7 +5,9 @@ import gzip
 import json
 import subprocess
 import sys
+from functools import partial
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +16,7 @@ from click.testing import CliRunner
 import dask_ecoc
 from dask_ecoc import InputError
 from dask_ecoc.cli import main
+from dask_ecoc.storage import files
 from tests.catalogue import class_words
 
 NAME, OTHER = (" ".join(reversed(class_words(number))) for number in (3, 40))
@@ -102,3 +105,54 @@ def test_the_file_behind_standard_input_is_not_overwritten(folder, tmp_path):
         done = subprocess.run(command, stdin=file, capture_output=True, text=True)
     assert (done.returncode, path.read_text()) == (2, CSV)
     assert "would overwrite the input" in done.stderr
+
+
+@pytest.mark.parametrize(("header", "line"), [("", "{}\n"), ("id,text\n", '7,"{}\n"\n'), ("", '{{"text": "{}"}}\n')])
+def test_a_row_is_answered_before_the_next_is_written(folder, tmp_path, header, line):
+    command = [sys.executable, "-m", "dask_ecoc", "predict", folder / "model", "-", "--out", "-", "--work", tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        process.stdin.write(header)
+        for text, label in [(NAME, "c00003"), (OTHER, "c00040")] * 5:
+            process.stdin.write(line.format(text))
+            assert json.loads(process.stdout.readline())["labels"][0] == label
+        assert len(files.files_below(str(tmp_path))) <= 3  # those of the last row
+        process.stdin.close()
+        assert (process.stdout.read(), process.wait()) == ("", 0)
+
+
+@pytest.mark.parametrize("out_format", ["jsonl", "csv"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json", "parquet"])
+def test_a_stream_in_small_blocks_gives_what_its_file_does(folder, tmp_path, monkeypatch, suffix, out_format):
+    monkeypatch.setattr("dask_ecoc.readers.pipe.HEAD_BYTES", 100)
+    monkeypatch.setattr("dask_ecoc.jobs.predict._PIPED_BYTES", 150)
+    frame = pd.DataFrame({"id": range(30), "text": [NAME, f'"{OTHER}",\né'] * 15})
+    write = {"csv": frame.to_csv, "parquet": frame.to_parquet}.get(suffix)
+    write = write or partial(frame.to_json, orient="records", lines=suffix == "jsonl")
+    write(path := tmp_path / f"rows.{suffix}", index=False)
+    flags = "--out", "-", "--out-format", out_format, "--top", 2, "--keep-columns", "text"
+    streamed = piped(path.read_bytes().rstrip(b"\n"), "predict", folder / "model", "-", *flags)
+    assert streamed.stdout == piped("", "predict", folder / "model", path, *flags).stdout
+    assert "wrote 30 rows" in streamed.stderr
+
+
+def test_a_fault_in_a_stream_has_its_line(folder, monkeypatch):
+    monkeypatch.setattr("dask_ecoc.readers.pipe.HEAD_BYTES", 100)
+    given = "id,text\n" + f"1,{NAME}\n" * 20 + "2,a,b\n"
+    command = "predict", folder / "model", "-", "--out", "-"
+    refused = piped(given, *command, exit_code=2)
+    assert "error: standard input, line 22: expected 2 fields" in refused.stderr
+    assert refused.stdout
+    assert "standard input, line 22" in piped(given, *command, "--skip-bad-rows").stderr
+    for nothing in "", "\n", "id,text\n":
+        assert "standard input: no rows" in piped(nothing, *command, exit_code=2).stderr
+
+
+def test_workers_share_a_block_and_work_beside_the_output(folder, scheduler, tmp_path, monkeypatch):
+    monkeypatch.setattr("dask_ecoc.jobs.predict._LEAST_SHARE_BYTES", 100)
+    command = "predict", folder / "model", folder / "test.tsv", "--keep-columns", "text", "--top", 1
+    alone = piped("", *command, "--out", "-").stdout
+    assert "decode: 2 of 2 tasks" in piped("", *command, "--out", tmp_path / "a.jsonl", "--scheduler", scheduler).stderr
+    assert ([*tmp_path.iterdir()], (tmp_path / "a.jsonl").read_text()) == ([tmp_path / "a.jsonl"], alone)
+    assert "needs --out or --work" in piped("", *command, "--out", "-", "--scheduler", scheduler, exit_code=2).stderr
+    streaming = *command[:2], "-", *command[3:], "--out", "-", "--scheduler", scheduler, "--work", tmp_path
+    assert piped((folder / "test.tsv").read_text(), *streaming).stdout == alone

@@ -105,6 +105,23 @@ def test_json_may_be_written_in_any_way(server, project):
         assert [each["probabilities"] for each in predictions] == pytest.approx(expected)
 
 
+def test_metrics_show_drift_over_recent_rows(server):
+    def after(texts):
+        server.ask("POST", "/predict", {"instances": (texts * MAX_INSTANCES)[:MAX_INSTANCES]})
+        families = text_string_to_metric_families(server.ask("GET", "/metrics")[1])
+        return {family.name: family.samples[0].value for family in families}
+
+    strange, usual = after(["senior welder", "night nurse"]), after(TEXTS)
+    assert (strange["ecoc_drifted"], usual["ecoc_drifted"]) == (1, 0)
+    assert strange["ecoc_accepted"] < 0.1 < 0.9 < usual["ecoc_accepted"]
+    assert (
+        strange["ecoc_confidence"]
+        < 0.5
+        < usual["ecoc_confidence"]
+        == pytest.approx(usual["ecoc_usual_confidence"], abs=0.1)
+    )
+
+
 def test_a_large_body_is_refused_unread(server):
     status, answer = server.ask("POST", "/predict", headers={"content-length": str(MAX_BODY_BYTES + 1)})
     assert (status, "10,000,000 bytes" in answer["error"]) == (413, True)

@@ -58,7 +58,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
             raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
         for paths in inputs, *([path] for path in (settings.classes, settings.similarity) if path):
             sources_apart_from(files.absolute(out), paths, lambda _: False)
-    with reading(inputs, options.serving(locates_rows=True), values) as (runner, rows):
+    with reading(inputs, options.serving(locates_rows=True), values, out=None if out == "-" else out) as (runner, rows):
         found = job.audit(runner, rows, settings, open_side_information(runner, settings, options), folds, top)
     suspects = found.suspects
     suspects = suspects.set_column(0, "file", pa.array(map(rewording(), suspects["file"].to_pylist()), pa.string()))

@@ -64,7 +64,7 @@ def report(model: str, inputs: tuple[str, ...], out: str | None, **values: Any) 
     spare_model(url, saved)
     run = read_run(saved.url)
     source = "input" if inputs else "test" if "test" in run else "validation"
-    metrics = _measure(saved, description, inputs, values, sources) if inputs else run.get(source)
+    metrics = _measure(saved, description, inputs, values, sources, url) if inputs else run.get(source)
     name = files.absolute(model).rpartition("/")[2]
     change = describe_change(model, saved.version) if saved.version else None
     with replacing_file(url) as draft:
@@ -78,12 +78,13 @@ def _measure(
     inputs: tuple[str, ...],
     values: dict[str, Any],
     sources: list["Source"] | None = None,
+    out: str | None = None,
 ) -> dict[str, Any]:
     from dask_ecoc.jobs.evaluate.job import evaluate
     from dask_ecoc.jobs.saved_model import reading_options
 
     options = reading_options(description, given(ReadOptions, values))
-    with reading(inputs, options, values, sources=sources) as (runner, rows):
+    with reading(inputs, options, values, sources=sources, out=out) as (runner, rows):
         metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
             from dask_ecoc.jobs.evaluate.error_bounds import error_bounds

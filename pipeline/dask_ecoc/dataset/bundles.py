@@ -104,7 +104,7 @@ def parse_bundle(
     def tables() -> Iterator[pa.Table]:
         for is_new, group in groupby(zip(map(copier.copy, keys), sources), lambda each: each[0] is None):
             if is_new:
-                yield from _read([source for _, source in group], options, labelled, accounts)
+                yield from read_bundle([source for _, source in group], options, labelled, accounts)
             else:
                 for rows, account in filter(None, (copied for copied, _ in group)):
                     accounts.append(account)
@@ -117,7 +117,9 @@ def parse_bundle(
     return ParsedRows(parts, accounts)
 
 
-def _read(sources: list[Source], options: ReadOptions, labelled: bool, accounts: list[Account]) -> Iterator[pa.Table]:
+def read_bundle(
+    sources: list[Source], options: ReadOptions, labelled: bool, accounts: list[Account]
+) -> Iterator[pa.Table]:
     """Yield the rows of files, and add an account of each to `accounts`."""
     names = (source.name for source in sources)
     for tables, report, counts in read_small_files(sources, options, labelled):

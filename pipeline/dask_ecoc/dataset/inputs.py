@@ -69,32 +69,41 @@ def parse(
         named = options.model_copy(update={role: tuple(found[role]) for role in found} | {"numeric_columns": numeric})
         runner.note(f"the files' first rows show different numeric columns; all are read with {', '.join(numeric)}")
         parts, accounts = _parse_all(runner, sources, named, labelled, narrow)
-    skipped = sum(account.report.skipped for account in accounts)
-    for note in _notes(sources, accounts, options, skipped):
-        runner.note(note)
+    skipped = check_accounts(runner, sources, accounts, options)
     filled = [account for account in accounts if account.rows]
     if not filled:
         if labelled:
             raise InputError(f"{sources[0].name}{' and the other files' * (len(sources) > 1)}: no rows")
         return Parsed([], skipped=skipped)
     columns = next((account.report.columns for account in filled if account.report.columns), {})
-    for account in filled:
-        if (account.layout, account.report.columns) != (filled[0].layout, columns):
-            _check_alike(account, filled[0], columns)
     integers = all(account.report.integer_labels for account in filled)
     formats = sorted({account.report.format for account in filled})
     absent_keys = any(account.report.absent_keys for account in filled)
     forms = {name: form for account in reversed(filled) for name, form in account.report.forms.items()}
     parsed = Parsed(parts, integers, columns, formats, skipped, labelled and options.multi_label, absent_keys, forms)
-    note_missing(runner, parsed)
+    note_missing(runner, parsed.missing, parsed.rows)
     return parsed
 
 
-def note_missing(runner: Runner, rows: Parsed) -> None:
+def check_accounts(runner: Runner, sources: Sequence[Source], accounts: list[Account], options: ReadOptions) -> int:
+    """Note what reading found, refuse files that do not go together, and count the rows that were skipped."""
+    _check_row_counts(accounts)
+    skipped = sum(account.report.skipped for account in accounts)
+    for note in _notes(sources, accounts, options, skipped):
+        runner.note(note)
+    filled = [account for account in accounts if account.rows]
+    columns = next((account.report.columns for account in filled if account.report.columns), {})
+    for account in filled:
+        if (account.layout, account.report.columns) != (filled[0].layout, columns):
+            _check_alike(account, filled[0], columns)
+    return skipped
+
+
+def note_missing(runner: Runner, missing: int, rows: int) -> None:
     """Tell the user how many numbers are missing, if any are."""
-    if rows.missing:
-        numbers = f"{rows.missing:,} missing number{'s' * (rows.missing > 1)}"
-        runner.note(f"{numbers} in {rows.rows:,} row{'s' * (rows.rows > 1)}; each counts as its column's training mean")
+    if missing:
+        numbers = f"{missing:,} missing number{'s' * (missing > 1)}"
+        runner.note(f"{numbers} in {rows:,} row{'s' * (rows > 1)}; each counts as its column's training mean")
 
 
 def _parse_all(
@@ -121,7 +130,6 @@ def _parse_all(
                 _raise_first_fault(runner, blocks, options, labelled, narrow)
         raise
     accounts = [account for each in results for account in each.accounts]
-    _check_row_counts(accounts)
     return [part for each in results for part in each.parts], accounts
 
 

@@ -18,7 +18,7 @@ from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.work import Work, stage
 
 _BLOCKS_A_FILE = 32
-_BLOCK_BYTES = (1 << 19, 64 << 20)
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 1 << 19, 64 << 20
 PART_ROWS = 1 << 15
 _PART_BYTES = 64 << 20
 _GROWTH = {"text": 32, "indices": 2, "values": 2, "dense": 1}  # of a column's bytes, while its features are made
@@ -41,10 +41,10 @@ class ParsedRows:
 
 
 @stage("parse")
-def plan_source(work: Work, source: Source, options: ReadOptions) -> list[Block]:
+def plan_source(work: Work, source: Source, options: ReadOptions, most_bytes: int = _MOST_BLOCK_BYTES) -> list[Block]:
     """Cut a file into blocks that can be parsed in parallel."""
     with unchanged(source):
-        return _plan(source, options, keep=lambda content: work.write_pieces([[content]])[0])
+        return _plan(source, options, most_bytes, keep=lambda content: work.write_pieces([[content]])[0])
 
 
 @stage("parse")
@@ -60,7 +60,7 @@ def parse_download(
 ) -> ParsedRows:
     """Parse all the blocks of a file on a web server, from one download."""
     with at_hand(source) as copy:
-        return _parse_blocks(work, _plan(copy, options), options, labelled, narrow)
+        return _parse_blocks(work, _plan(copy, options, _MOST_BLOCK_BYTES), options, labelled, narrow)
 
 
 def store_rows(work: Work, tables: Iterable[pa.Table], narrow: bool = False) -> list[RowFile]:
@@ -68,8 +68,8 @@ def store_rows(work: Work, tables: Iterable[pa.Table], narrow: bool = False) -> 
     return [write_part(work, rows, narrow) for rows in regrouped(tables)]
 
 
-def _plan(source: Source, options: ReadOptions, keep: Keep | None = None) -> list[Block]:
-    return plan_blocks(source, options, int(np.clip(source.size // _BLOCKS_A_FILE, *_BLOCK_BYTES)), keep)
+def _plan(source: Source, options: ReadOptions, most_bytes: int, keep: Keep | None = None) -> list[Block]:
+    return plan_blocks(source, options, min(max(source.size // _BLOCKS_A_FILE, _LEAST_BLOCK_BYTES), most_bytes), keep)
 
 
 def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool) -> ParsedRows:

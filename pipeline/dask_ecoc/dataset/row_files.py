@@ -82,7 +82,7 @@ def write_part(work: Work, rows: pa.Table, narrow: bool) -> RowFile:
     """Write rows in the readers' schema as one part. With `narrow`, it is a narrow one if the rows are dense."""
     rows = rows.combine_chunks()
     has_ids = ids_of(rows).null_count < len(rows)
-    facts = len(rows), Layout.of(rows), _missing_numbers(rows), has_ids
+    facts = len(rows), Layout.of(rows), missing_numbers(rows), has_ids
     rows = rows.append_column("draw", pa.array(draws_of(rows)))
     features = _write_narrow(work, rows) if narrow else None
     if features:
@@ -108,7 +108,7 @@ def _read_narrow(file: File) -> tuple[NarrowMatrix, Array]:
     return NarrowMatrix(**fields), indices
 
 
-def _missing_numbers(rows: pa.Table) -> int:
+def missing_numbers(rows: pa.Table) -> int:
     chunks = [chunk for name in ("values", "dense") if name in rows.column_names for chunk in rows[name].chunks]
     numbers = (chunk.flatten().to_numpy() for chunk in chunks)
     return sum(int(np.isnan(each).sum()) for each in numbers if has_gaps(each))

@@ -134,7 +134,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             narrow = takes_narrow_rows(settings)
             rows, labels = collections.store(runner, columns, X, y, sample_weight, narrow, bool(side_info.class_file))
             refuse_unused(settings, rows.multi_label)
-            note_missing(runner, rows)
+            note_missing(runner, rows.missing, rows.rows)
             if indicator := indicator_of(y):
                 labels = np.arange(indicator["columns"])
             if side_info.class_file:

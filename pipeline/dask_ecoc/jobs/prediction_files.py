@@ -1,29 +1,30 @@
 """Results as a Parquet, CSV or JSON Lines file or a folder of parts, and which earlier ones may be replaced."""
 
-import csv
-import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.readers.arrow_types import plain
+from dask_ecoc.readers.arrow_types import lengths_of, lists_of, plain
 from dask_ecoc.storage import files
 from dask_ecoc.storage.documents import Document, DocumentFolder
 from dask_ecoc.storage.files import File
 from dask_ecoc.storage.outputs import INCOMPLETE, replacing_file, replacing_folder
+from dask_ecoc.storage.packing import read_table
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _DECISION = b"(accepted,(answer,(answer_name,)?)?)?"
 _FIRST_LINES = {
     ".csv": re.compile(
@@ -45,38 +46,76 @@ _PART_NAME = r"part-\d{6,}\.parquet"
 
 
 def write_tables(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, top: int = 0) -> None:
-    """Write tables of one schema as one file. In CSV, each list of answers is spread over `top` columns."""
-    first = next(tables := iter(tables))
-    tables = chain([first], tables)
+    """Write tables as one file, each as it comes. In CSV, each list of answers is spread over `top` columns."""
+    tables = iter(tables)
+    if (first := next(tables, None)) is None:
+        return
     if suffix == ".parquet":
         with pq.ParquetWriter(file, first.schema) as writer:
-            for table in tables:
+            for table in chain([first], tables):
                 writer.write_table(table)
-    elif suffix == ".jsonl":
-        for table in tables:
-            file.write("".join(json.dumps(row, default=str) + "\n" for row in rows_of(table, flat=False)).encode())
-    else:
-        _write_csv(tables, file, top)
+        return
+    carried = [name for name in first.column_names if name not in _CSV_NAMES]
+    if suffix == ".csv":
+        lists = first.column_names[len(carried) :]
+        header = [*map(_csv_cell, carried), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
+        file.write(f"{','.join(header)}\r\n".encode())
+    for table in filter(len, chain([first], tables)):
+        lines = _json_lines(table) if suffix == ".jsonl" else _csv_lines(table, carried, top)
+        file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
+        file.flush()
 
 
-def rows_of(table: pa.Table, *, flat: bool) -> Iterator[dict[str, Any]]:
-    """Give the rows as dictionaries, with each float32 at its shortest spelling. What JSON has no type for is text."""
-    columns = dict(zip(table.column_names, table.columns))
-    if "probabilities" in columns:
-        columns["probabilities"] = columns["probabilities"].cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
-    nested = []
-    for name in columns.keys() - _CSV_NAMES.keys():
-        kind = columns[name].type
-        if pa.types.is_floating(kind):
-            short = columns[name].cast(pa.string()).cast(pa.float64())
-            columns[name] = pc.if_else(pc.is_finite(short), short, None)
-        elif pa.types.is_nested(kind) and not flat:
-            nested.append(name)
-        elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-            columns[name] = _as_text(columns[name])
-    for batch in pa.table(columns).to_batches(1024):
-        values = (_values(batch[name]) if name in nested else batch[name].to_pylist() for name in columns)
-        yield from (dict(zip(columns, row)) for row in zip(*values))
+def _json_lines(table: pa.Table) -> pa.Array:
+    pieces: list[Any] = []
+    for name, column in zip(table.column_names, table.columns):
+        key = f"{', ' if pieces else '{'}{json.dumps(name)}: "
+        if name in _CSV_NAMES:
+            lists = column.combine_chunks()
+            items = _items(name, lists.flatten(), json.dumps)
+            pieces += [f"{key}[", pc.binary_join(lists_of(lengths_of(lists), items), ", "), "]"]
+        elif pa.types.is_nested(column.type):
+            pieces += [key, pa.array([json.dumps(each, default=str) for each in _values(column)], pa.string())]
+        else:
+            pieces += [key, _spelled(as_shown(column), json.dumps)]
+    return pc.binary_join_element_wise(*pieces, "}\n", "")
+
+
+def _csv_lines(table: pa.Table, carried: list[str], top: int) -> pa.Array:
+    if "id" in table.column_names and "id" not in carried:
+        raise InputError("later rows have ids but the first had none, and CSV has one header; write JSON Lines")
+    absent = pa.chunked_array([pa.nulls(len(table), pa.string())])
+    cells = [_spelled(as_shown(table[name] if name in table.column_names else absent), _csv_cell) for name in carried]
+    if lists := {name: table[name].combine_chunks() for name in _CSV_NAMES if name in table.column_names}:
+        items = [_items(name, each.flatten(), _csv_cell) for name, each in lists.items()]
+        is_given = (np.arange(top) < lengths_of(lists["labels"])[:, None]).ravel()
+        answers = pc.binary_join_element_wise(*items, ",").take(pa.array(is_given.cumsum() - 1, mask=~is_given))
+        cells.append(pc.binary_join(lists_of(np.full(len(table), top), answers.fill_null("," * (len(lists) - 1))), ","))
+    return pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "\r\n", "")
+
+
+def _items(name: str, items: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
+    """Write the items of a list of answers. Arrow gives a float32 its shortest spelling, but a whole one no point."""
+    if name != "probabilities":
+        return _spelled(items, spell)
+    texts = items.cast(pa.string())
+    return pc.if_else(pc.equal(pc.binary_length(texts), 1), pc.binary_join_element_wise(texts, ".0", ""), texts)
+
+
+def _spelled(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
+    """Write each distinct value once."""
+    encoded = values.dictionary_encode(null_encoding="encode")
+    return pa.array(map(spell, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+
+def as_shown(column: pa.ChunkedArray) -> pa.Array:
+    """Give each float32 its shortest spelling, and as text whatever is no number or boolean."""
+    if pa.types.is_floating(column.type):
+        short = column.cast(pa.string()).cast(pa.float64())
+        column = pc.if_else(pc.is_finite(short), short, None)
+    elif not (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+        column = _as_text(column)
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def _values(column: Any) -> Any:
@@ -101,27 +140,13 @@ def _for_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _as_cell(cell: Any) -> Any:
-    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
-
-
-def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], top: int) -> None:
-    for number, table in enumerate(tables):
-        ids = [name for name in table.column_names if name not in _CSV_NAMES]
-        lists = table.column_names[len(ids) :]
-        writer = csv.writer(text := io.StringIO())
-        if not number:
-            writer.writerow(
-                [*map(_as_cell, ids), *(f"{_CSV_NAMES[name]}_{k + 1}" for k in range(top) for name in lists)]
-            )
-        for row in rows_of(table, flat=True):
-            answers = list(chain.from_iterable(zip(*(row[name] for name in lists))))
-            answers += [""] * (len(lists) * top - len(answers))
-            writer.writerow(map(_as_cell, [*(row[name] for name in ids), *answers]))
-        file.write(text.getvalue().encode())
+def _csv_cell(cell: Any) -> str:
+    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula, and quote it if need be."""
+    if not isinstance(cell, str):
+        return "" if cell is None else str(cell).lower()
+    if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        cell = f"'{cell}"
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
 
 
 def write_predictions(parts: list[File], url: str, top: int, schema: str) -> None:
@@ -134,13 +159,13 @@ def common_schema(schemas: list[str]) -> str:
     """Give the schema of a result whose files have these. A column whose types do not go together is text."""
     each = [pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema))) for schema in dict.fromkeys(schemas)]
     types = {}
-    for name in each[0].names:
+    for name in each[0].names if each else ():
         fields = [pa.schema([schema.field(name)]) for schema in each if name in schema.names]
         try:
             types[name] = pa.unify_schemas(fields, promote_options="permissive").types[0]
         except pa.ArrowException:
             types[name] = pa.string()
-    if pa.types.is_null(types["id"]):
+    if types.get("id") == pa.null():
         del types["id"]
     return str(pa.schema(types).serialize().hex().decode())
 
@@ -148,7 +173,7 @@ def common_schema(schemas: list[str]) -> str:
 def read_predictions(parts: list[File], schema: str) -> Iterator[pa.Table]:
     """Read the decode stage's files, one at a time."""
     fields = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(schema)))
-    for table in (pq.ParquetFile(pa.BufferReader(part.read())).read() for part in parts):
+    for table in map(read_table, parts):
         columns = {name: table[name] if name in table.column_names else pa.nulls(len(table)) for name in fields.names}
         texts = {field.name: _as_text(columns[field.name]) for field in fields if field.type == pa.string()}
         yield pa.table(columns | texts).cast(fields)

@@ -54,7 +54,7 @@ def reading_options(description: dict[str, Any], given: dict[str, Any]) -> ReadO
     if given.get("multi_label") and not saved.get("multi_label"):
         raise InputError("--multi-label needs a model that was trained with it; this one gives a row one class")
     options = checked(ReadOptions, saved | given | {"weight_column": None}).inheriting(saved.keys() - given.keys())
-    options = options.for_model(description["facts"], from_files=True)
+    options = options.for_model(description["facts"], from_files=True).serving(text_suffices=True)
     return options if "id_column" in given else options.after_training()
 
 

@@ -83,7 +83,10 @@ class ModelParts:
     @cached_property
     def class_names(self) -> pa.Array:
         """By class: the name that a class file gave it, or null."""
-        return self.taxonomy.names(self.classes.strings) if self.taxonomy else pa.nulls(len(self.classes), pa.string())
+        return self.names_of(self.classes.strings)
+
+    def names_of(self, labels: pa.Array) -> pa.Array:
+        return self.taxonomy.names(labels.cast(pa.string())) if self.taxonomy else pa.nulls(len(labels), pa.string())
 
     def find(self, kind: type[_Part]) -> _Part | None:
         """The first part of a class, if there is one."""

@@ -19,7 +19,7 @@ _STEPS_A_LOGIT = 12
 _TOLERANCE = 0.005
 
 
-def probability_of(step: int) -> float:
+def probability_of(step: float) -> float:
     """The least probability that has a step."""
     return float(1 / (1 + np.exp((STEPS // 2 - step) / _STEPS_A_LOGIT)))
 
@@ -30,10 +30,13 @@ def claims(classes: Array, probabilities: Array, ancestors: Array | None) -> Arr
     for nodes in () if ancestors is None else ancestors.T:
         own = nodes[classes[:, :1]]
         stated.append(np.sum(probabilities[:, :SHORTLIST] * ((nodes[classes[:, :SHORTLIST]] == own) & (own >= 0)), 1))
-    given = np.stack(stated, axis=1).astype(float)
-    shares = np.clip(given, 1e-9, 1 - 1e-9)
+    return steps_of(np.stack(stated, axis=1))
+
+
+def steps_of(probabilities: Array) -> Array:
+    shares = np.clip(probabilities.astype(float), 1e-9, 1 - 1e-9)
     steps = np.floor(np.log(shares / (1 - shares)) * _STEPS_A_LOGIT) + STEPS // 2
-    return np.asarray(np.clip(steps, 1, STEPS - 1) * (given > 0), np.uint8)
+    return np.asarray(np.clip(steps, 1, STEPS - 1) * (probabilities > 0), np.uint8)
 
 
 @dataclass(eq=False)

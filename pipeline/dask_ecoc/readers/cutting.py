@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
-from typing import IO, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ _TAB, _RETURN, _SPACE, _QUOTE = b'\t\r "'
 
 _GROWTH = 2  # an archive's blocks have so many times the bytes, since its text is at least so much larger
 _MOST_HELD_BYTES = 2**25  # of a block that the pass holds
-_LONGEST_ROW_BYTES = 4 * MAX_LINE_LENGTH
+LONGEST_ROW_BYTES = 4 * MAX_LINE_LENGTH
 
 
 class RowRule(NamedTuple):
@@ -45,16 +45,14 @@ class RowRule(NamedTuple):
 def cut_text(whole: Block, options: ReadOptions, block_bytes: int, keep: Keep | None, rule: RowRule) -> list[Block]:
     """Cut a file into blocks, or else give it whole. A compressed one is cut only if there is a way to `keep` bytes."""
     source, delimiter = whole.source, rule.quoted_delimiter
-    if is_web(source.path) or (source.compression and not keep) or not is_utf8(options):
+    if is_web(source.path) or (source.compression and not keep):
         return [whole]
     with open_source(source) as file:
         head = file.read(HEAD_BYTES)
         is_long = len(head) == HEAD_BYTES and head.rfind(b"\n") < SHORT_HEAD
-        head_end = len(head) + len(file.readline(_LONGEST_ROW_BYTES)) if is_long else 0
-    lines = head.split(b"\n", rule.header_lines)
-    if len(lines) <= rule.header_lines or ends_lines_with_cr(head) or not (delimiter or "").isascii():
+        head_end = len(head) + len(file.readline(LONGEST_ROW_BYTES)) if is_long else 0
+    if (rows_start := rows_start_in(head, options, rule)) is None:
         return [whole]
-    rows_start = len(head) - len(lines[-1])
     block_bytes = max(block_bytes, head_end)  # since each block reads the head too
     if not (source.compression or delimiter or options.purpose.locates_rows):
         starts = [0, *range(max(block_bytes, rows_start), source.size, block_bytes), source.size]
@@ -64,7 +62,7 @@ def cut_text(whole: Block, options: ReadOptions, block_bytes: int, keep: Keep | 
         start = lines_before = 0
         size = min(block_bytes * (_GROWTH if source.compression else 1), _MOST_HELD_BYTES)
         with open_source(source) as file:
-            for text in _whole_rows(file, rows_start, size, delimiter):
+            for text in whole_rows(file.read, rows_start, size, delimiter):
                 kept = keep(pa.compress(text, KEPT_CODEC, asbytes=True)) if keep and source.compression else None
                 blocks.append(Block(source, whole.format, start, start + len(text), False, lines_before, kept))
                 start += len(text)
@@ -72,11 +70,18 @@ def cut_text(whole: Block, options: ReadOptions, block_bytes: int, keep: Keep | 
     return [*blocks[:-1], replace(blocks[-1], ends_text=True)] if blocks else [whole]
 
 
-def _whole_rows(file: IO[bytes], rows_start: int, size: int, delimiter: str | None) -> Iterator[bytes]:
+def rows_start_in(head: bytes, options: ReadOptions, rule: RowRule) -> int | None:
+    """Find where the header ends in a file's first bytes, or give None if these show that the file cannot be cut."""
+    lines = head.split(b"\n", rule.header_lines)
+    is_plain = is_utf8(options) and not ends_lines_with_cr(head) and (rule.quoted_delimiter or "").isascii()
+    return len(head) - len(lines[-1]) if is_plain and len(lines) > rule.header_lines else None
+
+
+def whole_rows(read: Callable[[int], bytes], rows_start: int, size: int, delimiter: str | None) -> Iterator[bytes]:
     """Yield the text in pieces of about one size. A row that is too long ends it, and reading will refuse that."""
-    header = file.read(rows_start)
+    header = read(rows_start)
     text = b""
-    while len(text) <= _LONGEST_ROW_BYTES and (more := file.read(max(size, len(text)))):
+    while len(text) <= LONGEST_ROW_BYTES and (more := read(max(size, len(text)))):
         text += more
         end = text.rfind(b"\n") + 1
         if delimiter and b'"' in text:

@@ -84,9 +84,15 @@ def plan_blocks(source: Source, options: ReadOptions, block_bytes: int, keep: Ke
     """Give at least one block, in file order. Compressed text is cut only if there is a way to `keep` bytes."""
     whole = Block(source, detect_format(source, options))
     reader = _READERS[whole.format]
-    if reader.rule and source.size > block_bytes and (rule := reader.rule(whole, options)):
+    if source.size > block_bytes and (rule := row_rule(whole, options)):
         return cut_text(whole, options, block_bytes, keep, rule)
     return reader.plan(whole, block_bytes) if reader.plan else [whole]
+
+
+def row_rule(whole: Block, options: ReadOptions) -> RowRule | None:
+    """Say where a file's rows start, if it is text that has them on lines."""
+    rule = _READERS[whole.format].rule
+    return rule(whole, options) if rule else None
 
 
 def read_rows(reading: Reading) -> Iterator[pa.Table]:

@@ -271,7 +271,8 @@ def _choose_features(schema: Schema, head: Head, header: Header, free: list[str]
     if head.kinds:
         free = [name for name in free if not _is_named_after(name, schema.options.label_column)]
         if (text := header.find("text")) in free:
-            free = [name for name in free if name == text or _goes_with_text(head, name)]
+            has_more = not schema.options.purpose.text_suffices
+            free = [name for name in free if name == text or (has_more and _goes_with_text(head, name))]
     roles = {header.require(name, ""): head.role(name) for name in free if not _INDEX_NAMES.fullmatch(folded(name))}
     schema.maybe_numeric = [name for name in roles if roles[name] == NUMERIC or head.kind(name) == "empty"]
     schema.counters = [name for name in roles if head.numbers_rows(name)]

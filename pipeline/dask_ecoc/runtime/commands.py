@@ -74,11 +74,17 @@ def _refuse_overlap(inputs: Sequence[str], out: str, work: str) -> None:
 
 @contextmanager
 def passing_runner(
-    cluster: ClusterSettings, work: str | None, sources: Listed, writes: Sequence[str] = ()
+    cluster: ClusterSettings, work: str | None, sources: Listed, writes: Sequence[str] = (), out: str | None = None
 ) -> Iterator[Runner]:
-    """A runner whose files are removed afterwards. Without cluster settings it uses threads, whatever the input."""
+    """A runner whose files are removed afterwards. Without cluster settings it uses threads, whatever the input.
+
+    Another cluster's workers cannot reach this machine's temporary folder, so by default their files go beside `out`.
+    """
     if cluster.scheduler and not work:
-        raise InputError("--scheduler needs --work: a folder or URL that the workers can all reach")
+        if not out:
+            raise InputError("--scheduler needs --out or --work: a place that the workers can all reach")
+        parent = files.absolute(out).rpartition("/")[0]
+        work = out if parent.endswith(":/") else f"{parent}/"  # nothing lies beside a bucket
     with ExitStack() as stack:
         url = stack.enter_context(temporary_folder(work))
         if cluster == ClusterSettings():

@@ -15,7 +15,7 @@ from dask_ecoc.runtime.schedulers import follow, local_scheduler, run_locally, s
 from dask_ecoc.runtime.tasks import Pending, StandIn, Task, Template, filled, urls_in
 from dask_ecoc.storage import files
 from dask_ecoc.storage.secrets import redacted
-from dask_ecoc.storage.work import MARKER, Work, stage_name, task_folder, task_key
+from dask_ecoc.storage.work import MARKER, WORK_NAME, Work, stage_name, task_folder, task_key
 
 if TYPE_CHECKING:  # a run on threads should not wait for this import
     from distributed import Client
@@ -58,6 +58,11 @@ class Runner:
         has_pages = any(kind.__module__.startswith("bokeh.") for kind in kinds)
         return str(cluster.dashboard_link) if cluster and has_pages else None
 
+    @property
+    def width(self) -> int:
+        """How many tasks can run at once."""
+        return max(sum(self.client.nthreads().values()), 1) if self.client else self.threads
+
     def submit(
         self,
         function: Callable[Concatenate[Work, _Arguments], _Result],
@@ -95,6 +100,12 @@ class Runner:
     def keep(self, value: Any) -> None:
         """Have the files in a value outlast every phase, since the job needs them afterwards."""
         self.kept |= urls_in(value)
+
+    def forget(self) -> None:
+        """Drop all tasks so far, with their files, so that an endless run takes bounded room."""
+        files.remove_matching(self.work, WORK_NAME)
+        self.lineage = Lineage(self.work, self.lineage.run)
+        self._outputs.clear()
 
     def require(self, urls: set[str]) -> None:
         """Make any of these files again that is missing. A resumed run knows of results whose files are long gone."""

@@ -24,9 +24,9 @@ from dask_ecoc.serving.answering import SMALL_BYTES, SMALL_INSTANCES, Answerer
 from dask_ecoc.serving.connections import Budget, Connection
 from dask_ecoc.serving.following import Follower
 from dask_ecoc.serving.messages import MAX_BODY_BYTES, openapi
+from dask_ecoc.serving.metrics import Metrics
 from dask_ecoc.serving.parsing import Body
 
-_SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
 _SHUTDOWN_SECONDS = 5
 # Neither is a multiple of the most that a request takes, so that the largest leave room for the others.
 _BYTES_AT_ONCE = 128_000_000  # of large bodies
@@ -36,26 +36,10 @@ _OPEN_FILES = 8192  # the connections that are kept, and a burst of new ones
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a closed connection's buffers go only with a collection
 
 
-class _Metrics:
-    def __init__(self, follower: Follower) -> None:
-        self.registry = registry = prometheus_client.CollectorRegistry()
-        prometheus_client.ProcessCollector(registry=registry)
-        requests = prometheus_client.Counter("ecoc_requests", "Requests to /predict.", ["status"], registry=registry)
-        self.requests = {status: requests.labels(status) for status in (200, 400, 408, 413, 500, 503)}
-        self.rows = prometheus_client.Counter("ecoc_rows", "Instances answered.", registry=registry)
-        self.seconds = prometheus_client.Histogram(
-            "ecoc_request_seconds", "Time taken by requests to /predict.", buckets=_SECONDS, registry=registry
-        )
-        version = prometheus_client.Gauge("ecoc_model_version", "Of the store; 0 for a folder.", registry=registry)
-        version.set_function(lambda: follower.version or 0)
-        trouble = prometheus_client.Gauge("ecoc_model_trouble", "1 if the model cannot be read.", registry=registry)
-        trouble.set_function(lambda: bool(follower.trouble))
-
-
 class _Predict:
     """The route /predict. A large request has a share of the memory from before it is read until it is answered."""
 
-    def __init__(self, follower: Follower, metrics: _Metrics) -> None:
+    def __init__(self, follower: Follower, metrics: Metrics) -> None:
         self._follower = follower
         self._metrics = metrics
         self._answerer = Answerer()
@@ -92,7 +76,8 @@ class _Predict:
         if body.count > SMALL_INSTANCES:
             await shares.enter_async_context(self._labels.share(body.count * body.top, connection))
         with connection.excused():
-            answer = await self._answerer.answer(self._follower.model, body)
+            answer = await self._answerer.answer(model := self._follower.model, body)
+        self._metrics.watch(model, [each["probabilities"][0] for each in answer["predictions"]])
         self._metrics.rows.inc(body.count)
         return _json(answer)
 
@@ -115,7 +100,7 @@ class _Predict:
 
 
 def make_app(follower: Follower) -> Starlette:
-    metrics = _Metrics(follower)
+    metrics = Metrics(follower)
 
     def state(status: int) -> Response:
         word = "ok" if follower.model else "waiting"

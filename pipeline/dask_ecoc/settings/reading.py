@@ -25,6 +25,7 @@ class Purpose:
     kept_columns: tuple[str, ...] = ()  # to carry along
     keeps_types: bool = False  # the id is carried along too
     locates_rows: bool = False  # each row gets its file and line
+    text_suffices: bool = False  # a model that names no columns has learned none beside `text`
     describes_classes: bool = False  # the rows have no features, and need not have the kept columns
     forms: tuple[tuple[str, Form], ...] = ()  # of the numeric columns in training, by name
     absent_keys: bool = True  # whether a feature's key may be left out, to mean null

@@ -16,11 +16,11 @@ from dask_ecoc.model.label_sets import LabelSets, Truth, hits_of
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.track_record import TrackRecord
 from dask_ecoc.parts import Batch, Part, apply_parts
+from dask_ecoc.settings.limits import USUAL_TARGETS
 
 _KEPT_PAIRS = 100_000  # at each merge; only beyond this can a count come out too low
 _LISTED_PAIRS = 20
 _LISTED_CLASSES = 12
-_TARGETS = (0.9, 0.95, 0.99)
 _EXAMPLE_LENGTH = 100
 
 
@@ -59,7 +59,7 @@ def commonest_confusions(pairs: pa.Table, parts: ModelParts) -> list[dict[str, A
 def acceptance(measured: TrackRecord, own: TrackRecord | None) -> list[dict[str, Any]]:
     """Say what some usual targets come to on measured rows, with the thresholds that a model's `own` record gives."""
     described = []
-    for target in _TARGETS:
+    for target in USUAL_TARGETS:
         policy = policy_for(own or measured, target)
         accepted, accuracy = policy.outcome(measured, with_ancestors=False)
         line = {"target": target, "min_probability": policy.min_probability, "accepted": accepted, "accuracy": accuracy}
