@@ -1,6 +1,7 @@
 """Five weeks of a coding service: a store on an object store, a cluster that trains it, and a server that follows."""
 
 import json
+import re
 import time
 from itertools import count
 
@@ -8,7 +9,7 @@ import fsspec
 import pytest
 from distributed import LocalCluster
 
-from tests.catalogue import catalogue
+from tests.catalogue import aliases, catalogue
 from tests.retraining.project import shifted
 from tests.serving.server import served
 
@@ -60,6 +61,16 @@ class Service:
         status, body = self.server.ask("POST", "/predict", {"instances": [text for _, text in rows], "top": 1})
         assert status == 200
         return [each["labels"][0] for each in body["predictions"]]
+
+    def drift(self, rows):
+        """Answer rows as a batch and over HTTP, and give whether each way says that they have drifted."""
+        self.write("new.tsv", "text\n" + "".join(f"{text}\n" for _, text in rows))
+        store, new, out = (f"{self.url}/{name}" for name in ("store", "new.tsv", "answers.csv"))
+        batch = json.loads(self.ecoc("predict", store, new, "--out", out, "--target-precision", 0.9, "--json").stdout)
+        assert (batch["rows"], batch["accepted"] < 0.5) == (len(rows), batch["drifted"])
+        self.answers(rows)
+        gauge = re.search(r"^ecoc_drifted (.*)", self.server.ask("GET", "/metrics")[1], re.MULTILINE)
+        return batch["drifted"], float(gauge[1]) == 1
 
     def accuracy(self, rows):
         return sum(answer == label for answer, (label, _) in zip(self.answers(rows), rows)) / len(rows)
@@ -122,3 +133,9 @@ def test_five_weeks(service):
     service.await_version(summary["version"])
     assert service.accuracy([("c00059", text) for _, text in catalogue(range(40, 59), 5, seed=10)]) > 0.5
     assert service.run()["result"] == "unchanged"
+
+    # Week 5: callers send rows of another kind. The batch job and the server both say so, and only then.
+    usual = catalogue(40, 25, seed=11)
+    assert service.drift(usual) == (False, False)
+    assert service.drift(aliases(100, 10)) == (True, True)
+    assert service.drift(usual) == (False, False)

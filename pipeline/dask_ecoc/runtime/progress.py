@@ -40,14 +40,15 @@ _TRAINING = (
     Step("saving the model", 2, "save"),
 )
 _READING = Step("reading rows", 5, "parse")
-_ANSWERING = Step("answering rows", 8, "decode evaluate bounds audit")
+_CHECKING = Step("checking answers", 8, "evaluate bounds audit")
 STEPS = (
     _READING,
     Step("correcting labels", 2, "amend"),
     Step("embedding texts", 300, "embed"),
     Step("choosing how to learn", 20, "statistics select solve similarity advise"),
     *_TRAINING,
-    _ANSWERING,
+    Step("predicting", 200, "decode"),
+    _CHECKING,
     Step("comparing with the current version", 5, "gate"),
 )
 
@@ -72,8 +73,8 @@ class Estimate:
             self._earlier = self._stages
         self._begun, self._stages = begun, stages
         counts = {step: self._count(step) for step in STEPS}
-        usual = [_READING, *(_TRAINING if self._trainings else ()), _ANSWERING]
-        unplanned = {_ANSWERING, *(step for step, following in pairwise(usual) if not counts[following][1])}
+        usual = [_READING, *(_TRAINING if self._trainings else ()), _CHECKING]
+        unplanned = {_CHECKING, *(step for step, following in pairwise(usual) if not counts[following][1])}
         left = {}
         for step, (finished, tasks) in counts.items():
             tasks += _UNPLANNED_TASKS * (step in unplanned)
