@@ -1,22 +1,28 @@
-"""A saved model as tasks refer to it, and how an input is read for it."""
+"""A saved model as tasks refer to it, perhaps under a rename table, and how an input is read for it."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError, StorageError
+from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.merging import renamed_classes, renamed_model
+from dask_ecoc.model.classes import Classes, Labels, are_integers
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
+from dask_ecoc.parts import Batch, Part
+from dask_ecoc.readers.rename_table import renamed
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage import files
-from dask_ecoc.storage.packing import read_table
+from dask_ecoc.storage.packing import pack_strings, read_table
 from dask_ecoc.storage.work import Work, stage
 
 _EMBEDDED_ROWS = 1024  # a few seconds' work
@@ -39,13 +45,13 @@ def model_parts(model: SavedModel) -> ModelParts:
     if folder.fingerprint(description) != model.fingerprint:
         raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
     parts = folder.read_parts(model.url, description)
-    return renamed_model(parts, read_table(model.renaming)) if model.renaming else parts
+    return _renamed_model(parts, read_table(model.renaming)) if model.renaming else parts
 
 
 def model_classes(model: SavedModel) -> Classes:
     """Read a model's table of classes alone."""
     classes = folder.read_classes(model.url)
-    return renamed_classes(classes, read_table(model.renaming)) if model.renaming else classes
+    return _renamed_classes(classes, read_table(model.renaming)) if model.renaming else classes
 
 
 def open_model(path: str) -> tuple[SavedModel, dict[str, Any]]:
@@ -82,3 +88,46 @@ def cut_part(work: Work, part: RowFile, size: int) -> list[RowFile]:
     rows = read_table(part.file)
     portions = [rows.slice(first, size) for first in range(0, len(rows), size)]
     return [replace(part, file=work.write_table(each), rows=len(each)) for each in portions]
+
+
+def _renamed_classes(classes: Classes, table: pa.Table) -> Classes:
+    """Rename the classes, which keep their numbers. Of those that merge, the first gets the rows of all."""
+    labels = renamed(classes.strings, table)
+    heirs = _heirs(labels)
+    text, starts = pack_strings(labels)
+    counts, own = (np.bincount(heirs, each, len(heirs)).astype(np.int64) for each in (classes.counts, classes.own_rows))
+    changed = replace(classes, text=text, starts=starts, integers=classes.integers and are_integers(labels))
+    return replace(changed, counts=counts, described=counts - own, spared=heirs[classes.spared])
+
+
+def _renamed_model(parts: ModelParts, table: pa.Table) -> ModelParts:
+    classes = _renamed_classes(parts.classes, table)
+    return replace(parts, classes=classes, merger=_Merger(_heirs(classes.strings), isinstance(classes, Labels)))
+
+
+def _heirs(labels: pa.Array) -> Array:
+    return np.array(pc.index_in(labels, labels), np.int32)
+
+
+@dataclass(eq=False)
+class _Merger(Part):
+    """Makes one answer of the classes that have the same label. It is never saved."""
+
+    heirs: Array  # by class: the first one of its label
+    multi_label: bool  # the labels do not exclude each other, so their probabilities do not add up
+
+    def apply(self, batch: Batch) -> None:
+        """The places that come free go last, with no probability, and a class that no row has."""
+        vacant = np.flatnonzero(self.heirs != np.arange(len(self.heirs)))
+        if not len(vacant):
+            return
+        heirs = self.heirs[batch.classes]
+        keys = heirs + len(self.heirs) * np.arange(len(heirs))[:, None]
+        _, firsts, which = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+        merged = np.zeros(heirs.size, np.float32)
+        (np.maximum if self.multi_label else np.add).at(merged, firsts[which], batch.probabilities.ravel())
+        is_free = (firsts[which] != np.arange(heirs.size)).reshape(heirs.shape)
+        probabilities = np.minimum(merged, 1).reshape(heirs.shape)
+        order = np.lexsort([-probabilities, is_free])
+        batch.classes = np.take_along_axis(np.where(is_free, np.int32(vacant[0]), heirs), order, axis=1)
+        batch.probabilities = np.take_along_axis(probabilities, order, axis=1)
