@@ -44,6 +44,7 @@ class Batch:
     features: Matrix = None
     vectors: Array | None = None  # rows by width; float16: embeddings, of which a row of zeros has none
     shortlist: int = SHORTLIST
+    allowed: Array | None = None  # by class: whether it may be listed; at least a shortlist's worth are
     unseen_features: int = 0
     wild_numbers: int = 0  # that lie far outside the range of the training rows
     blank: Array | None = None  # by row: every one of its numbers is missing

@@ -8,7 +8,7 @@ import numpy as np
 from dask_ecoc.codes.hadamard import Plan, score_block, signs
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.kernels.heaps import NO_CLASS, best_first, empty_heaps, hardened, replace_worst
+from dask_ecoc.kernels.heaps import NO_CLASS, NO_SCORE, best_first, empty_heaps, hardened, replace_worst
 from dask_ecoc.kernels.simd import LANES, largest, load, maximum
 from dask_ecoc.parts import Batch, Part
 
@@ -94,7 +94,10 @@ class WordDecoder(ClassCode):
     def apply(self, batch: Batch) -> None:
         outputs = hardened(batch.outputs) if self.hard else np.require(batch.outputs, np.float32, ["C", "W"])
         classes, scores = empty_heaps(len(outputs), min(batch.shortlist, len(self.messages)))
-        _decode_words(*self._plan_and_owners, outputs, classes, scores)
+        plan, owners = self._plan_and_owners
+        if batch.allowed is not None:
+            owners = np.where(batch.allowed[owners], owners, np.int32(NO_CLASS))
+        _decode_words(plan, owners, outputs, classes, scores)
         batch.classes, batch.scores = best_first(classes, scores)
 
 
@@ -135,5 +138,8 @@ class MatrixDecoder(ClassCode):
         outputs = hardened(batch.outputs) if self.hard else np.asarray(batch.outputs, np.float32)
         classes, scores = empty_heaps(len(outputs), min(batch.shortlist, len(self.words)))
         for first in range(0, len(self.words), _BLOCK):
-            offer_block(outputs @ self.words[first : first + _BLOCK].astype(np.float32).T, first, classes, scores)
+            block = outputs @ self.words[first : first + _BLOCK].astype(np.float32).T
+            if batch.allowed is not None:
+                block[:, ~batch.allowed[first : first + _BLOCK]] = NO_SCORE
+            offer_block(block, first, classes, scores)
         batch.classes, batch.scores = best_first(classes, scores)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.cores import usable_cores
+from dask_ecoc.model.allowed import apply_among
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import SHORTLIST, Batch, apply_parts, batch_rows
 from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
@@ -44,14 +45,21 @@ def _batches(parts: ModelParts, rows: pa.Table, top: int, threads: int) -> Itera
     return (Batch(rows.slice(i, step), shortlist=max(top, SHORTLIST)) for i in range(0, len(rows), step))
 
 
-def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1) -> Ranking:
+def _choices(parts: ModelParts, allowed: Array | None) -> int:
+    return len(parts.classes) if allowed is None else int(np.count_nonzero(allowed))
+
+
+def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1, allowed: Array | None = None) -> Ranking:
     """Take rows in the readers' schema through a whole model, in batches. `threads` of None is one a core."""
-    top = min(top, len(parts.classes))
+    top = min(top, _choices(parts, allowed))
     if not len(rows):
         return Ranking(np.empty((0, top), np.int32), np.empty((0, top), np.float32))
 
     def rank_batch(batch: Batch) -> Ranking:
-        apply_parts(parts, batch)
+        if allowed is None:
+            apply_parts(parts, batch)
+        else:
+            apply_among(parts, batch, allowed)
         classes, probabilities = batch.classes[:, :top].copy(), batch.probabilities[:, :top].copy()
         return Ranking(classes, probabilities, batch.unseen_features, batch.wild_numbers)
 
@@ -67,15 +75,15 @@ def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1) -
     return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen), sum(wild))
 
 
-def rank_likely(parts: ModelParts, rows: pa.Table, threshold: float, threads: int | None = 1) -> Ranking:
+def rank_likely(parts: ModelParts, rows: pa.Table, threshold: float, threads: int | None = 1, allowed: Array | None = None) -> Ranking:
     """Rank a shortlist's worth of labels, and more for the rows in which even the last one reaches the threshold.
 
     The other rows are then padded with probabilities of -1.
     """
-    classes, probabilities, *oddities = rank(parts, rows, SHORTLIST, threads)
-    most = min(len(parts.classes), MAX_LABELS_A_ROW)
+    classes, probabilities, *oddities = rank(parts, rows, SHORTLIST, threads, allowed)
+    most = min(_choices(parts, allowed), MAX_LABELS_A_ROW)
     while classes.shape[1] < most and len(full := np.flatnonzero(probabilities[:, -1] >= threshold)):
-        longer = rank(parts, rows.take(full), min(4 * classes.shape[1], most), threads)
+        longer = rank(parts, rows.take(full), min(4 * classes.shape[1], most), threads, allowed)
         padding = (0, 0), (0, longer.classes.shape[1] - classes.shape[1])
         classes = np.pad(classes, padding)
         probabilities = np.pad(probabilities, padding, constant_values=-1)

@@ -52,7 +52,8 @@ class Repeats(Part):
 
     def apply(self, batch: Batch) -> None:
         if batch.rows is not None:  # features alone cannot be known again
-            self.answer(identities(batch.rows).exact, batch)
+            kept = slice(None) if batch.allowed is None else batch.allowed[self.classes]
+            Repeats(self.keys[kept], self.classes[kept], self.votes[kept]).answer(identities(batch.rows).exact, batch)
 
     def answer(self, keys: Array, batch: Batch) -> None:
         """Change the answers of the rows whose exact hashes are remembered."""

@@ -27,14 +27,15 @@ class Request:
     min_probability: float = 0
     names: bool = False
     policy: Policy | None = None
+    allowed: Array | None = None  # by class
     all_likely: bool = False  # every label that reaches `min_probability` is wanted, and `top` is only the limit
 
     def answers(self, parts: ModelParts, rows: pa.Table, threads: int | None) -> Answers:
         """A row whose best label is too unlikely is given none. With several labels, each is left out by itself."""
         if self.all_likely:
-            ranking = rank_likely(parts, rows, self.min_probability, threads)
+            ranking = rank_likely(parts, rows, self.min_probability, threads, self.allowed)
         else:
-            ranking = rank(parts, rows, max(self.top, SHORTLIST) if self.policy else self.top, threads)
+            ranking = rank(parts, rows, max(self.top, SHORTLIST) if self.policy else self.top, threads, self.allowed)
         classes, probabilities, *oddities = ranking
         decision = decide(parts, classes, probabilities, self.policy) if self.policy else ()
         ranking = Ranking(classes[:, : self.top], probabilities[:, : self.top], *oddities)

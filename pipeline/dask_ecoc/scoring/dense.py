@@ -11,7 +11,7 @@ import numpy as np
 from dask_ecoc.codes.decoder import offer_block
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.kernels.heaps import best_first, empty_heaps
+from dask_ecoc.kernels.heaps import NO_SCORE, best_first, empty_heaps
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
 
 EXACT = 32  # bits, at which an array stays as it is
@@ -79,6 +79,8 @@ class FittedDecoder(Part):
 
     def apply(self, batch: Batch) -> None:
         weights, words, biases = self._floats
+        if batch.allowed is not None:
+            biases = np.where(batch.allowed, biases, NO_SCORE)
         batch.outputs = batch.features @ weights
         classes, scores = empty_heaps(len(batch.outputs), min(batch.shortlist, len(words)))
         for first in range(0, len(words), _TILE_CLASSES):

@@ -120,6 +120,7 @@ def _offer(members: Array, totals: Array, is_listed: Array, classes: Array, scor
 def _decode(
     plan: Plan,
     groups: _Groups,
+    searched: Array,
     beam: int,
     outputs: Array,
     listed: Array,
@@ -127,7 +128,10 @@ def _decode(
     classes: Array,
     scores: Array,
 ) -> None:
-    """Fill `classes` and `scores`. `is_listed`, by class, is all false and is left so."""
+    """Fill `classes` and `scores`. `is_listed` marks the classes to pass over, and is left as it is.
+
+    `searched` is like the groups' offsets, for those that have other members.
+    """
     segments, words = groups.offsets.shape
     z, scratch = np.empty(segments * words, np.float32), np.empty(words, np.float32)
     best, best_scores = np.empty((segments, beam), np.int32), np.empty(beam, np.float32)
@@ -141,7 +145,7 @@ def _decode(
             score_words(plan, outputs[row, segment], own)
             for word in range(groups.biases.shape[1]):
                 own[word] += groups.biases[segment, word]
-            _best_groups(own, groups.offsets[segment], segment * words, best[segment], best_scores)
+            _best_groups(own, searched[segment], segment * words, best[segment], best_scores)
             _prefetch_members(groups, best[segment])
             if not groups.biases.size:
                 mass, peak = exponentiate(own, groups.offsets[segment], scratch)
@@ -221,12 +225,17 @@ class GroupDecoder(CodeDecoder):
         count = len(batch.outputs)
         class_count, segments = self.messages.shape
         listed = batch.classes if len(batch.classes) else np.empty((count, 0), np.int32)
+        searched, smallest = self._groups.offsets, self._groups.smallest
+        is_listed = self._is_listed.array(class_count, np.bool_)
+        if batch.allowed is not None:
+            sizes = np.stack([np.bincount(each[batch.allowed], minlength=1 << self.bits) for each in self.messages.T])
+            searched, smallest = np.where(sizes, 0, UNUSED).astype(np.float32), int(sizes[sizes > 0].min())
+            is_listed, class_count = ~batch.allowed, int(sizes[0].sum())
         size = min(listed.shape[1] + batch.shortlist, class_count)
-        beam = min(max(self.beam, -(-size // self._groups.smallest)), 1 << self.bits)  # enough to fill the list
+        beam = min(max(self.beam, -(-size // smallest)), 1 << self.bits)  # enough to fill the list
         batch.classes, batch.scores = np.empty((count, size), np.int32), np.empty((count, size), np.float32)
         outputs = writable(batch.outputs, np.float32).reshape(count, segments, -1)
-        is_listed = self._is_listed.array(class_count, np.bool_)
-        _decode(self.plan, self._groups, beam, outputs, listed, is_listed, batch.classes, batch.scores)
+        _decode(self.plan, self._groups, searched, beam, outputs, listed, is_listed, batch.classes, batch.scores)
 
 
 @dataclass(eq=False)

@@ -133,6 +133,8 @@ class Prototypes(Part):
 
     def find(self, batch: Batch) -> Found:
         points, halves = self._floats
+        if batch.allowed is not None:
+            halves = np.where(batch.allowed.repeat(np.diff(self.starts)), halves, -NO_SCORE)
         rows, size = batch.classes.shape
         listed, _ = empty_heaps(rows, size)
         distances = np.empty((rows, size, 2), np.float32)

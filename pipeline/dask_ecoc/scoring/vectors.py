@@ -105,6 +105,8 @@ class VectorIndex(Part):
         for first in range(0, len(self.centroids), _CLASSES_A_STEP):
             some = slice(first, first + _CLASSES_A_STEP)
             dots = mapped @ self.centroids[some].astype(np.float32).T
+            if batch.allowed is not None:
+                dots[:, ~batch.allowed[some]] = 0
             _offer(dots, self.centroid_scales[some], first, batch.classes, classes, scores)
         batch.classes = np.hstack([batch.classes, classes])
         batch.vector_signals = partial(self._signals, whitened, mapped)

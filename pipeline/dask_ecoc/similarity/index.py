@@ -157,9 +157,9 @@ def _keep_best(met: Array, totals: Array, unit: float, classes: Array, scores: A
 
 @kernel
 def _search(
-    starts: Array, postings: Array, rows: Csr, budget: int, by_merit: bool, sums: Array, classes: Array, scores: Array
+    starts: Array, postings: Array, rows: Csr, budget: int, by_merit: bool, allowed: Array, sums: Array, classes: Array, scores: Array
 ) -> None:
-    """Sum each row's postings by class, and keep the best classes.
+    """Sum each row's postings by class, and keep the best classes, of those that `allowed` marks unless it is empty.
 
     Sums have 16 bits, to stay in cache, and are scaled so that they cannot overflow. Reading them out clears them.
     """
@@ -190,6 +190,8 @@ def _search(
         for i in range(count):
             totals[i] = sums[met[i]]
             sums[met[i]] = 0
+        for i in range(count if len(allowed) else np.uint64(0)):
+            totals[i] *= allowed[met[i]]
         _keep_best(met, totals[:count], unit, classes[row], scores[row])
 
 
@@ -225,15 +227,16 @@ class Index(Part):
     def _sums(self) -> Scratch:
         return Scratch()
 
-    def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None) -> tuple[Array, Array]:
+    def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None, allowed: Array | None = None) -> tuple[Array, Array]:
         """Find each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""
         classes, scores = empty_heaps(rows.shape[0], count, 0)
         if floors is not None:
             scores[:] = floors[:, None]
         sums = self._sums.array(self.class_count, np.uint16)
-        _search(self.starts, self.postings, csr(rows), budget, self.by_merit, sums, classes, scores)
+        marks = np.empty(0, bool) if allowed is None else allowed
+        _search(self.starts, self.postings, csr(rows), budget, self.by_merit, marks, sums, classes, scores)
         return classes, scores
 
     def apply(self, batch: Batch) -> None:
         budget = _BUDGET if self.by_merit else _VERSION_1_BUDGET
-        batch.classes, _ = self.search(batch.features, min(batch.shortlist, self.class_count), budget)
+        batch.classes, _ = self.search(batch.features, min(batch.shortlist, self.class_count), budget, allowed=batch.allowed)
