@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from dask_ecoc.model.drift import Drift, counts_by_step
-from dask_ecoc.model.track_record import TrackRecord
+from dask_ecoc.model.track_record import Drift, TrackRecord, counts_by_step
 from tests.catalogue import write_tsv
 
 STRANGERS = [("", f"senior {job} {number}") for job in ("welder", "nurse") for number in range(40)]

@@ -44,6 +44,11 @@ def test_words_that_training_never_saw(ecoc, model, tmp_path):
     assert json.loads(ecoc("evaluate", model, write_tsv(tmp_path / "a.tsv", UNSEEN), "--json").stdout)["top1"] == 1
 
 
+def test_allowed_labels(model):
+    labels = dask_ecoc.load(model).predict(TEXTS, without=["animal"]).labels
+    assert "animal" not in labels and labels[2:, 0].tolist() == LABELS[2:]
+
+
 def test_an_answer_does_not_depend_on_the_other_rows(ecoc, model, tmp_path):
     loaded = dask_ecoc.load(model)
     alone = np.concatenate([loaded.predict([text]).probabilities for text in TEXTS])

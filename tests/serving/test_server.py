@@ -11,10 +11,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import dask_ecoc
+from dask_ecoc import ECOCClassifier
 from dask_ecoc.model.store_state import create_store
 from dask_ecoc.serving.messages import MAX_BODY_BYTES, MAX_INSTANCES
 from dask_ecoc.storage.documents import DocumentFolder
-from tests.catalogue import catalogue
+from tests.catalogue import catalogue, class_words
+from tests.class_files import write_class_file
 from tests.faults.processes import wait_until
 from tests.retraining.project import Project
 from tests.serving.server import served
@@ -85,10 +87,15 @@ def test_answers_are_the_models_whatever_else_is_asked_meanwhile(server, project
         (b'{"instances": ["a",]}', 400, "Invalid JSON in instances[1]"),
         (b'{"instances": ["a"}', 400, "Invalid JSON"),
         (b'{"instances": ["a"], "instances": []}', 400, "given twice"),
+        ({"instances": ["a"], "among": []}, 400, "no label is allowed"),
+        ({"instances": ["a"], "without": [[]]}, 400, "without: "),
+        ({"instances": ["a"], "among": ["a"] * 60_000}, 400, "at most 200,000 bytes"),
+        ({"instances": ["a"], "names": True}, 400, "class file"),
+        ({"instances": ["a"], "min_probability": 0.5, "target_precision": 0.9}, 400, "cannot go with"),
         (b'{"instances": [[1, 2], unread]}', 400, "instances[0] has 2 numbers"),
         (b'{"instances": [["1"], unread]}', 400, "instances[0] must be"),
     ],
-    ids=range(19),
+    ids=range(24),
 )
 def test_a_bad_request_is_told_why(server, body, status, cause):
     given, answer = server.ask("POST", "/predict", body)
@@ -103,6 +110,27 @@ def test_json_may_be_written_in_any_way(server, project):
     for sent in question, body, (body[n : n + 3] for n in range(0, len(body), 3)):
         predictions = server.ask("POST", "/predict", sent)[1]["predictions"]
         assert [each["probabilities"] for each in predictions] == pytest.approx(expected)
+
+
+def test_allowed_labels_and_a_least_probability(server):
+    question = {"among": [*LABELS[:3], "instances", "["], "without": LABELS[1:2], "instances": [TEXTS[0], "nurse"]}
+    answer = server.ask("POST", "/predict", question)[1]
+    assert answer["predictions"][0]["labels"] == [LABELS[0], LABELS[2]]
+    assert "lacks 2 listed labels" in answer["note"]
+    sure, unsure = server.ask("POST", "/predict", {"instances": [TEXTS[0], "nurse"], "min_probability": 0.6})[1][
+        "predictions"
+    ]
+    assert (len(sure["labels"]), unsure) == (10, {"labels": [], "probabilities": []})
+
+
+def test_names_and_ancestors(tmp_path):
+    labels, texts = zip(*catalogue(16, 20))
+    ECOCClassifier(classes=write_class_file(tmp_path / "a.tsv", 16)).fit(texts, labels).save(tmp_path / "model")
+    with served(tmp_path / "model") as server:
+        question = {"instances": TEXTS[:1], "top": 1, "names": True, "target_precision": 0.5}
+        (prediction,) = server.ask("POST", "/predict", question)[1]["predictions"]
+    name = class_words(0)[0]
+    assert prediction.items() >= {"names": [name], "accepted": True, "answer": "c00000", "answer_name": name}.items()
 
 
 def test_metrics_show_drift_over_recent_rows(server):

@@ -11,6 +11,7 @@ from dask_ecoc.cli.inputs import input_argument, reading, reads_input, rewording
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.limits import FOLDS, SUSPECTS
 from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -23,9 +24,9 @@ _SHOWN_ROWS, _SHOWN_PAIRS = 15, 8
 @input_argument()
 @click.option("--out", metavar="FILE", help="A .csv, .jsonl or .parquet file for the rows, or - for JSON Lines.")
 @click.option(
-    "--top", type=click.IntRange(1, 1_000_000), default=1000, show_default=True, help="The most rows to list."
+    "--top", type=click.IntRange(1, 1_000_000), default=SUSPECTS, show_default=True, help="The most rows to list."
 )
-@click.option("--folds", type=click.IntRange(2, 20), default=5, show_default=True, help="Models to train.")
+@click.option("--folds", type=click.IntRange(2, 20), default=FOLDS, show_default=True, help="Models to train.")
 @as_json
 @reads_input
 @flags(Settings)
@@ -47,10 +48,8 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
 
     settings = settings_from(Settings, values)
     options = settings_from(ReadOptions, values)
-    refuse_unused(settings)
+    refuse_unused(settings, options.multi_label)
     spare_standard_input(out)
-    if options.multi_label:
-        raise InputError("audit judges rows of one class, so it cannot go with --multi-label; see --first-label")
     if out == "-" and as_json:
         raise InputError("--json and --out - both write to standard output, so give only one of them")
     if out is not None and out != "-":
@@ -81,7 +80,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
 
 def _show(found: "Findings", suspects: list[dict[str, Any]]) -> None:
     def label(row: dict[str, Any], key: str) -> str:
-        return f"{row[key]} {row.get(f'{key}_name') or ''}"
+        return "(missing)" if row[key] is None else f"{row[key]} {row.get(f'{key}_name') or ''}"
 
     click.echo(f"Models that did not learn them agree with {found.agreeing / found.rows:.1%} of {found.rows:,} labels.")
     if suspects:

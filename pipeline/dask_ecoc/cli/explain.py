@@ -12,7 +12,7 @@ from dask_ecoc.cli.flags import as_json
 from dask_ecoc.errors import InputError
 
 if TYPE_CHECKING:
-    from dask_ecoc.model.model import Model
+    from dask_ecoc.api.model import Model
 
 _SHOWN = 8  # pieces for an answer, and against it
 _LEAST_SHOWN = 0.05  # log odds
@@ -28,7 +28,7 @@ def explain(model: str, row: str, top: int, as_json: bool) -> None:
 
     ROW is a text, or - for standard input. For a model of several columns or of numbers, it is a JSON object or list.
     """
-    from dask_ecoc.model.model import load
+    from dask_ecoc.api.model import load
 
     loaded = load(model)
     explanations = loaded.explain(_row(row, loaded), top=top)
@@ -64,5 +64,7 @@ def _row(argument: str, model: "Model") -> Any:
     except (ValueError, RecursionError) as error:
         if takes_text:
             return text
-        raise InputError(f"ROW must be JSON like {example_row(model._parts, model._facts)}: {error}") from None
+        raise InputError(
+            f"ROW must be JSON like {example_row(model._parts.featuriser.layout, model._facts)}: {error}"
+        ) from None
     return parsed if isinstance(parsed, dict) or not takes_text else text

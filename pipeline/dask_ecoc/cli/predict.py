@@ -61,6 +61,8 @@ _SHOWN_ROWS, _SHOWN_LABELS = 10, 3
 @input_option(
     "--validation", "Labelled rows to judge --target-precision on. By default, those that training set aside."
 )
+@click.option("--among", multiple=True, metavar="LABELS", help="Give only these labels: A,B or a file that lists them.")
+@click.option("--without", multiple=True, metavar="LABELS", help="Never give these labels: A,B or a file likewise.")
 @click.option("--names", is_flag=True, help="Give each label's name too, from the class file of training.")
 @click.option("--keep-columns", multiple=True, metavar="A,B", help="Columns of INPUT to carry into the result.")
 @as_json
@@ -77,7 +79,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
     options = reading_options(description, given(ReadOptions, values))
     kept = dict.fromkeys(name.strip() for each in values["keep_columns"] for name in each.split(","))
     how = options.serving(kept_columns=tuple(kept), keeps_types=True)
-    request = _request(description, options, values)
+    request, unknown = _request(saved, description, options, values)
     suffix = f".{values['out_format'] or 'jsonl'}"
     pipe, paths = None, inputs
     if inputs == ("-",) and out == "-" and not (suffix == ".csv" and request.all_likely):  # whose header needs all rows
@@ -92,6 +94,8 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
         runner = stack.enter_context(passing_runner(settings_from(ClusterSettings, values), values["work"], *places))
         if not pipe:
             stack.enter_context(progress(runner, rewording()))
+        if unknown:
+            runner.note(unknown)
         policy = _policy(runner, saved, values["target_precision"], validation, options)
         prediction = Prediction(runner, saved, how, replace(request, policy=policy))
         if pipe:
@@ -114,7 +118,12 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
     click.echo(_summary(prediction, out, policy), err=out == "-")
 
 
-def _request(description: dict[str, Any], options: ReadOptions, values: dict[str, Any]) -> "Request":
+def _request(
+    model: "SavedModel", description: dict[str, Any], options: ReadOptions, values: dict[str, Any]
+) -> tuple["Request", str | None]:
+    """Give the request, still without its policy, and any note on the labels that are listed."""
+    from dask_ecoc.model.allowed import allowed_classes, listed_labels
+    from dask_ecoc.model.folder import read_classes
     from dask_ecoc.model.request import Request
     from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
 
@@ -122,8 +131,14 @@ def _request(description: dict[str, Any], options: ReadOptions, values: dict[str
         raise InputError("--names needs a model that was trained with --classes")
     is_usual_top = click.get_current_context().get_parameter_source("top") is click.core.ParameterSource.DEFAULT
     all_likely = options.multi_label and values["min_probability"] > 0 and is_usual_top
-    top = min(MAX_LABELS_A_ROW if all_likely else values["top"], description["facts"]["classes"])
-    return Request(top, values["min_probability"], values["names"], all_likely=all_likely)
+    allowed = note = None
+    if values["among"] or values["without"]:
+        classes = read_classes(model.url)
+        lists = (listed_labels(values[flag], classes, options) for flag in ("among", "without"))
+        allowed, note = allowed_classes(classes, *lists)
+    choices = description["facts"]["classes"] if allowed is None else int(allowed.sum())
+    top = min(MAX_LABELS_A_ROW if all_likely else values["top"], choices)
+    return Request(top, values["min_probability"], values["names"], None, allowed, all_likely), note
 
 
 def _pipe(options: ReadOptions) -> tuple["Pipe | None", tuple[str, ...]]:

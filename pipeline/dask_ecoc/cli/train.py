@@ -49,8 +49,8 @@ def train(as_json: bool, **values: Any) -> None:
 def demo(keep: Path | None, **values: Any) -> None:
     """Train on the names of 8,952 cities, evaluate, and show a few predictions."""
     cluster = settings_from(ClusterSettings, values)
+    from dask_ecoc.api.model import load
     from dask_ecoc.jobs.demo_data import CITIES_LEAST_NAMES, place_names, write_places
-    from dask_ecoc.model.model import load
     from dask_ecoc.storage.files import shown
     from dask_ecoc.storage.temporary import temporary_folder
 

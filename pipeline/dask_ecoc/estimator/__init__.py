@@ -1,10 +1,14 @@
 """The pipeline as a scikit-learn classifier."""
 
+import copy
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,28 +17,30 @@ from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from dask_ecoc.dataset.inputs import note_missing
-from dask_ecoc.dataset.side_information import open_side_information
+from dask_ecoc.api import collections
+from dask_ecoc.api.blocks import blank, is_collection
+from dask_ecoc.api.model import Model, as_pair, load
+from dask_ecoc.api.targets import indicator_of, with_listed_classes
+from dask_ecoc.dataset.inputs import Parsed, note_missing
+from dask_ecoc.dataset.side_information import SideInformation, open_side_information
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator import collections
-from dask_ecoc.estimator.blocks import blank, is_collection
 from dask_ecoc.estimator.parameters import (
+    class_source,
     classifier_facts,
     saved_attributes,
     saved_parameters,
     settings_of,
     with_code_size,
 )
-from dask_ecoc.estimator.predictor import Predictor
-from dask_ecoc.estimator.targets import indicator_of, with_listed_classes
+from dask_ecoc.estimator.predictor import ClassifierPredictor
 from dask_ecoc.jobs import train
+from dask_ecoc.jobs.audit import Findings, audit
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.cores import usable_cores
 from dask_ecoc.model import folder
 from dask_ecoc.model.intake import check_column_order, reads_one_text
-from dask_ecoc.model.model import Model, Predictions, load
-from dask_ecoc.model.ranking import check_top
 from dask_ecoc.model.roles import ModelParts
+from dask_ecoc.parts import SHORTLIST
 from dask_ecoc.readers.frames import column_names, has_named_columns
 from dask_ecoc.readers.python_rows import are_dictionaries, check_names, in_memory, is_text, is_vectors
 from dask_ecoc.readers.rows import label_texts, missing_as_nan
@@ -42,9 +48,20 @@ from dask_ecoc.recipes.choose import takes_narrow_rows
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.runtime.cluster import current_runner
 from dask_ecoc.runtime.progress import fit_progress
-from dask_ecoc.settings.limits import DEFAULT_TOP
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.limits import DEFAULT_TOP, FOLDS, SUSPECTS
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import absolute
+
+
+class _Training(NamedTuple):
+    runner: Runner
+    rows: Parsed
+    settings: Settings
+    side_info: SideInformation
+    facts: dict[str, Any]
+    labels: Array  # sorted
 
 
 @dataclass(eq=False, repr=False)
@@ -75,7 +92,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     projection, partitions, columns, similarity, members, voting, dimension, max_size, clean, keep_rows, classes, \
     encoder \
     : optional
-        As the options of `ecoc train` with these names. None leaves each at its default.
+        As the options of `ecoc train` with these names. None leaves each at its default. `classes` may be a frame.
 
     Attributes
     ----------
@@ -116,61 +133,57 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
     max_size: int | str | None = None
     clean: bool | None = None
     keep_rows: bool | None = None
-    classes: str | os.PathLike[str] | None = None
+    classes: Any = None
     encoder: str | os.PathLike[str] | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from rows `X` with labels `y`. A row of weight 0 is left out. With `classes`, both may be empty."""
-        settings = settings_of(self.get_params(deep=False))
-        self._require_labels(y)
-        X = X if is_collection(X) else in_memory(X, "X")
-        example = blank(X, "X") if is_collection(X) else X
-        if has_named_columns(example):
-            check_names(example)
-        X = self._checked_rows(X, reset=True)
-        with current_runner(self.work, self._threads) as runner, fit_progress(runner):
-            columns = collections.columns_of(runner, X)
-            side_info = open_side_information(runner, settings, ReadOptions())
-            narrow = takes_narrow_rows(settings)
-            rows, labels = collections.store(runner, columns, X, y, sample_weight, narrow, bool(side_info.class_file))
-            refuse_unused(settings, rows.multi_label)
-            note_missing(runner, rows.missing, rows.rows)
-            if indicator := indicator_of(y):
-                labels = np.arange(indicator["columns"])
-            if side_info.class_file:
-                labels = with_listed_classes(labels, side_info.class_file, rows.layout)
-            if self.code_size is not None:
-                settings = with_code_size(settings, self.code_size, len(labels))
-            facts: dict[str, Any] = {"input": columns, "classifier": classifier_facts(self, example, labels)}
-            facts["schema"] = {"absent_keys": False, "forms": rows.forms}
-            if rows.multi_label:
-                facts["input"] = {**columns, "multi_label": True}
-                facts["classifier"]["indicator"] = indicator
-            fitted = train.fit(runner, rows, None, settings, facts=facts, side_info=side_info, to_go_on=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+        """Learn from rows `X` with labels `y`. A row of weight 0 is left out. With `classes`, both may be empty.
+
+        `validation` is a pair of other rows and their labels, to which the probabilities are fitted.
+        """
+        with self._training(X, y, sample_weight, exact=False) as (runner, rows, settings, side_info, facts, labels):
+            judges = None
+            if validation is not None:
+                judges = collections.store_like(runner, rows.layout, facts, *as_pair(validation))
+            fitted = train.fit(runner, rows, judges, settings, facts=facts, side_info=side_info, to_go_on=False)
             self._adopt(collections.parts_in_memory(fitted), fitted.facts | facts, labels, loaded=False)
-        for note in runner.notes:
-            warnings.warn(note, stacklevel=2)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def audit(self, X: Any, y: Any, *, folds: int = FOLDS, top: int = SUSPECTS) -> Findings:
+        """Find the `top` labels that are probably wrong, as `ecoc audit` does. The classifier is left as it is.
+
+        `suspects` and `pairs` are Arrow tables. In the first, `row` is a position in `X`.
+        """
+        if not (isinstance(folds, Integral) and isinstance(top, Integral) and folds >= 2 and top >= 1):
+            raise InputError(f"folds must be a whole number from 2, and top from 1, not {folds!r} and {top!r}")
+        with copy.copy(self)._training(X, y, None, exact=True) as (runner, rows, settings, side_info, _, _):
+            return audit(runner, rows, settings, side_info, folds, top)
+
+    def predict(self, X: Any, **options: Any) -> Any:
         """The likeliest label of each row, of shape (n_rows,). Dask input gives a lazy Dask array, here and below.
 
         With several labels a row it gives those that reach the model's threshold, as lists or as a matrix like `y`.
+        The `options` are those of `Model.predict`, but for `names`. A row that is left unanswered gets None.
         """
-        predictor = self._predictor()
-        X = self._checked_rows(X)
+        if options.get("names"):
+            raise InputError("predict gives only labels; predict_top_k(X, names=True) gives their names too")
+        predictor, X = self._predictor(top=1, **options), self._checked_rows(X)
+        if predictor.request.policy:
+            return predictor.result(X).answers
         if self._parts.threshold is None:
-            return collections.answers(partial(Predictor.best, top=1), predictor, X)[0][:, 0]
+            return predictor.result(X).labels[:, 0]
+        predictor = predictor.for_all_likely(options.get("min_probability"))
         if not (indicator := self._facts.get("classifier", {}).get("indicator")):
-            return collections.answers(Predictor.given_lists, predictor, X)[0]
+            return predictor.each_block(ClassifierPredictor.given_lists, X)[0]
         indicator = indicator | {"sparse": None} if is_collection(X) else indicator
-        return collections.answers(partial(Predictor.given_marks, indicator=indicator), predictor, X)[0]
+        return predictor.each_block(partial(ClassifierPredictor.given_marks, indicator=indicator), X)[0]
 
-    def predict_top_k(self, X: Any, k: int = DEFAULT_TOP) -> Predictions:
-        """`labels` and `probabilities`, each of shape (n_rows, min(k, n_classes)), best first."""
-        check_top(k)
-        best = partial(Predictor.best, top=k)
-        return Predictions(*collections.answers(best, self._predictor(), self._checked_rows(X)))
+    def predict_top_k(self, X: Any, k: int = DEFAULT_TOP, **options: Any) -> Any:
+        """`labels` and `probabilities`, each of shape (n_rows, min(k, n_classes)), best first.
+
+        The `options`, and what they add to the result, are those of `Model.predict`.
+        """
+        return self._predictor(top=k, **options).result(self._checked_rows(X))
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n_rows, n_classes). With many classes `predict_top_k` takes far less memory.
@@ -178,12 +191,19 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         Classes outside a row's shortlist share what probability it leaves, up to that of its last. All share the rest.
         With several labels a row, each has its own probability, which is almost 0 outside the shortlist.
         """
-        return collections.answers(Predictor.probabilities, self._predictor(), self._checked_rows(X))[0]
+        predictor = self._predictor(top=SHORTLIST).for_all_likely()
+        return predictor.each_block(ClassifierPredictor.probabilities, self._checked_rows(X))[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, by weight, for which `predict` is wholly right. It takes whatever `fit` takes."""
         self._require_labels(y)
-        return collections.accuracy(self._predictor(), self._checked_rows(X), y, sample_weight)
+        return collections.accuracy(self._predictor(top=1).for_all_likely(), self._checked_rows(X), y, sample_weight)
+
+    def evaluate(self, X: Any, y: Any) -> dict[str, Any]:
+        """The measures that `ecoc evaluate --json` prints."""
+        check_is_fitted(self)
+        self._require_labels(y)
+        return collections.evaluated(self._parts, self._facts, self._checked_rows(X), y, self.work, self._threads)
 
     @property
     def model_(self) -> Model:
@@ -238,6 +258,38 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
             return max(usable_cores() + 1 + self.n_jobs, 1)
         return int(effective_n_jobs(self.n_jobs))
 
+    @contextmanager
+    def _training(self, X: Any, y: Any, sample_weight: Any, *, exact: bool) -> Iterator[_Training]:
+        """Check the parameters, and put the rows in a work folder. Unless `exact`, their features may be rounded."""
+        settings = settings_of(self.get_params(deep=False))
+        self._require_labels(y)
+        X = X if is_collection(X) else in_memory(X, "X")
+        example = blank(X, "X") if is_collection(X) else X
+        if has_named_columns(example):
+            check_names(example)
+        X = self._checked_rows(X, reset=True)
+        with current_runner(self.work, self._threads) as runner, fit_progress(runner):
+            columns = collections.columns_of(runner, X)
+            side_info = open_side_information(runner, settings, ReadOptions(), class_source(self.classes))
+            narrow = takes_narrow_rows(settings) and not exact
+            rows, labels = collections.store(runner, columns, X, y, sample_weight, narrow, bool(side_info.class_file))
+            refuse_unused(settings, rows.multi_label)
+            note_missing(runner, rows.missing, rows.rows)
+            if indicator := indicator_of(y):
+                labels = np.arange(indicator["columns"])
+            if side_info.class_file:
+                labels = with_listed_classes(labels, side_info.class_file, rows.layout)
+            if self.code_size is not None:
+                settings = with_code_size(settings, self.code_size, len(labels))
+            facts: dict[str, Any] = {"input": columns, "classifier": classifier_facts(self, example, labels)}
+            facts["schema"] = {"absent_keys": False, "forms": rows.forms}
+            if rows.multi_label:
+                facts["input"] = {**columns, "multi_label": True}
+                facts["classifier"]["indicator"] = indicator
+            yield _Training(runner, rows, settings, side_info, facts, labels)
+        for note in runner.notes:
+            warnings.warn(note, stacklevel=4)
+
     def _adopt(self, parts: ModelParts, facts: dict[str, Any], labels: Array, *, loaded: bool) -> None:
         self._parts = parts
         self._facts = facts
@@ -245,9 +297,14 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = labels
         self._places = pc.index_in(parts.classes.strings, label_texts(labels)).to_numpy()  # by class number
 
-    def _predictor(self) -> Predictor:
-        check_is_fitted(self)
-        return Predictor(self._parts, self._facts, self.classes_, self._places, self._threads)
+    def _predictor(self, **options: Any) -> ClassifierPredictor:
+        request, notes = self.model_._request(**options)
+        for note in notes:
+            warnings.warn(note, stacklevel=3)
+        labels = self.classes_[self._places]
+        return ClassifierPredictor(
+            self._parts, self._facts, labels, request, self._threads, self.classes_, self._places
+        )
 
     def _require_labels(self, y: Any) -> None:
         if y is None:
@@ -272,7 +329,7 @@ class ECOCClassifier(ClassifierMixin, BaseEstimator):
         if not reset:
             check_column_order(self._facts, example)
         # As `dask_ecoc.load` does, it then picks columns by name and checks the rest.
-        as_loaded = not reset and (self._loaded or reads_one_text(self._parts, self._facts))
+        as_loaded = not reset and (self._loaded or reads_one_text(self._parts.featuriser.layout, self._facts))
         if has_named_columns(example):
             names = column_names(example)
             example = pa.table([pa.nulls(0)] * len(names), names=list(map(str, names)))  # any library's, made alike

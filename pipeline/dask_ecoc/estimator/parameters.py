@@ -5,19 +5,25 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from sklearn.utils import check_random_state
 
+from dask_ecoc.api.blocks import is_collection
 from dask_ecoc.codes.bch import PARENT_LENGTHS, message_bits
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.intake import feature_columns
-from dask_ecoc.readers.frames import column_numbers, is_series
+from dask_ecoc.readers.faults import shown
+from dask_ecoc.readers.frames import arrow_column, column_names, column_numbers, is_frame, is_series
+from dask_ecoc.readers.sources import Source
 from dask_ecoc.recipes.unused import refuse_unused
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.learning import Settings
 
 _NOT_SETTINGS = ("code_size", "random_state", "n_jobs", "work")
+_FRAME = "(a frame)"  # what the settings hold of classes that were no file
 
 
 def settings_of(parameters: dict[str, Any]) -> Settings:
@@ -33,6 +39,8 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
     if "estimator" in values or code_size is not None:
         values.setdefault("recipe", "bch")
     values |= {name: os.fspath(value) for name, value in values.items() if isinstance(value, os.PathLike)}
+    if _is_table(values.get("classes")):
+        values["classes"] = _FRAME
     if isinstance(random_state, Integral):
         values["seed"] = int(random_state)
     elif random_state is not None:
@@ -40,6 +48,20 @@ def settings_of(parameters: dict[str, Any]) -> Settings:
     settings = checked(Settings, values)
     refuse_unused(settings)
     return settings
+
+
+def class_source(classes: Any) -> Source | None:
+    """Give a frame of classes as the file that it would be."""
+    if not _is_table(classes):
+        return None
+    frame = classes if is_frame(classes) else classes.compute()
+    table = pa.table({str(name): arrow_column(frame[name], f"classes: {shown(name)}") for name in column_names(frame)})
+    pq.write_table(table, sink := pa.BufferOutputStream())
+    return Source("classes", sink.tell(), "", content=sink.getvalue().to_pybytes())
+
+
+def _is_table(classes: Any) -> bool:
+    return is_frame(classes) or (is_collection(classes) and hasattr(classes, "columns"))
 
 
 def with_code_size(settings: Settings, code_size: float, classes: int) -> Settings:
@@ -76,6 +98,8 @@ def saved_parameters(facts: dict[str, Any]) -> dict[str, Any]:
     defaults = Settings()
     parameters = {name: value for name, value in facts["settings"].items() if value != getattr(defaults, name, value)}
     parameters["random_state"] = parameters.pop("seed", defaults.seed)
+    if parameters.get("classes") == _FRAME:
+        del parameters["classes"]
     if code_size := facts.get("classifier", {}).get("code_size"):
         parameters |= {"code_size": code_size, "columns": None}
     return parameters

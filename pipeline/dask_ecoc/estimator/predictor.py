@@ -1,78 +1,69 @@
 """A fitted classifier's answers for rows in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from dask_ecoc.api.model import Predictor
+from dask_ecoc.api.targets import Indicator, are_lists, are_strings, as_indicator, distinct_labels, object_array
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator.targets import Indicator, are_lists, are_strings, as_indicator, distinct_labels, object_array
 from dask_ecoc.kernels.arrays import Array, offsets_of
-from dask_ecoc.model.intake import model_rows
-from dask_ecoc.model.ranking import Ranking, rank, rank_likely
-from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.parts import SHORTLIST
 
 _UNLISTED = 1e-9  # the probability of a label outside a row's shortlist, where a row may have several
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """All that answering needs. Lazy answers hold one, so fitting the classifier again does not change them."""
+class ClassifierPredictor(Predictor):
+    """Also answers in scikit-learn's forms."""
 
-    parts: ModelParts
-    facts: dict[str, Any]
-    labels: Array  # sorted
-    places: Array  # by class number: where in `labels` it is
-    threads: int
+    classes: Array  # the labels, sorted
+    places: Array  # by class number: where among those it is
 
-    def best(self, rows: Any, top: int) -> tuple[Array, Array]:
-        """The `top` likeliest labels of each row, and their probabilities."""
-        ranking = rank(self.parts, model_rows(self.parts, self.facts, rows), top, self.threads)
-        return self.labels[self.places[ranking.classes]], ranking.probabilities
+    def for_all_likely(self, threshold: float | None = None) -> Self:
+        """With several labels a row, ask for all that reach a threshold, which by default is the model's."""
+        if self.parts.threshold is None:
+            return self
+        least = self.parts.threshold if threshold is None else threshold
+        return replace(self, request=replace(self.request, min_probability=least, all_likely=True))
 
     def probabilities(self, rows: Any) -> tuple[Array]:
         """The probability of every label for each row."""
         if self.parts.threshold is not None:
             return (self._label_probabilities(rows),)
-        ranking = rank(self.parts, model_rows(self.parts, self.facts, rows), SHORTLIST, self.threads)
+        ranking = self.answers(rows).ranking
         places = self.places[ranking.classes]
         listed = ranking.probabilities.astype(float)
-        table = np.zeros((len(places), len(self.labels)))
+        table = np.zeros((len(places), len(self.classes)))
         if others := len(self.places) - places.shape[1]:
             table[:, self.places] = np.clip((1 - listed.sum(axis=1)) / others, 0, listed[:, -1])[:, None]
         np.put_along_axis(table, places, listed, axis=1)
         table[:, self.places] += np.maximum(1 - table.sum(axis=1, keepdims=True), 0) / len(self.places)
-        table[np.arange(len(table)), places[:, 0]] *= 1 + 1e-9  # so that a tie goes the way that `best` takes it
+        table[np.arange(len(table)), places[:, 0]] *= 1 + 1e-9  # so that a tie goes the way that `predict` takes it
         table /= table.sum(axis=1, keepdims=True)
         return (table,)
 
     def given(self, rows: Any) -> sp.csr_array:
-        """Mark the labels that reach the threshold, as rows by `labels`."""
-        ranking = self._likely(rows)
-        is_given = ranking.probabilities >= self.parts.threshold
+        """Mark the labels that reach the threshold, as rows by `classes`."""
+        ranking, is_given, *_ = self.answers(rows)
         places = self.places[ranking.classes[is_given]]
         marks = np.ones(len(places), bool), places, offsets_of(is_given.sum(axis=1))
-        return sp.csr_array(marks, shape=(len(is_given), len(self.labels)))
+        return sp.csr_array(marks, shape=(len(is_given), len(self.classes)))
 
     def given_lists(self, rows: Any) -> tuple[Array]:
         """List the labels of each row that reach the threshold, best first."""
         given = self.given(rows)
-        labels = self.labels[given.indices].tolist()
+        labels = self.classes[given.indices].tolist()
         return (object_array([labels[start:stop] for start, stop in pairwise(given.indptr)]),)
 
     def given_marks(self, rows: Any, indicator: Indicator) -> tuple[Any]:
         return (as_indicator(self.given(rows).sorted_indices(), indicator),)
 
-    def _likely(self, rows: Any) -> Ranking:
-        assert self.parts.threshold is not None
-        return rank_likely(self.parts, model_rows(self.parts, self.facts, rows), self.parts.threshold, self.threads)
-
     def _label_probabilities(self, rows: Any) -> Array:
-        ranking = self._likely(rows)
-        table = np.full((len(ranking.classes), len(self.labels)), _UNLISTED)
+        ranking = self.answers(rows).ranking
+        table = np.full((len(ranking.classes), len(self.classes)), _UNLISTED)
         owners, columns = np.nonzero(ranking.probabilities >= 0)
         listed = np.clip(ranking.probabilities[owners, columns].astype(float), 2 * _UNLISTED, 1 - _UNLISTED)
         table[owners, self.places[ranking.classes[owners, columns]]] = listed
@@ -91,7 +82,7 @@ class Predictor:
             true = labels if are_lists(labels) else labels[:, None].tolist()
             right = np.array([set(one) == set(other) for one, other in zip(self.given_lists(rows)[0], true)], bool)
         else:
-            right = self.best(rows, 1)[0][:, 0] == labels
+            right = self.arrays(rows)[0][:, 0] == labels
         if weights is None:
             return float(right.sum()), float(len(right))
         return float(weights[right].sum(dtype=float)), float(weights.sum(dtype=float))

@@ -2,11 +2,12 @@
 
 Each fold is answered by a model that was trained without it. A low probability is not enough to suspect a label, since
 hard rows have one too. But a hard row is taken for classes that its label's other rows are also taken for, and a
-mislabelled one is not.
+mislabelled one is not. Where a row has several labels each is judged so, and a likely one that it lacks is suspect too.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from dask_ecoc.jobs.train import fit
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.kinds import load_as, load_part
+from dask_ecoc.model.label_sets import LabelSets, hits_of
 from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.taxonomy import Taxonomy
@@ -36,19 +38,20 @@ from dask_ecoc.storage.work import Work, stage
 
 _LEAST_ROWS_A_FOLD = 5
 
-_PLACE = ["file", "line"]
 _TEXT_LENGTH = 200
 _PAIRS = 100
 _MATRICES = ("votes", "firsts")
 
 _KINSHIP = 0.3  # its weight beside the label's own probability
 _FLOOR = 1e-5
+_LEAST_MISSING = 0.5  # probability of a label that a row lacks
+_NO_LABEL = -1
 _SMALL_CLASS = 8  # rows; with fewer, a class has shown little of what it is taken for
 
 
 @dataclass(frozen=True)
 class Findings:
-    rows: int  # that were judged
+    rows: int  # that were judged; or their labels, if each may have several
     agreeing: int  # of those, whose label was the first answer
     suspects: pa.Table  # the most suspect first
     pairs: pa.Table  # the most confused first
@@ -75,12 +78,20 @@ class Found:
 
 
 class Answers(NamedTuple):
-    """Rows' shortlists, best first, and their given classes."""
+    """Each given class with its row's shortlist, best first. A row of several labels comes once more, with none."""
 
+    rows: Array
     given: Array
     classes: Array
     probabilities: Array
+    is_true: Array  # like classes: the row has that label
     is_unlearned: Array  # the model had no row of the given class
+
+    @property
+    def firsts(self) -> Array:
+        """The first answers, passing over the rows' other labels."""
+        places = np.argmax(~self.is_true | (self.classes == self.given[:, None]), axis=1)
+        return np.asarray(self.classes[np.arange(len(places)), places])
 
     @property
     def votes(self) -> Array:
@@ -98,9 +109,10 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, answers: Answers, count: int) -> Self:
+        answers = Answers(*(each[answers.given != _NO_LABEL] for each in answers))
         given, classes = answers.given, answers.classes
         votes = answers.votes.ravel(), (given.repeat(classes.shape[1]), classes.ravel())
-        firsts = np.ones(len(given), np.float32), (given, classes[:, 0])
+        firsts = np.ones(len(given), np.float32), (given, answers.firsts)
         shape = count, count
         return cls(sp.csr_array(votes, shape), sp.csr_array(firsts, shape), int(answers.is_unlearned.sum()))
 
@@ -120,7 +132,7 @@ class Suspicion(NamedTuple):
 def audit(
     runner: Runner, rows: Parsed, settings: Settings, side_info: SideInformation, folds: int, most: int
 ) -> Findings:
-    """List the `most` suspect rows. They must have been read with their places."""
+    """List the `most` suspect rows. Those that were not read with their places are known by their positions."""
     if rows.rows < _LEAST_ROWS_A_FOLD * folds:
         raise InputError(f"an audit with {folds} folds needs at least {_LEAST_ROWS_A_FOLD * folds} rows")
     runner.keep(rows)
@@ -128,8 +140,9 @@ def audit(
     table = census.classes
     runner.keep(table)
     answered = []
+    starts = list(accumulate((part.rows for part in rows.parts), initial=0))
     for fold in range(folds):
-        split = runner.result([runner.submit(split_part, part, fold, folds) for part in rows.parts])
+        split = runner.result([runner.submit(split_part, *each, fold, folds) for each in zip(rows.parts, starts)])
         held = side_info.embedded(Parsed([each.held for each in split if each.held]))
         learned = replace(rows, parts=[each.learned for each in split if each.learned])
         if not held.parts:
@@ -148,15 +161,18 @@ def audit(
 
 
 @stage("audit")
-def split_part(work: Work, part: RowFile, fold: int, folds: int) -> Split:
+def split_part(work: Work, part: RowFile, start: int, fold: int, folds: int) -> Split:
     """Set a fold aside. Copies of a row that have one label share a fold, so that none can vouch for another."""
-    rows = part.read_weighted()
+    rows = part.read()
+    if "line" not in rows.column_names:
+        rows = rows.append_column("row", pa.array(start + np.arange(len(rows))))
+    rows = rows.filter(rows["weight"].to_numpy() > 0)
     is_held = (part.content_draws(rows) >> 8) % folds == fold
 
     def written(some: pa.Table) -> RowFile | None:
         return replace(part, file=work.write_table(some), rows=len(some)) if len(some) else None
 
-    return Split(written(rows.filter(~is_held).drop_columns(_PLACE)), written(rows.filter(is_held)))
+    return Split(written(rows.filter(~is_held).drop_columns(_place(rows))), written(rows.filter(is_held)))
 
 
 @stage("audit")
@@ -167,9 +183,13 @@ def answer_part(work: Work, part_files: list[File], part: RowFile, table: ClassT
     rows = part.read()
     ranking = rank(parts, rows, SHORTLIST)
     listed = classes.numbers(parts.classes.strings)[ranking.classes]
-    is_unlearned = parts.classes.numbers(rows["label"]) == UNKNOWN
-    answers = Answers(classes.numbers(rows["label"]), listed, ranking.probabilities, is_unlearned)
-    shown = rows.select([*_PLACE, "id"])
+    true = LabelSets.of(classes.truth(rows["label"]))
+    bare = np.arange(0 if parts.threshold is None else len(rows))
+    which, given = np.append(true.rows, bare), np.append(true.classes, np.full(len(bare), _NO_LABEL))
+    is_unlearned = np.pad(LabelSets.of(parts.classes.truth(rows["label"])).classes == UNKNOWN, (0, len(bare)))
+    is_true = hits_of(true, listed)
+    answers = Answers(which, given, listed[which], ranking.probabilities[which], is_true[which], is_unlearned)
+    shown = rows.select(_place(rows) + ["id"] * ("line" in rows.column_names))
     if part.layout.text:
         shown = shown.append_column("text", pc.utf8_slice_codeunits(rows["text"], 0, _TEXT_LENGTH))
     return Answered(work.write_fields(**answers._asdict()), work.write_table(shown))
@@ -191,9 +211,12 @@ def rank_part(work: Work, answered: Answered, confusion: File, most: int) -> Fil
     answers = Answers(**read_fields(answered.answers))
     found = _suspicion(answers, _read_confusion(confusion))
     columns = {"given": answers.given, **found._asdict()}
-    shown = read_table(answered.rows)
+    shown = read_table(answered.rows).take(answers.rows)
     rows = pa.table({name: shown[name] for name in shown.column_names} | columns)
-    return work.write_table(_most_suspect(rows.filter(answers.classes[:, 0] != answers.given), most))
+    is_suspect = np.where(
+        answers.given == _NO_LABEL, found.probabilities >= _LEAST_MISSING, answers.firsts != answers.given
+    )
+    return work.write_table(_most_suspect(rows.filter(is_suspect), most))
 
 
 @stage("audit")
@@ -203,11 +226,12 @@ def summarise(work: Work, ranked: list[File], counts: File, table: ClassTable, t
     names = load_as(Taxonomy, tree).names(classes.strings) if tree else None
 
     def labelled(title: str, numbers: Array | pa.ChunkedArray) -> dict[str, pa.Array]:
+        numbers = pa.array(np.asarray(numbers), mask=np.asarray(numbers) == _NO_LABEL)
         named = {f"{title}_name": names.take(numbers)} if names else {}
         return {title: classes.labels.take(numbers)} | named
 
     rows = _most_suspect(pa.concat_tables(map(read_table, ranked)), most)
-    suspects = {name: rows[name] for name in (*_PLACE, "id")}
+    suspects = {name: rows[name] for name in (*_place(rows), "id") if name in rows.column_names}
     suspects |= labelled("label", rows["given"]) | {"label_probability": _rounded(rows["given_probabilities"])}
     suspects |= labelled("suggested", rows["suggested"]) | {"suggested_probability": _rounded(rows["probabilities"])}
     suspects |= {"score": _rounded(rows["scores"])} | ({"text": rows["text"]} if "text" in rows.column_names else {})
@@ -220,20 +244,20 @@ def summarise(work: Work, ranked: list[File], counts: File, table: ClassTable, t
 
 
 def _suspicion(answers: Answers, confusion: Confusion) -> Suspicion:
-    given, classes, probabilities, is_unlearned = answers
-    is_given = classes == given[:, None]
-    own = np.sum(probabilities * is_given, axis=1)
-    rows, places = np.arange(len(given)), is_given[:, 0].astype(int)
+    _, given, classes, probabilities, is_true, is_unlearned = answers
+    is_bare = given == _NO_LABEL
+    own = np.sum(probabilities * (classes == given[:, None]), axis=1)
+    rows, places = np.arange(len(given)), np.argmax(~is_true, axis=1)
     votes = answers.votes
     of_label = confusion.votes[given.repeat(classes.shape[1]), classes.ravel()].reshape(classes.shape) - votes
     of_all = confusion.votes.sum(axis=0)[classes] - votes
     kinship = np.sum(votes * np.maximum(of_label, 0) / (of_all + 1), axis=1)
     sizes = confusion.firsts.sum(axis=1)
     # A label that only this row's fold has may be a typo. It is the less likely one, the more rows have such labels.
-    floor = _FLOOR * (1 + _SMALL_CLASS / sizes[given]) + is_unlearned * confusion.unlearned / sizes.sum()
-    best = probabilities[rows, places]
-    scores = np.log(np.maximum(best, 1e-30) / (own + _KINSHIP * kinship + floor))
-    return Suspicion(scores, classes[rows, places], best, own)
+    floor = _FLOOR * (1 + _SMALL_CLASS / np.maximum(sizes[given], 1)) + is_unlearned * confusion.unlearned / sizes.sum()
+    best = (probabilities * ~is_true)[rows, places]
+    odds = np.where(is_bare, best / (1 - best + _FLOOR), probabilities[:, 0] / (own + _KINSHIP * kinship + floor))
+    return Suspicion(np.log(np.maximum(odds, 1e-30)), classes[rows, places], best, np.where(is_bare, np.nan, own))
 
 
 def _confused_pairs(confusion: Confusion, most: int) -> dict[str, Array]:
@@ -247,12 +271,19 @@ def _confused_pairs(confusion: Confusion, most: int) -> dict[str, Array]:
     return {"first": first[order], "second": second[order], "confused": both_ways.data[order], "rows": rows[order]}
 
 
+def _place(rows: pa.Table) -> list[str]:
+    return ["file", "line"] if "line" in rows.column_names else ["row"]
+
+
 def _most_suspect(rows: pa.Table, most: int) -> pa.Table:
-    return rows.sort_by([("scores", "descending"), ("file", "ascending"), ("line", "ascending")])[:most]
+    """Doubtful labels and missing ones take turns, since their scores are not alike."""
+    rows = rows.sort_by([("scores", "descending"), *((name, "ascending") for name in _place(rows))])
+    is_bare = rows["given"].to_numpy() == _NO_LABEL
+    return rows.take(np.argsort(np.where(is_bare, is_bare.cumsum(), (~is_bare).cumsum()), kind="stable")[:most])
 
 
-def _rounded(numbers: pa.ChunkedArray) -> Array:
-    return np.asarray(numbers.to_numpy().astype(float).round(4))
+def _rounded(numbers: pa.ChunkedArray) -> pa.Array:
+    return pa.array(numbers.to_numpy().astype(float).round(4), from_pandas=True)
 
 
 def _write_confusion(work: Work, confusion: Confusion) -> File:

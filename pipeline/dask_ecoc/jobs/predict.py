@@ -4,8 +4,7 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -20,11 +19,10 @@ from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
 from dask_ecoc.jobs.prediction_files import Destination, common_schema, read_predictions, write_predictions
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
-from dask_ecoc.model.drift import Drift, counts_by_step
 from dask_ecoc.model.folder import read_track_record
 from dask_ecoc.model.request import Answers, Request
 from dask_ecoc.model.roles import ModelParts
-from dask_ecoc.model.track_record import STEPS
+from dask_ecoc.model.track_record import STEPS, Drift, counts_by_step
 from dask_ecoc.readers.arrow_types import is_list
 from dask_ecoc.readers.formats import detect_format, read_rows
 from dask_ecoc.readers.pipe import Pipe
@@ -34,7 +32,7 @@ from dask_ecoc.readers.sources import Source, at_hand, is_web
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage.files import File
-from dask_ecoc.storage.packing import pack_mappable_table
+from dask_ecoc.storage.packing import pack_mappable_table, read_fields
 from dask_ecoc.storage.work import Work, stage, task_folder
 
 Piece: TypeAlias = Block | Source | list[Source]  # or a file on a web server, or a bundle of small files
@@ -91,7 +89,8 @@ class Prediction:
         self._runner = runner
         self._model = model
         self._options = options
-        self._request = request
+        self._request = replace(request, allowed=None)  # which is as long as the classes, and so goes in a file
+        self._allowed = Work(f"{runner.work}/request").write_fields(allowed=request.allowed)
         self._record = read_track_record(model.url)
         self._block_bytes = _EMBEDDED_BLOCK_BYTES if model.embeds else _BLOCK_BYTES
         self._by_step: Counter[int] = Counter()
@@ -137,7 +136,7 @@ class Prediction:
         return Drift.of(np.array([self._by_step[step] for step in range(STEPS)]), self._record)
 
     def _answer(self, sources: Sequence[Source], pieces: list[Piece], shown: int = 0) -> Results:
-        runner, how = self._runner, (self._model, self._options, self._request, shown)
+        runner, how = self._runner, (self._model, self._options, self._request, self._allowed, shown)
         tasks = [
             [runner.submit(predict_piece, piece, share, *how) for share in shares]
             for piece, shares in zip(pieces, _shares(runner, pieces))
@@ -154,9 +153,12 @@ class Prediction:
         for each in every:
             self.counts.update(each.counts)
             self._by_step.update(each.by_step)
-        if self._by_step and not self._has_drifted and self.drift.drifted:
+        if not self._has_drifted and (drift := self.drift).drifted:
             self._has_drifted = True
-            runner.note(self.drift.alarm)
+            runner.note(
+                f"the rows have drifted from those of training: the model's confidence is {drift.confidence:.0%}, "
+                f"against {drift.usual_confidence:.0%} as a rule; check the input, or label some and train again"
+            )
         by_piece = [[*chain(*chain(*zip(*(each.files for each in shares))))] for shares in done]
         top = max(each.longest for each in every) if self._request.all_likely else self._request.top
         schemas = [schema for each in every for schema in each.schemas]
@@ -186,9 +188,17 @@ def _shares(runner: Runner, pieces: list[Piece]) -> Iterator[list[Share]]:
 
 @stage("decode")
 def predict_piece(
-    work: Work, piece: Piece, share: Share, model: SavedModel, options: ReadOptions, request: Request, shown: int
+    work: Work,
+    piece: Piece,
+    share: Share,
+    model: SavedModel,
+    options: ReadOptions,
+    request: Request,
+    allowed: File,
+    shown: int,
 ) -> Predicted:
     parts, done = model_parts(model), Predicted()
+    request = replace(request, **read_fields(allowed))
     step = _ANSWERS_A_FILE // request.top
     for table in regrouped(_read(piece, options, done.accounts)):
         start, stop = (len(table) * edge // share.among for edge in (share.number, share.number + 1))
@@ -209,7 +219,7 @@ def _read(piece: Piece, options: ReadOptions, accounts: list[Account]) -> Iterat
         yield from read_bundle(piece, options, False, accounts)
         return
     source = piece.source if isinstance(piece, Block) else piece
-    with at_hand(source) if source.content is None else nullcontext(source) as copy:
+    with at_hand(source) as copy:
         block = piece if isinstance(piece, Block) else Block(copy, detect_format(copy, options))
         reading, layout = Reading(block, options, labelled=False), None
         for table in read_rows(reading):
@@ -220,7 +230,7 @@ def _read(piece: Piece, options: ReadOptions, accounts: list[Account]) -> Iterat
 
 def _count(done: Predicted, rows: pa.Table, answers: Answers) -> None:
     done.longest = max(done.longest, int(answers.is_given.sum(axis=1).max()))
-    by_step = counts_by_step(answers.ranking.probabilities[:, 0])
+    by_step = counts_by_step(answers.firsts)
     done.by_step.update({step: int(by_step[step]) for step in np.flatnonzero(by_step).tolist()})
     done.counts.update(
         rows=len(rows),

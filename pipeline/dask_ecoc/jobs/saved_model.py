@@ -8,12 +8,14 @@ from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.model import folder
+from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage import files
+from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import read_table
 from dask_ecoc.storage.work import Work, stage
 
@@ -27,11 +29,14 @@ class SavedModel:
     fingerprint: str
     embeds: bool = False  # it has an encoder
     version: int | None = None  # in a store
+    parts: tuple[File, ...] = ()  # in the work folder, in place of a model folder
 
 
 @lru_cache(maxsize=1)
 def model_parts(model: SavedModel) -> ModelParts:
     """Read a model, once in each process for as long as its tasks follow each other."""
+    if model.parts:
+        return ModelParts.of(map(load_part, model.parts))
     description = folder.read_description(model.url)
     if folder.fingerprint(description) != model.fingerprint:
         raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")

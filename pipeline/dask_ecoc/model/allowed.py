@@ -1,15 +1,21 @@
 """Answer among some of a model's classes. The decoders list only those, so none is lost to the usual shortlist."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.kernels.heaps import best_first
 from dask_ecoc.model.classes import UNKNOWN, Classes
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.readers.class_file import read_labels
 from dask_ecoc.readers.faults import counted, shown
+from dask_ecoc.readers.listing import list_sources
+from dask_ecoc.readers.sources import is_web
+from dask_ecoc.settings.reading import ReadOptions
+from dask_ecoc.storage import files
 
 _DROPPED = np.float32(-1)
 _ROUNDING = 1e-6  # of a row's sum of probabilities
@@ -32,6 +38,19 @@ def allowed_classes(
     return None if allowed.all() else allowed, note
 
 
+def listed_labels(given: Sequence[str], classes: Classes, options: ReadOptions) -> pa.Array | None:
+    """Read the values of a flag. Each is a label, labels between commas, or else a file of them."""
+    pieces = []
+    for value in given:
+        spellings = (pa.array(each, pa.string()) for each in ([value], [label.strip() for label in value.split(",")]))
+        if (labels := next((each for each in spellings if UNKNOWN not in classes.numbers(each)), None)) is None:
+            if not is_web(value) and not files.is_file(value):
+                raise InputError(f"{shown(value)} is neither a file nor labels that the model has")
+            labels = read_labels(list_sources([value])[0], options)
+        pieces.append(labels)
+    return pa.concat_arrays(pieces) if pieces else None
+
+
 def apply_among(parts: ModelParts, batch: Batch, allowed: Array) -> None:
     """Take a batch through a model, and put the allowed classes first."""
     batch.allowed = allowed.copy()
@@ -42,7 +61,8 @@ def apply_among(parts: ModelParts, batch: Batch, allowed: Array) -> None:
         classes, probabilities = batch.classes, _rescaled(batch.probabilities, allowed[batch.classes])
     else:
         classes, probabilities = _with_usual(batch, apply_parts(parts, Batch(batch.rows, shortlist=batch.shortlist)))
-    batch.classes, batch.probabilities = best_first(classes, np.where(allowed[classes], probabilities, _DROPPED))
+    order = np.argsort(-np.where(allowed[classes], probabilities, _DROPPED), axis=1, kind="stable")  # ties stay ranked
+    batch.classes, batch.probabilities = (np.take_along_axis(each, order, axis=1) for each in (classes, probabilities))
 
 
 def _rescaled(probabilities: Array, is_allowed: Array) -> Array:

@@ -47,11 +47,11 @@ def explain(
 ) -> list[Explanation]:
     """Explain a row's `top` answers. `labels` are by class number."""
     row = _plain(row)
-    answers = rank(parts, model_rows(parts, facts, [row]), top)
+    answers = rank(parts, model_rows(parts.featuriser.layout, facts, [row]), top)
     learned = replace(parts, memory=None)  # or every word of a remembered row would seem to decide it
 
     def weigh(changed: list[Any]) -> Array:
-        again = rank(learned, model_rows(parts, facts, [row, *changed]), max(top, SHORTLIST), threads)
+        again = rank(learned, model_rows(parts.featuriser.layout, facts, [row, *changed]), max(top, SHORTLIST), threads)
         odds = np.array([_log_odds(again, number) for number in answers.classes[0]])
         return odds[:, :1] - odds[:, 1:]
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import Layout
-from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.frames import column_numbers, has_named_columns
 from dask_ecoc.readers.python_rows import Columns, are_dictionaries, as_table, text_column
@@ -22,11 +21,10 @@ _TEXT = pa.string()
 _TEXT_SCHEMA = pa.schema({"text": _TEXT})
 
 
-def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
+def model_rows(layout: Layout, facts: dict[str, Any], rows: Any) -> pa.Table:
     """Give rows from memory the form in which training had them."""
     if not row_count(rows):
         return pa.table({})
-    layout = parts.featuriser.layout
     if layout == TEXT_ALONE and type(rows) is list and all(type(row) is str for row in rows):
         with suppress(UnicodeError, pa.ArrowException):  # the usual way then names the fault
             return pa.Table.from_arrays([pa.array(rows, _TEXT)], schema=_TEXT_SCHEMA)
@@ -34,32 +32,31 @@ def model_rows(parts: ModelParts, facts: dict[str, Any], rows: Any) -> pa.Table:
     columns = feature_columns(facts)
     recorded = facts.get("classifier", {})
     has_names = has_named_columns(rows) or are_dictionaries(rows)
-    if has_names and reads_one_text(parts, facts):
+    if has_names and reads_one_text(layout, facts):
         columns = {"text_columns": [text_column(rows, recorded.get("series_name"))]}
     elif not any(columns.values()) and (are_dictionaries(rows) or (has_names and recorded.get("feature_names_in"))):
-        columns = {"numeric_columns": dictionary_keys(parts, facts)}  # training read an array or a matrix
+        columns = {"numeric_columns": dictionary_keys(layout, facts)}  # training read an array or a matrix
     options = ReadOptions(hash_features=facts.get("input", {}).get("hash_features", False))
     options = options.for_model(facts, from_files=False)
-    table = as_table(rows, columns, sparse=parts.featuriser.given, options=options)
+    table = as_table(rows, columns, sparse=layout.given, options=options)
     given = Layout.of(table)
     if given != layout and (given.text or layout.text) and not has_names:
         raise InputError(
             f"the model was trained on rows with {layout}, but these rows have {given}; "
-            f"a row must be like {example_row(parts, facts)}"
+            f"a row must be like {example_row(layout, facts)}"
         )
     return table
 
 
-def dictionary_keys(parts: ModelParts, facts: dict[str, Any]) -> list[str]:
+def dictionary_keys(layout: Layout, facts: dict[str, Any]) -> list[str]:
     """The keys that are read from a row that is a dictionary. A model that names none looks at them all."""
     names = [name for some in feature_columns(facts).values() for name in some]
     names = names or facts.get("classifier", {}).get("feature_names_in")
-    return names or (list(SPARSE_PAIR) if parts.featuriser.given else [])
+    return names or (list(SPARSE_PAIR) if layout.given else [])
 
 
-def example_row(parts: ModelParts, facts: dict[str, Any]) -> str:
+def example_row(layout: Layout, facts: dict[str, Any]) -> str:
     """Show in JSON what form of row a model takes."""
-    layout = parts.featuriser.layout
     names = [name for some in feature_columns(facts).values() for name in some]
     if layout == TEXT_ALONE:
         return '"some text"'
@@ -69,9 +66,9 @@ def example_row(parts: ModelParts, facts: dict[str, Any]) -> str:
     return "{" + ", ".join(listed + ["..."] * (len(names) > _LISTED_COLUMNS)) + "}"
 
 
-def reads_one_text(parts: ModelParts, facts: dict[str, Any]) -> bool:
+def reads_one_text(layout: Layout, facts: dict[str, Any]) -> bool:
     """Whether the model was trained on texts alone, which were not columns of a table."""
-    return parts.featuriser.layout == TEXT_ALONE and not any(feature_columns(facts).values())
+    return layout == TEXT_ALONE and not any(feature_columns(facts).values())
 
 
 def check_column_order(facts: dict[str, Any], rows: Any) -> None:

@@ -75,7 +75,9 @@ def rank(parts: ModelParts, rows: pa.Table, top: int, threads: int | None = 1, a
     return Ranking(np.concatenate(classes), np.concatenate(probabilities), sum(unseen), sum(wild))
 
 
-def rank_likely(parts: ModelParts, rows: pa.Table, threshold: float, threads: int | None = 1, allowed: Array | None = None) -> Ranking:
+def rank_likely(
+    parts: ModelParts, rows: pa.Table, threshold: float, threads: int | None = 1, allowed: Array | None = None
+) -> Ranking:
     """Rank a shortlist's worth of labels, and more for the rows in which even the last one reaches the threshold.
 
     The other rows are then padded with probabilities of -1.

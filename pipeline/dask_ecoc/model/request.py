@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from dask_ecoc.kernels.arrays import Array
@@ -15,6 +16,7 @@ from dask_ecoc.parts import SHORTLIST
 class Answers(NamedTuple):
     ranking: Ranking
     is_given: Array  # like its classes: those that are likely enough
+    firsts: Array  # the probabilities of first answers, if they can be compared with the model's record
     accepted: Array | None = None  # by row, with a policy
     chosen: pa.Array = None  # likewise: the accepted label, an ancestor, or null
 
@@ -38,8 +40,10 @@ class Request:
             ranking = rank(parts, rows, max(self.top, SHORTLIST) if self.policy else self.top, threads, self.allowed)
         classes, probabilities, *oddities = ranking
         decision = decide(parts, classes, probabilities, self.policy) if self.policy else ()
-        ranking = Ranking(classes[:, : self.top], probabilities[:, : self.top], *oddities)
+        if self.policy:
+            ranking = Ranking(classes[:, : self.top], probabilities[:, : self.top], *oddities)
         is_given = ranking.probabilities >= self.min_probability
         if self.min_probability and parts.threshold is None:
             is_given[:] = is_given[:, :1]
-        return Answers(ranking, is_given, *decision)
+        is_comparable = self.allowed is None or parts.threshold is None  # or else a row's best label may be left out
+        return Answers(ranking, is_given, probabilities[:, 0] if is_comparable else np.empty(0), *decision)

@@ -6,7 +6,7 @@ ancestors, upwards, each with the summed probability of the listed classes below
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from dask_ecoc.parts import SHORTLIST, Batch, Part
 STEPS = 256  # of probability, evenly spaced in log odds. No claim has step 0, which stands for none
 _STEPS_A_LOGIT = 12
 _TOLERANCE = 0.005
+_FALSE_ALARMS = 0.001
+_LEAST_DRIFT = 0.2  # of the rows, beyond chance; input that is sorted by class has runs that fall by nearly this
 
 
 def probability_of(step: float) -> float:
@@ -82,3 +84,33 @@ class TrackRecord(Part):
 
     def apply(self, batch: Batch) -> None:
         """It takes no part in ranking."""
+
+
+class Drift(NamedTuple):
+    """How sure some first answers are, beside those of a track record. What cannot be judged is None.
+
+    Only a fall counts, since rows that repeat the training rows get surer answers than the record's.
+    """
+
+    confidence: float | None = None  # their mean probability
+    usual_confidence: float | None = None
+    drift: float | None = None  # the largest share of the rows that has fallen below any one probability
+    drifted: bool | None = None
+
+    @classmethod
+    def of(cls, counts: Array, record: TrackRecord | None) -> Self:
+        """Compare `counts` of rows by step with a record, by the one-sided test of Kolmogorov and Smirnov."""
+        if not counts.any() or record is None:
+            return cls(_mean_probability(counts) if counts.any() else None)
+        usual = np.bincount(record.steps[:, 0], record.rows, STEPS)
+        fall = float(np.max(counts.cumsum() / counts.sum() - usual.cumsum() / usual.sum()))
+        chance = float(np.sqrt(-np.log(_FALSE_ALARMS) / 2 * (1 / counts.sum() + 1 / usual.sum())))
+        return cls(_mean_probability(counts), _mean_probability(usual), round(fall, 3), fall > chance + _LEAST_DRIFT)
+
+
+def counts_by_step(probabilities: Array) -> Array:
+    return np.bincount(steps_of(probabilities), minlength=STEPS)
+
+
+def _mean_probability(counts: Array) -> float:
+    return round(float(np.average([probability_of(step + 0.5) for step in range(STEPS)], weights=counts)), 3)

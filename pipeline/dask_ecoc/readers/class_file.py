@@ -13,6 +13,7 @@ from dask_ecoc.readers.faults import Faults, shown
 from dask_ecoc.readers.formats import TABLES, detect_format, read_rows
 from dask_ecoc.readers.intake import texts_of
 from dask_ecoc.readers.labels import label_strings
+from dask_ecoc.readers.lines import read_lines
 from dask_ecoc.readers.numerals import is_missing
 from dask_ecoc.readers.reading import Block, Reading
 from dask_ecoc.readers.rows import KEPT, ReadReport
@@ -60,6 +61,21 @@ def read_class_file(sources: Sequence[Source], options: ReadOptions) -> tuple[pa
     report.integer_labels |= not readings[0].labelled
     report.warnings = [f"{sources[0].name}: {warning}" for warning in report.warnings]
     return table.select(["label", "name", "text"]).append_column("parent", pa.array(parents)), report
+
+
+def read_labels(source: Source, options: ReadOptions) -> pa.Array:
+    """Read a list of labels: one on each line of a text file, or the column `label` of a table such as a class file."""
+    options = ReadOptions(**options.model_dump(include=_SHARED_OPTIONS))
+    with at_hand(source) as readable:
+        if source.suffix in ("", ".txt"):
+            runs = read_lines(Reading(Block(readable, "fasttext"), options, False))
+            return pa.array(
+                filter(None, (line.strip() for _, run in runs for line in run.decode().split("\n"))), pa.string()
+            )
+        tables = read_rows(_reading(readable, options, ReadReport()))
+        return pa.chunked_array(
+            [each for table in tables for each in table["label"].chunks], pa.string()
+        ).combine_chunks()
 
 
 def _reading(source: Source, options: ReadOptions, report: ReadReport) -> Reading:

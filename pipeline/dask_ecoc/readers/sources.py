@@ -170,7 +170,7 @@ def unchanged(source: Source) -> Iterator[None]:
 
 def _check_unchanged(source: Source) -> None:
     for file in source.files:
-        if not any(_is_same(file, details) for details in _present_details(file)):
+        if file.content is None and not any(_is_same(file, details) for details in _present_details(file)):
             raise InputError(f"{file.name} changed while it was being read; run again once it is complete")
 
 

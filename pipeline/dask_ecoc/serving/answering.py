@@ -2,13 +2,11 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from dask_ecoc.model.acceptance import Policy, checked_policy
-from dask_ecoc.model.model import Model
-from dask_ecoc.model.track_record import TrackRecord
+from dask_ecoc.api.model import Model
 from dask_ecoc.parts import SHORTLIST
+from dask_ecoc.serving.messages import Question
 from dask_ecoc.serving.parsing import Body
 
 _TINY_BYTES = 2000  # of a body
@@ -16,79 +14,84 @@ _TINY_INSTANCES = 8
 _QUIET_TURNS = 3
 _MOST_TOGETHER = 32  # requests
 _THREADS = 2  # for large requests, which bounds the memory that they take; and as many for the others
+_SINGULARS = {"accepted": "accepted", "answers": "answer", "answer_names": "answer_name"}  # the rest are lists
 
 SMALL_BYTES = 65_536
 SMALL_INSTANCES = 32
 
-Answer = dict[str, Any]
+
+class Answered(NamedTuple):
+    answer: dict[str, Any]
+    firsts: list[float]  # as in `Answers`
+
+
+class _Waiting(NamedTuple):
+    texts: list[str]
+    question: Question
+    future: asyncio.Future[Answered]
 
 
 class Answerer:
     def __init__(self) -> None:
         self._small_threads = ThreadPoolExecutor(_THREADS)
         self._large_threads = ThreadPoolExecutor(_THREADS)
-        self._waiting: list[tuple[list[str], int, asyncio.Future[Answer]]] = []
+        self._waiting: dict[tuple[Any, ...], list[_Waiting]] = {}  # by the model, and the options but for `top`
 
-    async def answer(self, model: Model, body: Body) -> Answer:
+    async def answer(self, model: Model, body: Body) -> Answered:
         """A few short texts are answered in the event loop, sooner than a thread could be given them."""
-        loop = asyncio.get_running_loop()
-        if body.size > _TINY_BYTES or body.count > _TINY_INSTANCES or model._parts.encoder:
+        loop, question = asyncio.get_running_loop(), body.question
+        is_slow = model._parts.encoder or question.among is not None or question.without is not None
+        if body.size > _TINY_BYTES or body.count > _TINY_INSTANCES or is_slow:
             is_small = body.size <= SMALL_BYTES and body.count <= SMALL_INSTANCES
             threads = self._small_threads if is_small else self._large_threads
-            return await loop.run_in_executor(threads, lambda: _answer(model, body.instances(model), body))
+            return (await loop.run_in_executor(threads, lambda: _answer(model, [(body.instances(model), question)])))[0]
         instances = body.instances(model)
-        if body.top > SHORTLIST or body.target_precision or not all(type(each) is str for each in instances):
-            return _answer(model, instances, body)
-        if not self._waiting:
-            loop.call_soon(self._gather, model, 0, 0)
-        self._waiting.append((instances, body.top, future := loop.create_future()))
+        if question.top > SHORTLIST or not all(type(each) is str for each in instances):
+            return _answer(model, [(instances, question)])[0]
+        key = model, question.names, question.min_probability, question.target_precision
+        if key not in self._waiting:
+            loop.call_soon(self._gather, key, 0, 0)
+        self._waiting.setdefault(key, []).append(_Waiting(instances, question, future := loop.create_future()))
         return await future
 
-    def _gather(self, model: Model, count: int, quiet_turns: int) -> None:
+    def _gather(self, key: tuple[Any, ...], count: int, quiet_turns: int) -> None:
         """Let the event loop take further turns while they bring requests. One takes a few to be read."""
-        quiet_turns = quiet_turns + 1 if len(self._waiting) == count else 0
-        if quiet_turns < _QUIET_TURNS and len(self._waiting) < _MOST_TOGETHER:
-            asyncio.get_running_loop().call_soon(self._gather, model, len(self._waiting), quiet_turns)
-        else:
-            self._answer_waiting(model)
-
-    def _answer_waiting(self, model: Model) -> None:
-        waiting = [(texts, top, future) for texts, top, future in self._waiting if not future.cancelled()]
-        self._waiting = []
-        together = [text for texts, _, _ in waiting for text in texts]
-        try:
-            labels, probabilities = model.predict(
-                together, top=max((top for _, top, _ in waiting), default=1), threads=1
-            )
-        except Exception as error:  # such as a model that reads no text, which fails each request alike
-            for _, _, future in waiting:
-                future.set_exception(error)
-            return
-        rows = zip(labels.tolist(), probabilities.tolist())
-        for texts, top, future in waiting:
-            predictions = [_prediction(*next(rows), top) for _ in texts]
-            future.set_result({"version": model.version, "predictions": predictions})
+        now = len(self._waiting[key])
+        quiet_turns = quiet_turns + 1 if now == count else 0
+        if quiet_turns < _QUIET_TURNS and now < _MOST_TOGETHER:
+            asyncio.get_running_loop().call_soon(self._gather, key, now, quiet_turns)
+        elif waiting := [each for each in self._waiting.pop(key) if not each.future.cancelled()]:
+            try:
+                answers = _answer(key[0], [(each.texts, each.question) for each in waiting])
+            except Exception as error:  # such as a model that reads no text, which fails each request alike
+                for each in waiting:
+                    each.future.set_exception(error)
+            else:
+                for each, answered in zip(waiting, answers):
+                    each.future.set_result(answered)
 
 
-def _answer(model: Model, instances: list[Any], body: Body) -> Answer:
-    top = body.top
-    if not body.target_precision:
-        labels, probabilities = model.predict(instances, top=top)
-        predictions = [_prediction(*row, top) for row in zip(labels.tolist(), probabilities.tolist())]
-        return {"version": model.version, "predictions": predictions}
-    policy, caveat = _policy(model._parts.track_record, body.target_precision)
-    decided = model._decide(model._rank(instances, max(top, SHORTLIST), None), top, policy)
-    predictions = [
-        _prediction(labels, probabilities, top) | {"accepted": accepted, "answer": answer}
-        for labels, probabilities, accepted, answer in zip(*(each.tolist() for each in decided))
-    ]
-    return {"version": model.version, "predictions": predictions} | ({"note": caveat} if caveat else {})
+def _answer(model: Model, asked: list[tuple[list[Any], Question]]) -> list[Answered]:
+    """Answer the instances of requests whose options differ at most in `top`."""
+    how, top = asked[0][1], max(question.top for _, question in asked)
+    request, notes = model._request(
+        top, how.names, how.min_probability, how.target_precision, None, how.among, how.without
+    )
+    predictor = model._predictor(request, threads=None)
+    answers = predictor.answers([each for instances, _ in asked for each in instances])
+    columns = {name: array.tolist() for name, array in predictor.fields(answers).items()}
+    lengths, firsts = answers.is_given.sum(axis=1).tolist(), answers.firsts.tolist()
+    others = {"version": model.version} | ({"note": "; ".join(notes)} if notes else {})
+    answered, start = [], 0
+    for instances, question in asked:
+        rows = range(start, start := start + len(instances))
+        predictions = [_prediction(columns, row, min(lengths[row], question.top)) for row in rows]
+        answered.append(Answered(others | {"predictions": predictions}, firsts[rows.start : rows.stop]))
+    return answered
 
 
-@lru_cache(maxsize=16)
-def _policy(record: TrackRecord | None, target: float) -> tuple[Policy, str | None]:
-    return checked_policy(record, target)
-
-
-def _prediction(labels: list[Any], probabilities: list[float], top: int) -> dict[str, Any]:
-    return {"labels": labels[:top], "probabilities": probabilities[:top]}
+def _prediction(columns: dict[str, list[Any]], row: int, length: int) -> dict[str, Any]:
+    return {
+        _SINGULARS.get(name, name): values[row] if name in _SINGULARS else values[row][:length]
+        for name, values in columns.items()
+    }

@@ -74,10 +74,10 @@ class _Predict:
             raise HTTPException(503, f"there is no model yet: {self._follower.trouble}")
         body = Body(await self._read(scope, receive, connection, shares))
         if body.count > SMALL_INSTANCES:
-            await shares.enter_async_context(self._labels.share(body.count * body.top, connection))
+            await shares.enter_async_context(self._labels.share(body.count * body.question.top, connection))
         with connection.excused():
-            answer = await self._answerer.answer(model := self._follower.model, body)
-        self._metrics.watch(model, [each["probabilities"][0] for each in answer["predictions"]])
+            answer, firsts = await self._answerer.answer(model := self._follower.model, body)
+        self._metrics.watch(model, firsts)
         self._metrics.rows.inc(body.count)
         return _json(answer)
 

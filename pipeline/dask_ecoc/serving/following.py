@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from dask_ecoc.api.model import Model
 from dask_ecoc.errors import DamagedFileError, InputError
 from dask_ecoc.model import folder
-from dask_ecoc.model.model import Model
 from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import awaits_version, resolve_version

@@ -23,6 +23,10 @@ class Question(BaseModel):
         max_length=MAX_INSTANCES, description="Texts, vectors, or objects of the model's columns, all in one form."
     )
     top: int = Field(default=DEFAULT_TOP, ge=1, le=MAX_LABELS, description="Labels for each instance.")
+    names: bool = Field(default=False, description="Adds `names`, from the class file of training.")
+    among: list[_Label] | None = Field(default=None, description="Give only these labels.")
+    without: list[_Label] | None = Field(default=None, description="Never give these labels.")
+    min_probability: float = Field(default=0, ge=0, le=1, description="Leaves less certain answers out.")
     target_precision: Annotated[float, Field(gt=0, lt=1)] | None = Field(
         default=None, description="Adds `accepted` and `answer`, so that this share of the answers is right."
     )
@@ -31,14 +35,16 @@ class Question(BaseModel):
 class Prediction(BaseModel):
     labels: list[_Label] = Field(description="Best first.")
     probabilities: list[float]
+    names: list[str | None] = Field(default=[], description="Only if they are asked for.")
     accepted: bool = Field(default=False, description="Only with a target precision.")
     answer: _Label | None = Field(default=None, description="Likewise: the accepted label, an ancestor, or null.")
+    answer_name: str | None = Field(default=None, description="Only with both.")
 
 
 class Answer(BaseModel):
     version: int | None = Field(description="Of the store, or null for a model folder.")
     predictions: list[Prediction]
-    note: str | None = Field(default=None, description="Only if the target precision cannot be met or judged: why.")
+    note: str | None = Field(default=None, description="Why no row is accepted, or a listed label is unknown.")
 
 
 class Health(BaseModel):

@@ -7,9 +7,9 @@ import numpy as np
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
+from dask_ecoc.api.model import Model
 from dask_ecoc.model.acceptance import policy_for
-from dask_ecoc.model.drift import Drift, counts_by_step
-from dask_ecoc.model.model import Model
+from dask_ecoc.model.track_record import Drift, counts_by_step
 from dask_ecoc.serving.following import Follower
 from dask_ecoc.settings.limits import USUAL_TARGETS
 

@@ -4,6 +4,7 @@ Parsed whole, a body of tiny values would take dozens of times its size, and hol
 are first found and measured, and then parsed one at a time.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,11 +13,11 @@ import numpy as np
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from dask_ecoc.api.model import Model
 from dask_ecoc.errors import InputError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.model.intake import TEXT_ALONE, dictionary_keys, example_row, feature_columns
-from dask_ecoc.model.model import Model
 from dask_ecoc.readers.arrow_types import SPARSE_PAIR
 from dask_ecoc.readers.faults import shown
 from dask_ecoc.readers.limits import MAX_COLUMNS, MAX_DENSE_WIDTH
@@ -25,12 +26,14 @@ from dask_ecoc.serving.messages import MAX_INSTANCES, Question
 
 _MAX_VALUES = MAX_DENSE_WIDTH  # of an instance
 _MAX_OBJECTS = 2 * MAX_COLUMNS  # its keys, strings, lists and objects, which take far more memory than numbers
-_MAX_ENVELOPE_BYTES = 2000  # what stands around the instances, but for white space
+_MAX_ENVELOPE_BYTES = 200_000  # what stands around the instances, but for white space
 _SPARE_WIDTH = 1000  # columns and vector entries beyond the model's, up to which it is left to name the fault
 
 _FORM = 'the body must be like {"instances": ["some text"]}'
 _SPACE = b" \t\r\n"
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
+_KEY = np.frombuffer(b'"instances"', np.uint8)
+_KEY_AND_COLON = re.compile(rb'"instances"\s*:')
 _NUMBERS = {int, float, type(None)}
 
 
@@ -42,13 +45,11 @@ class Body:
         self._marks = marks = _marks(np.frombuffer(content, np.uint8)).tolist()
         if len(marks) - 1 > MAX_INSTANCES:
             raise InputError(f"instances: a request may have at most {MAX_INSTANCES}")
-        question = _question(content[: marks[0][0] + 1] + content[marks[-1][0] :] if marks else content)
+        self.question = _question(content[: marks[0][0] + 1] + content[marks[-1][0] :] if marks else content)
         if len(marks) == 2 and not content[marks[0][0] + 1 : marks[1][0]].strip(_SPACE):
             marks.pop()
         self.size = len(content)
         self.count = len(marks) - 1
-        self.top = question.top
-        self.target_precision = question.target_precision
 
     def instances(self, model: Model) -> list[Any]:
         """Give texts, arrays, or dictionaries of the columns that the model reads."""
@@ -85,15 +86,15 @@ class Body:
 def _question(envelope: bytearray) -> Question:
     """Check a body from which the instances have been cut."""
     if len(envelope.translate(None, _SPACE)) > _MAX_ENVELOPE_BYTES:
-        raise InputError(_FORM)
+        raise InputError(f"{_FORM}, with at most {_MAX_ENVELOPE_BYTES:,} bytes beside the instances")
     try:
         question = Question.model_validate_json(envelope)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         cause = f"{str(first['loc'][0])[:60]}: {first['msg']}" if first["loc"] else f"{first['msg']}; {_FORM}"
         raise InputError(cause) from None
-    if envelope.count(b"[") > 1:
-        raise InputError(f"a key is given twice; {_FORM}")
+    if question.instances or len(_KEY_AND_COLON.findall(envelope)) > 1:
+        raise InputError(f"the key is given twice, or with escapes; {_FORM}")
     return question
 
 
@@ -111,7 +112,7 @@ def _check_width(vector: Array, name: str, model: Model) -> None:
     if not layout.given and (layout.text or len(vector) != layout.numbers):
         raise InputError(
             f"the model was trained on rows with {layout}, but {name} has {len(vector):,} numbers; "
-            f"a row must be like {example_row(model._parts, model._facts)}"
+            f"a row must be like {example_row(model._parts.featuriser.layout, model._facts)}"
         )
 
 
@@ -128,7 +129,7 @@ class _Table:
 
     @cached_property
     def _wanted(self) -> dict[str, str]:
-        return {folded(name): name for name in dictionary_keys(self._parts, self._facts)}
+        return {folded(name): name for name in dictionary_keys(self._parts.featuriser.layout, self._facts)}
 
     def row(self, instance: dict[str, Any], name: str) -> dict[str, Any]:
         row = {folded(key): value for key, value in instance.items()}
@@ -151,7 +152,7 @@ class _Table:
         if sum(self._widths.values()) > layout.numbers + len(self._wanted) + _SPARE_WIDTH:
             raise InputError(
                 f"by {name} there are far more keys or vector entries than the model reads; "
-                f"a row must be like {example_row(self._parts, self._facts)}"
+                f"a row must be like {example_row(self._parts.featuriser.layout, self._facts)}"
             )
 
 
@@ -170,25 +171,27 @@ def _cell(value: Any, key: str, name: str) -> Any:
 
 @kernel
 def _marks(content: Array) -> Array:
-    """Find the brackets and commas of the first list in a JSON object, until they show too many instances.
+    """Find the brackets and commas of the list of instances in a JSON object, until they show too many instances.
 
     Each gets its place, and the numbers of commas and of strings, lists and objects since the mark before.
     """
     marks = np.empty((MAX_INSTANCES + 2, 3), np.int64)
     count = depth = commas = objects = 0
-    in_string = escaped = False
+    in_string = escaped = follows_key = False
     for place, byte in enumerate(content):
         if in_string:
             in_string = escaped or byte != _QUOTE
             escaped = not escaped and byte == _BACKSLASH
             continue
         in_string = byte == _QUOTE
+        if in_string and depth == 1:
+            follows_key = np.array_equal(content[place : place + len(_KEY)], _KEY)
         opens = byte in (_OPEN_LIST, _OPEN_OBJECT)
         depth += int(opens) - int(byte in (_CLOSE_LIST, _CLOSE_OBJECT))
         if count and depth == 1:
             marks[count] = place, commas, objects
             return marks[: count + 1]
-        if depth == 2 and byte == (_COMMA if count else _OPEN_LIST):
+        if depth == 2 and follows_key and byte == (_COMMA if count else _OPEN_LIST):
             marks[count] = place, commas, objects
             count += 1
             commas = objects = 0

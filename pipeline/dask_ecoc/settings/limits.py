@@ -5,6 +5,7 @@ MAX_COLUMNS = 1 << 15
 MAX_TOP = 10_000
 USUAL_TARGETS = (0.9, 0.95, 0.99)  # of precision, which are reported unasked
 DEFAULT_TOP = 10
+FOLDS, SUSPECTS = 5, 1000  # of an audit, by default
 DEFAULT_TOLERANCE = 1.0  # points of top-1 that compression may cost
 LEAST_ROWS = 3  # for which anything that a model keeps may stand, unless its class has fewer
 MAX_LEVELS = 32  # of a taxonomy

@@ -157,7 +157,15 @@ def _keep_best(met: Array, totals: Array, unit: float, classes: Array, scores: A
 
 @kernel
 def _search(
-    starts: Array, postings: Array, rows: Csr, budget: int, by_merit: bool, allowed: Array, sums: Array, classes: Array, scores: Array
+    starts: Array,
+    postings: Array,
+    rows: Csr,
+    budget: int,
+    by_merit: bool,
+    allowed: Array,
+    sums: Array,
+    classes: Array,
+    scores: Array,
 ) -> None:
     """Sum each row's postings by class, and keep the best classes, of those that `allowed` marks unless it is empty.
 
@@ -227,7 +235,9 @@ class Index(Part):
     def _sums(self) -> Scratch:
         return Scratch()
 
-    def search(self, rows: Sparse, count: int, budget: int, floors: Array | None = None, allowed: Array | None = None) -> tuple[Array, Array]:
+    def search(
+        self, rows: Sparse, count: int, budget: int, floors: Array | None = None, allowed: Array | None = None
+    ) -> tuple[Array, Array]:
         """Find each row's best classes and their scores, in no order, padded with NO_CLASS. Features must ascend."""
         classes, scores = empty_heaps(rows.shape[0], count, 0)
         if floors is not None:
@@ -239,4 +249,6 @@ class Index(Part):
 
     def apply(self, batch: Batch) -> None:
         budget = _BUDGET if self.by_merit else _VERSION_1_BUDGET
-        batch.classes, _ = self.search(batch.features, min(batch.shortlist, self.class_count), budget, allowed=batch.allowed)
+        batch.classes, _ = self.search(
+            batch.features, min(batch.shortlist, self.class_count), budget, allowed=batch.allowed
+        )

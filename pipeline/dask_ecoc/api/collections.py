@@ -1,38 +1,39 @@
-"""Train on, predict for and score rows that a Python program holds: in its own memory, or in Dask collections."""
+"""Train on, score and measure by rows that a Python program holds: in its own memory, or in Dask collections."""
 
 import copy
-import warnings
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import dask
-import dask.array as da
 import numpy as np
 
+from dask_ecoc.api.blocks import blank, cut, is_collection, shared
+from dask_ecoc.api.pairing import held_values, map_labelled
+from dask_ecoc.api.targets import are_lists, distinct_labels, joined, label_column, object_array
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import store_rows
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator.blocks import blank, cut, is_collection
-from dask_ecoc.estimator.pairing import held_values, map_labelled
-from dask_ecoc.estimator.predictor import Predictor
-from dask_ecoc.estimator.targets import are_lists, distinct_labels, joined, label_column
+from dask_ecoc.features.census import Layout
+from dask_ecoc.jobs.evaluate.job import evaluate
+from dask_ecoc.jobs.saved_model import SavedModel
 from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.model.intake import model_rows
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.readers.faults import listed
 from dask_ecoc.readers.frames import has_named_columns
-from dask_ecoc.readers.python_rows import UNUSED, Columns, as_table, evident_roles, forms_of, frame_columns
-from dask_ecoc.readers.rows import with_labels
+from dask_ecoc.readers.python_rows import UNUSED, Columns, as_table, evident_roles, forms_of, frame_columns, in_memory
+from dask_ecoc.readers.rows import rows_table, with_labels
 from dask_ecoc.recipes.shared.fitted import Fitted
-from dask_ecoc.runtime.broadcast import Broadcast
+from dask_ecoc.runtime.cluster import current_runner
+from dask_ecoc.runtime.progress import fit_progress
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.reading import Form
 from dask_ecoc.storage.work import Work
-
-Answer = Callable[[Predictor, Any], tuple[Array, ...]]  # arrays with an item for each of some rows in memory
 
 
 class _Stored(NamedTuple):
@@ -76,11 +77,7 @@ def store(
     runner: Runner, columns: Columns, X: Any, y: Any, sample_weight: Any, narrow: bool, may_be_empty: bool
 ) -> tuple[Parsed, Array]:
     """Put rows in the work folder, and give their distinct labels. A collection's blocks go there from the workers."""
-    store_block = partial(_store, columns=columns, narrow=narrow)
-    if is_collection(X):
-        stored = map_labelled(partial(runner.compute, "parse"), store_block, X, y, sample_weight)
-    else:
-        stored = [store_block(Work(f"{runner.work}/parse/0"), X, *_held(X, y, sample_weight))]
+    stored = _each_block(runner, partial(_store, columns=columns, narrow=narrow), X, y, sample_weight)
     parts = [part for block in stored for part in block.parts]
     if not parts and may_be_empty:
         return Parsed([]), np.empty(0, object)
@@ -100,6 +97,37 @@ def store(
     return Parsed(parts, integer_labels=integers, multi_label=stored[0].multi_label, forms=forms), distinct
 
 
+def store_like(runner: Runner, layout: Layout, facts: dict[str, Any], X: Any, y: Any) -> Parsed:
+    """Put further labelled rows in the work folder, read as by the model of this layout and these facts."""
+    X = X if is_collection(X) else in_memory(X, "the rows")
+    stored = _each_block(runner, partial(_store_like, layout=layout, facts=facts), X, y, None)
+    if not (parts := [part for block in stored for part in block]):
+        raise InputError("there are no labelled rows to judge the model on")
+    if other := next((part.layout for part in parts if part.layout != layout), None):
+        raise InputError(f"these rows have {other}, but the training rows have {layout}")
+    return Parsed(parts, multi_label=bool(facts["input"].get("multi_label")))
+
+
+def _each_block(runner: Runner, store_block: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> list[Any]:
+    if is_collection(X):
+        return map_labelled(partial(runner.compute, "parse"), store_block, X, y, sample_weight)
+    return [store_block(Work(f"{runner.work}/parse/0"), X, *_held(X, y, sample_weight))]
+
+
+def _store_like(
+    work: Work, rows: Any, labels: Array, weights: None = None, *, layout: Layout, facts: dict[str, Any]
+) -> list[RowFile]:
+    if not len(labels):
+        return []
+    if facts["input"].get("multi_label"):
+        labels = labels if are_lists(labels) else object_array([(label,) for label in labels.tolist()])
+    elif are_lists(labels):
+        raise InputError("these rows have several labels each, but the training rows have one")
+    table = model_rows(layout, facts, rows)
+    table = table if "label" in table.column_names else rows_table(text=table["text"])
+    return store_rows(work, [with_labels(table, label_column(labels), weights)])
+
+
 def _store(
     work: Work, rows: Any, labels: Array, weights: Array | None = None, *, columns: Columns, narrow: bool
 ) -> _Stored:
@@ -113,38 +141,11 @@ def parts_in_memory(fitted: Fitted) -> ModelParts:
     return ModelParts.of(copy.deepcopy(load_part(file)) for file in fitted.parts.values())
 
 
-def answers(answer: Answer, predictor: Predictor, X: Any) -> list[Any]:
-    """Give the arrays of `answer` for all rows. For a collection they are lazy Dask arrays."""
-    if not is_collection(X):
-        return list(answer(predictor, X))
-    (blocks,) = cut([X])
-    if blocks.order_varies:
-        warnings.warn(
-            "X is shuffled anew each time that it is computed, so the answers may be in another order than the "
-            "frame's rows; to match them up, call frame = frame.persist() first",
-            stacklevel=3,
-        )
-    shared = _shared(predictor)
-    results = [dask.delayed(_answer)(answer, shared, block) for block in blocks.delayed]
-    return [
-        da.concatenate(
-            [
-                da.from_delayed(result[place], (length, *empty.shape[1:]), meta=empty)
-                for result, length in zip(results, blocks.lengths)
-            ]
-        )
-        for place, empty in enumerate(answer(predictor, []))
-    ]
-
-
-def _answer(answer: Answer, predictor: Predictor, rows: Any) -> tuple[Array, ...]:
-    return answer(predictor, rows)
-
-
-def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
-    """Compute the share of the rows' weight whose answer is right."""
+def accuracy(predictor: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Compute the share of the rows' weight whose answer is right, from the predictor's `tally` of each block."""
     if is_collection(X):
-        tallies = map_labelled(partial(_compute_with, _shared(predictor)), Predictor.tally, X, y, sample_weight)
+        compute = partial(_compute_with, shared(replace(predictor, threads=1)))
+        tallies = map_labelled(compute, type(predictor).tally, X, y, sample_weight)
     else:
         tallies = [predictor.tally(X, *_held(X, y, sample_weight))]
     total = sum(weight for _, weight in tallies)
@@ -153,19 +154,22 @@ def accuracy(predictor: Predictor, X: Any, y: Any, sample_weight: Any) -> float:
     return float(sum(right for right, _ in tallies) / total)
 
 
-def _compute_with(shared: Any, function: Callable[..., Any], blocks: list[tuple[Any, ...]]) -> list[Any]:
-    return list(dask.compute(*(dask.delayed(function)(shared, *block) for block in blocks)))
+def evaluated(
+    parts: ModelParts, facts: dict[str, Any], X: Any, y: Any, work: str | os.PathLike[str] | None, threads: int
+) -> dict[str, Any]:
+    """Measure a model that this process holds, as `ecoc evaluate` does a saved one."""
+    with current_runner(work, threads) as runner, fit_progress(runner):
+        rows = store_like(runner, parts.featuriser.layout, facts, X, y)
+        files = tuple(part.save(Work(f"{runner.work}/save/0")) for part in parts)
+        return evaluate(runner, SavedModel(runner.work, "", parts.encoder is not None, parts=files), rows) | {
+            "skipped_rows": 0
+        }
+
+
+def _compute_with(model: Any, function: Callable[..., Any], blocks: list[tuple[Any, ...]]) -> list[Any]:
+    return list(dask.compute(*(dask.delayed(function)(model, *block) for block in blocks)))
 
 
 def _held(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array | None]:
     labels = held_values("labels", y, X)
     return labels, None if sample_weight is None else held_values("weights", sample_weight, X)
-
-
-def _shared(predictor: Predictor) -> Any:
-    """Make the one task that gives the predictor to all others. Dask runs it again if a worker is lost."""
-    return dask.delayed(_open_model)(Broadcast(replace(predictor, threads=1)))
-
-
-def _open_model(broadcast: Broadcast) -> Any:
-    return broadcast.open()

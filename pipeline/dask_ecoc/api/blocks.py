@@ -1,7 +1,8 @@
 """Dask arrays, frames and series as delayed blocks of whole rows, and what decides the order of those rows."""
 
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from dask_ecoc.errors import InputError
+from dask_ecoc.runtime.broadcast import Broadcast
 
 is_collection = dask.is_dask_collection
 
@@ -121,3 +123,39 @@ def _shuffles(graph: Mapping[Any, Any]) -> frozenset[str]:
     return frozenset(
         name for name, key in one_key_of.items() if _SHUFFLE.fullmatch(name) and get_dependencies(graph, key) - {key}
     )
+
+
+def lazy_answers(answer: Callable[[Any, Any], tuple[Any, ...]], model: Any, collection: Any) -> tuple[Any, ...]:
+    """Give the arrays of `answer(model, rows)` for all rows of a collection, as lazy Dask arrays."""
+    check_collection(collection, "the rows")
+    (blocks,) = cut([collection])
+    if blocks.order_varies:
+        warnings.warn(
+            "X is shuffled anew each time that it is computed, so the answers may be in another order than the "
+            "frame's rows; to match them up, call frame = frame.persist() first",
+            stacklevel=4,
+        )
+    one = shared(model)
+    results = [dask.delayed(_answer)(answer, one, block) for block in blocks.delayed]
+    return tuple(
+        da.concatenate(
+            [
+                da.from_delayed(result[place], (length, *empty.shape[1:]), meta=empty)
+                for result, length in zip(results, blocks.lengths)
+            ]
+        )
+        for place, empty in enumerate(answer(model, []))
+    )
+
+
+def _answer(answer: Callable[[Any, Any], tuple[Any, ...]], model: Any, rows: Any) -> tuple[Any, ...]:
+    return answer(model, rows)
+
+
+def shared(model: Any) -> Any:
+    """Make the one task that gives a model to all others. Dask runs it again if a worker is lost."""
+    return dask.delayed(_open_model)(Broadcast(model))
+
+
+def _open_model(broadcast: Broadcast) -> Any:
+    return broadcast.open()

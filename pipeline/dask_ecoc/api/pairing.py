@@ -14,9 +14,9 @@ from typing import Any
 import dask
 import numpy as np
 
+from dask_ecoc.api.blocks import Blocks, check_collection, cut, is_collection
+from dask_ecoc.api.targets import checked_labels, checked_weights, joined
 from dask_ecoc.errors import InputError
-from dask_ecoc.estimator.blocks import Blocks, check_collection, cut, is_collection
-from dask_ecoc.estimator.targets import checked_labels, checked_weights, joined
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.readers.frames import is_pandas
 from dask_ecoc.readers.rows import row_count
