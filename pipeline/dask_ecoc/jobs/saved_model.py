@@ -14,6 +14,7 @@ from dask_ecoc.errors import InputError, StorageError
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model import folder
 from dask_ecoc.model.classes import Classes, Labels, are_integers
+from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.parts import Batch, Part
@@ -22,6 +23,7 @@ from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.checking import checked
 from dask_ecoc.settings.reading import ReadOptions
 from dask_ecoc.storage import files
+from dask_ecoc.storage.files import File
 from dask_ecoc.storage.packing import pack_strings, read_table
 from dask_ecoc.storage.work import Work, stage
 
@@ -35,12 +37,15 @@ class SavedModel:
     fingerprint: str
     embeds: bool = False  # it has an encoder
     version: int | None = None  # in a store
-    renaming: files.File | None = None  # a rename table, for its answers to go through
+    parts: tuple[File, ...] = ()  # in the work folder, in place of a model folder
+    renaming: File | None = None  # a rename table, for its answers to go through
 
 
 @lru_cache(maxsize=1)
 def model_parts(model: SavedModel) -> ModelParts:
     """Read a model, once in each process for as long as its tasks follow each other."""
+    if model.parts:
+        return ModelParts.of(map(load_part, model.parts))
     description = folder.read_description(model.url)
     if folder.fingerprint(description) != model.fingerprint:
         raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
