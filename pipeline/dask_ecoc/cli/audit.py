@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dask_ecoc.cli.display import show_json, show_table
-from dask_ecoc.cli.flags import as_json, flags, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, flags, settings_from
 from dask_ecoc.cli.inputs import input_argument, reading, reads_input, rewording, spare_standard_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.launch import single_threaded_libraries
 from dask_ecoc.settings.learning import Settings
+from dask_ecoc.settings.limits import FOLDS, SUSPECTS
 from dask_ecoc.settings.reading import ReadOptions
 
 if TYPE_CHECKING:
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
 _SHOWN_ROWS, _SHOWN_PAIRS = 15, 8
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @input_argument()
 @click.option("--out", metavar="FILE", help="A .csv, .jsonl or .parquet file for the rows, or - for JSON Lines.")
 @click.option(
-    "--top", type=click.IntRange(1, 1_000_000), default=1000, show_default=True, help="The most rows to list."
+    "--top", type=click.IntRange(1, 1_000_000), default=SUSPECTS, show_default=True, help="The most rows to list."
 )
-@click.option("--folds", type=click.IntRange(2, 20), default=5, show_default=True, help="Models to train.")
+@click.option("--folds", type=click.IntRange(2, 20), default=FOLDS, show_default=True, help="Models to train.")
 @as_json
 @reads_input
 @flags(Settings)
@@ -47,18 +48,17 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
 
     settings = settings_from(Settings, values)
     options = settings_from(ReadOptions, values)
-    refuse_unused(settings)
+    refuse_unused(settings, options.multi_label)
     spare_standard_input(out)
-    if options.multi_label:
-        raise InputError("audit judges rows of one class, so it cannot go with --multi-label; see --first-label")
     if out == "-" and as_json:
         raise InputError("--json and --out - both write to standard output, so give only one of them")
     if out is not None and out != "-":
         if suffix_of(out) not in SUFFIXES:
             raise InputError(f"--out {out}: the name must end in .csv, .jsonl or .parquet")
-        for paths in inputs, *([path] for path in (settings.classes, settings.similarity) if path):
+        for paths in inputs, *([path] for path in (settings.classes, settings.similarity, options.rename) if path):
             sources_apart_from(files.absolute(out), paths, lambda _: False)
-    with reading(inputs, options.serving(locates_rows=True), values) as (runner, rows):
+    how = options.serving(locates_rows=True)
+    with reading(inputs, how, values, out=None if out == "-" else out, trainings=folds) as (runner, rows):
         found = job.audit(runner, rows, settings, open_side_information(runner, settings, options), folds, top)
     suspects = found.suspects
     suspects = suspects.set_column(0, "file", pa.array(map(rewording(), suspects["file"].to_pylist()), pa.string()))
@@ -81,7 +81,7 @@ def audit(inputs: tuple[str, ...], out: str | None, top: int, folds: int, as_jso
 
 def _show(found: "Findings", suspects: list[dict[str, Any]]) -> None:
     def label(row: dict[str, Any], key: str) -> str:
-        return f"{row[key]} {row.get(f'{key}_name') or ''}"
+        return "(missing)" if row[key] is None else f"{row[key]} {row.get(f'{key}_name') or ''}"
 
     click.echo(f"Models that did not learn them agree with {found.agreeing / found.rows:.1%} of {found.rows:,} labels.")
     if suspects:

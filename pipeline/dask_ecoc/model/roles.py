@@ -34,6 +34,7 @@ class ModelParts:
     encoder: Part | None = None
     fallback: Part | None = None  # answers the rows that lack an embedding
     track_record: TrackRecord | None = None
+    merger: Part | None = None  # of classes, while the model is measured under a rename table
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -54,7 +55,7 @@ class ModelParts:
     @property
     def after_featuriser(self) -> list[Part]:
         """The parts that take a feature matrix to probabilities."""
-        parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory]
+        parts = [*self.scorers, *self.rankers, self.calibrator, self.fallback, self.memory, self.merger]
         return [part for part in parts if part is not None]
 
     @property
@@ -83,7 +84,10 @@ class ModelParts:
     @cached_property
     def class_names(self) -> pa.Array:
         """By class: the name that a class file gave it, or null."""
-        return self.taxonomy.names(self.classes.strings) if self.taxonomy else pa.nulls(len(self.classes), pa.string())
+        return self.names_of(self.classes.strings)
+
+    def names_of(self, labels: pa.Array) -> pa.Array:
+        return self.taxonomy.names(labels.cast(pa.string())) if self.taxonomy else pa.nulls(len(labels), pa.string())
 
     def find(self, kind: type[_Part]) -> _Part | None:
         """The first part of a class, if there is one."""

@@ -255,7 +255,7 @@ def _choose_labels(schema: Schema, head: Head, header: Header, label: str | None
             schema.label_form = LabelForm(options)
             schema.notes.append(f"no column 'label', so the labels are the columns of 0 and 1: {listed(marks)}")
             return
-    remedy = "a class file needs one" if options.purpose.describes_classes else "see --label-column"
+    remedy = "this table needs one" if options.purpose.describes_classes else "see --label-column"
     schema.label = label or header.require(options.label_column, remedy)
     is_stored = schema.label in head.names
     schema.label_form = LabelForm.of(head.first(schema.label), options) if is_stored else LabelForm(options)
@@ -269,6 +269,8 @@ def _choose_features(schema: Schema, head: Head, header: Header, free: list[str]
         return
     if head.kinds:
         free = [name for name in free if not _is_named_after(name, schema.options.label_column)]
+        if schema.options.purpose.text_suffices and (text := header.find("text")) in free:
+            free = [str(text)]
     roles = {header.require(name, ""): head.role(name) for name in free if not _INDEX_NAMES.fullmatch(folded(name))}
     schema.maybe_numeric = [name for name in roles if roles[name] == NUMERIC or head.kind(name) == "empty"]
     schema.counters = [name for name in roles if head.numbers_rows(name)]

@@ -25,6 +25,7 @@ class Purpose:
     kept_columns: tuple[str, ...] = ()  # to carry along
     keeps_types: bool = False  # the id is carried along too
     locates_rows: bool = False  # each row gets its file and line
+    text_suffices: bool = False  # a model that names no columns has learned none beside `text`
     describes_classes: bool = False  # the rows have no features, and need not have the kept columns
     forms: tuple[tuple[str, Form], ...] = ()  # of the numeric columns in training, by name
     absent_keys: bool = True  # whether a feature's key may be left out, to mean null
@@ -62,6 +63,10 @@ class ReadOptions(Frozen):
         default=None, min_length=1, description="What stands between the labels in one cell, or 'space'."
     )
     first_label: bool = Field(default=False, description="Keep the first label of a row that has several.")
+    latest_by_id: bool = Field(default=False, description="The last row of an id replaces its earlier ones.")
+    rename: str | None = Field(
+        default=None, min_length=1, description="Table of labels to rename or merge, with the columns old and new."
+    )
     skip_bad_rows: bool = Field(default=False, description="Skip and report bad rows instead of stopping.")
     hash_features: bool = Field(default=False, description="Hash feature indices that do not fit in 32 bits.")
     purpose: InstanceOf[Purpose] = Field(default=Purpose(), exclude=True)  # no manifest can give one
