@@ -6,7 +6,12 @@ COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
 RUN pip install --no-cache-dir "/src[delta,encoder,http,s3,serve]"
 
-# Any user id can run the image: it needs no entry in /etc/passwd, and compiled kernels are cached below this home.
+# The kernels serve the kind of processor that builds the image. On any other, a container compiles its own.
+ENV NUMBA_CACHE_DIR=/var/cache/ecoc
+RUN python -c "from dask_ecoc.kernels.ahead import compile_ahead; compile_ahead(least_cores=1)" \
+    && chmod -R a+rwX "$NUMBA_CACHE_DIR"
+
+# Any user id can run the image: it needs no entry in /etc/passwd.
 ENV HOME=/tmp USER=ecoc
 WORKDIR /tmp
 USER 1000

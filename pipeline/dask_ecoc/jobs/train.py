@@ -14,6 +14,7 @@ from dask_ecoc.jobs import recording
 from dask_ecoc.jobs.evaluate.job import evaluate, evaluate_trial
 from dask_ecoc.jobs.run_json import json_bytes, write_record
 from dask_ecoc.jobs.saved_model import SavedModel
+from dask_ecoc.kernels.ahead import compile_ahead
 from dask_ecoc.model import folder
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.readers.listing import list_sources
@@ -82,6 +83,8 @@ def fit(
         runner.note(
             "there are no rows to calibrate on, so probabilities are rough; a few hundred as --validation mend that"
         )
+    if runner.is_local and settings.recipe == "grouped" and rows.parts and not rows.layout.numbers:
+        compile_ahead(["sparse"])
     runner.keep(validation)
     census = take_census(runner, rows, gate, side_info.class_file)
     table = census.classes

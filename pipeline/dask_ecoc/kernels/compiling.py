@@ -1,19 +1,21 @@
 """The one way in which kernels are compiled, and cached on disk."""
 
 import atexit
+import logging
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
+from numba.extending import overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,14 +30,31 @@ def kernel(function: _Function) -> _Function:
 
 
 def leaf_kernel(function: _Function) -> _Function:
-    """Compile a kernel that runs once a row or more. It may allocate nothing, and so needs no reference counts."""
-    return _compiled(function, _OPTIONS | {"_nrt": False})
+    """Compile a kernel that runs once a row or more. It may allocate nothing, and so needs no reference counts.
+
+    Other kernels get it without the wrapper for Python, which would take as long to compile as the function.
+    """
+    options = _OPTIONS | {"_nrt": False}
+    compiled = _compiled(function, options)
+    from_python: Any = wraps(function)(lambda *arguments: compiled(*arguments))
+    overload(from_python, jit_options=options, strict=False)(lambda *arguments: function)
+    return cast(_Function, from_python)
 
 
 def _compiled(function: _Function, options: dict[str, Any]) -> _Function:
-    dispatcher: Any = numba.njit(**options)(function)
+    dispatcher: Any = numba.njit(no_cfunc_wrapper=True, **options)(function)
     dispatcher._cache = _LateCache(function)  # as numba's own `cache=True` does
-    return dispatcher
+    return cast(_Function, dispatcher)
+
+
+def is_cached(kernel: Any, signature: tuple[Any, ...]) -> bool:
+    """Whether a kernel has been compiled for these types and this processor."""
+    return kernel._cache._index_key(signature, kernel.targetctx.codegen()) in kernel._cache._cache_file._load_index()
+
+
+@cache
+def announce_compiling() -> None:
+    logging.getLogger("dask_ecoc").warning("compiling kernels for this processor; later runs will start sooner")
 
 
 class _LateCache:
@@ -67,7 +86,10 @@ class _KernelCache(FunctionCache):
         """Load compiled code. numba would first import all that its compiler needs, for a quarter of a second."""
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            if loaded := self._load_overload(sig, target_context):
+                return loaded
+        announce_compiling()
+        return None
 
 
 @cache

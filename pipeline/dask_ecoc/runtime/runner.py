@@ -51,6 +51,11 @@ class Runner:
         self._is_listed = False
 
     @property
+    def is_local(self) -> bool:
+        """Whether the tasks run on this machine."""
+        return not self.client or self.client.scheduler.address.partition("://")[2].startswith("127.0.0.1:")
+
+    @property
     def dashboard(self) -> str | None:
         """The address of the cluster's dashboard, if this process runs one."""
         cluster = getattr(self.client, "cluster", None)

@@ -211,7 +211,10 @@ def _improve(entries: Array, first: Scalar, last: Scalar, state: Array, weights:
 def _train(examples: Examples, offsets: Array, order: Array, bounds: Array, starts: Array, weights: Array) -> None:
     """Solve each class's SVM in its span of `weights`. Class c learns from `order[bounds[c] : bounds[c + 1]]`."""
     entries = examples.entries
-    state = np.empty((np.max(bounds[1:] - bounds[:-1]), 4), np.float32)
+    most = 0
+    for c in range(len(bounds) - 1):
+        most = max(most, bounds[c + 1] - bounds[c])
+    state = np.empty((most, 4), np.float32)
     for c in range(len(bounds) - 1):
         own = order[bounds[c] : bounds[c + 1]]
         expert = weights[starts[c] : starts[c + 1]]
@@ -233,10 +236,11 @@ def train_experts(profiles: Profiles, examples: Examples, afresh: Array) -> Arra
 
 @kernel
 def _count_own_rows(examples: Examples, offsets: Array, starts: Array, counts: Array) -> None:
-    for example in np.flatnonzero(examples.signs > 0):
-        own = counts[starts[examples.owners[example]] :]
-        for entry in examples.entries[offsets[example] : offsets[example + 1]]:
-            own[entry >> _PLACE_SHIFT] += 1
+    for example, sign in enumerate(examples.signs):
+        if sign > 0:
+            own = counts[starts[examples.owners[example]] :]
+            for entry in examples.entries[offsets[example] : offsets[example + 1]]:
+                own[entry >> _PLACE_SHIFT] += 1
 
 
 def _add_experts(profiles: Profiles, examples: Examples, afresh: Array, featuriser: File) -> None:
