@@ -100,7 +100,7 @@ class Shard:
         """Read the rows, or those that `wanted` marks when given their classes and keys. Their matrix is read-only."""
         table = read_table(self.file)
         classes = truth_of_column(table["class"])
-        weights, keys = np.array(table["weight"]), np.array(table["key"])
+        weights, keys = (table[name].to_numpy().copy() for name in ("weight", "key"))
         kept = wanted(classes, keys) if wanted else slice(None)
         if self.origin:
             return Rows(self.origin.features(np.array(table["place"])[kept]), classes[kept], weights[kept], keys[kept])

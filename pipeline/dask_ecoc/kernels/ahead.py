@@ -27,12 +27,10 @@ _MOST_PROCESSES = 8
 
 def compile_ahead(uses: Sequence[str] = (), least_cores: int = 2) -> None:
     """Compile whichever kernels of some uses, by default all, are not in the cache."""
-    entries = enumerate(json.loads(USUAL.read_text()))
-    missing = [
-        number for number, (use, *entry) in entries if use in (uses or [use]) and not is_cached(*_kernel(*entry))
-    ]
-    count = min(usable_cores(), len(missing), _MOST_PROCESSES) if missing else 0
-    if count < least_cores:
+    usual = enumerate(json.loads(USUAL.read_text()))
+    wanted = {number: _kernel(*entry) for number, (use, *entry) in usual if not uses or use in uses}
+    missing = [number for number, entry in wanted.items() if not is_cached(*entry)]
+    if not missing or (count := min(usable_cores(), len(missing), _MOST_PROCESSES)) < least_cores:
         return
     announce_compiling()
     queue, feed = os.pipe()
