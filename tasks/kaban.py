@@ -1,7 +1,7 @@
 """Reproduce both result tables of Kaban 2018: the Fisher ensemble on gene data, the bound minimiser on UCI data.
 
 The folder holds NAME.csv.gz for each set: a header, then a row for each sample, with its label (0 or 1) first.
-docs/kaban.md lists the sets and their sources.
+docs/learners.md lists the sets and their sources.
 """
 
 import warnings
