@@ -20,7 +20,7 @@ MODES = (
 TAGS, TAGGED = map(list, zip(*tagged(CLASSES, 1500)))
 CASES = {
     "grouped": ({}, TEXTS, LABELS),
-    "remembered rows": ({}, TEXTS * 2, LABELS + LABELS[::-1]),
+    "remembered rows": ({}, TEXTS * 3, LABELS * 2 + LABELS[::-1]),
     "bch": ({"recipe": "bch", "columns": 63}, TEXTS, LABELS),
     "matrix": ({"recipe": "bch", "code": "random", "columns": 63}, TEXTS, LABELS),
     "dense": ({}, POINTS, NUMBERS),
