@@ -25,6 +25,7 @@ from dask_ecoc.storage.packing import read_table
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_ODD = r'[^ -~]|[",\\]|^ *[=+\-@]'  # text that JSON or CSV may not take as it is
 _DECISION = b"(accepted,(answer,(answer_name,)?)?)?"
 _FIRST_LINES = {
     ".csv": re.compile(
@@ -103,9 +104,13 @@ def _items(name: str, items: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
 
 
 def _spelled(values: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
-    """Write each distinct value once."""
+    """Write values as `spell` does. Arrow writes the plain ones, and Python each of the others once."""
     encoded = values.dictionary_encode(null_encoding="encode")
-    return pa.array(map(spell, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+    texts = encoded.dictionary.cast(pa.string())
+    is_odd = pc.or_(pc.match_substring_regex(texts, _ODD), pa.types.is_floating(values.type)).fill_null(True)
+    quote = spell("")[:1] if values.type == pa.string() else ""
+    odd = pa.array(map(spell, encoded.dictionary.filter(is_odd).to_pylist()), pa.string())
+    return pc.replace_with_mask(pc.binary_join_element_wise(quote, texts, quote, ""), is_odd, odd).take(encoded.indices)
 
 
 def as_shown(column: pa.ChunkedArray) -> pa.Array:

@@ -1,5 +1,6 @@
 """A saved model as tasks refer to it, and how an input is read for it."""
 
+import threading
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -21,6 +22,7 @@ from dask_ecoc.storage.work import Work, stage
 
 _EMBEDDED_ROWS = 1024  # a few seconds' work
 _ENOUGH_PARTS = 256
+_READING = threading.Lock()  # or threads that start together would each have a copy
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,14 @@ class SavedModel:
     parts: tuple[File, ...] = ()  # in the work folder, in place of a model folder
 
 
-@lru_cache(maxsize=1)
 def model_parts(model: SavedModel) -> ModelParts:
     """Read a model, once in each process for as long as its tasks follow each other."""
+    with _READING:
+        return _read_parts(model)
+
+
+@lru_cache(maxsize=1)
+def _read_parts(model: SavedModel) -> ModelParts:
     if model.parts:
         return ModelParts.of(map(load_part, model.parts))
     description = folder.read_description(model.url)

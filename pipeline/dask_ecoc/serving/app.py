@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from dask_ecoc.errors import EcocError, InputError
 from dask_ecoc.serving.answering import SMALL_BYTES, SMALL_INSTANCES, Answerer
@@ -99,7 +99,7 @@ class _Predict:
         raise HTTPException(413, f"the body is above the limit of {MAX_BODY_BYTES:,} bytes")
 
 
-def make_app(follower: Follower) -> Starlette:
+def make_app(follower: Follower) -> ASGIApp:
     metrics = Metrics(follower)
 
     def state(status: int) -> Response:
@@ -127,13 +127,21 @@ def make_app(follower: Follower) -> Starlette:
         return response
 
     routes = [
-        Route("/predict", _Predict(follower, metrics), methods=["POST"]),
+        Route("/predict", predict := _Predict(follower, metrics), methods=["POST"]),
         Route("/health", health),
         Route("/live", live),
         Route("/metrics", show_metrics),
         Route("/openapi.json", describe),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
+    routed = Starlette(routes=routes, exception_handlers={HTTPException: refuse})
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        """Predicting words its own errors, and so is spared Starlette's layers."""
+        await (predict if (scope.get("method"), scope.get("path")) == ("POST", "/predict") else routed)(
+            scope, receive, send
+        )
+
+    return app
 
 
 def serve(path: str, host: str, port: int, announce: Callable[[Follower, str], None]) -> None:
