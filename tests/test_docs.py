@@ -34,7 +34,7 @@ def run_script(script, folder):
     return printed
 
 
-def test_tutorial(tmp_path, monkeypatch):
+def test_tutorial(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     printed = run_script("".join(blocks("tutorial.md", "sh")).replace("8000", port), tmp_path)
@@ -50,10 +50,6 @@ def test_tutorial(tmp_path, monkeypatch):
     served = json.loads(re.search(r'{"version".*}', printed)[0])
     assert (served["version"], served["predictions"][0]["labels"][0]) == (1, "London, GB")
 
-    monkeypatch.chdir(tmp_path)
-    exec("".join(blocks("decisions.md", "python")), names := {})
-    assert names["answers"].tolist() == [names["best"].label] == ["New York City, US"]
-
 
 def test_several_labels_example():
     exec("".join(blocks("labels.md", "python")), names := {})
@@ -62,10 +58,11 @@ def test_several_labels_example():
 
 def test_python_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    loading, *training, _on_a_cluster = blocks("python.md", "python")
-    names = {}
-    exec("".join(training), names)
+    local = {"MLFLOW_TRACKING_URI": (tmp_path / "runs").as_uri(), "MLFLOW_ALLOW_FILE_STORE": "true"}
+    for name, value in (local | {"MLFLOW_DISABLE_TELEMETRY": "true"}).items():
+        monkeypatch.setenv(name, value)
+    exec("".join(block for block in blocks("python.md", "python") if "tcp://" not in block), names := {})
+    assert names["labels"][:, 0].tolist() == ["P", "L"]
+    assert (names["metrics"]["top1"], names["best"].label, names["suspects"].row[0]) == (1, "P", 35)
+    assert names["answers"].labels[0][0] == "P"
     assert names["classifier"].score(names["X"], names["y"]) > 0.8
-    (tmp_path / "kitchen").rename("model")
-    exec(loading, names)
-    assert names["labels"][:, 0].tolist() == ["pans", "lids"]

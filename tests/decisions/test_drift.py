@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +8,9 @@ import pytest
 from dask_ecoc.model.track_record import Drift, TrackRecord, counts_by_step
 from tests.catalogue import write_tsv
 
+DOCUMENTED = (
+    (Path(__file__).parents[2] / "docs/predictions.md").read_text("utf-8").split("\n| Key |")[1].partition("\n\n")[0]
+)
 STRANGERS = [("", f"senior {job} {number}") for job in ("welder", "nurse") for number in range(40)]
 
 
@@ -40,6 +45,7 @@ def test_the_summary(ecoc, folder, tmp_path):
 
     usual = summary(folder / "test.tsv", "--target-precision", 0.9)
     accepted = [json.loads(line)["accepted"] for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+    assert set(usual) == set(re.findall(r"`(\w+)`(?=.* \| )", DOCUMENTED))
     assert (usual["rows"], usual["accepted"], usual["drifted"], usual["notes"]) == (640, np.mean(accepted), False, [])
     assert summary(folder / "train.tsv").items() >= {"accepted": None, "drifted": False}.items()
     strangers = write_tsv(tmp_path / "jobs.tsv", STRANGERS)
