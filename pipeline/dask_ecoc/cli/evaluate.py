@@ -1,11 +1,12 @@
 """`ecoc evaluate` and `ecoc report`, which show the same measures as text and as a page."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dask_ecoc.cli.display import show_bounds, show_json, show_metrics
-from dask_ecoc.cli.flags import as_json, given
+from dask_ecoc.cli.flags import Sectioned, as_json, given
 from dask_ecoc.cli.inputs import input_argument, reading, reads_input
 from dask_ecoc.errors import InputError
 from dask_ecoc.settings.reading import ReadOptions
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from dask_ecoc.readers.sources import Source
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @input_argument()
 @click.option("--bounds", is_flag=True, help="Bound the true error. INPUT must have played no part in training.")
@@ -34,7 +35,7 @@ def evaluate(model: str, inputs: tuple[str, ...], as_json: bool, **values: Any) 
             show_bounds(metrics["bounds"])
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @input_argument(metavar="[INPUT]...", required=False)
 @click.option("--out", metavar="FILE", help="The page to write. By default MODEL.html, beside the model.")
@@ -85,6 +86,7 @@ def _measure(
 
     options = reading_options(description, given(ReadOptions, values))
     with reading(inputs, options, values, sources=sources, out=out) as (runner, rows):
+        model = replace(model, renaming=rows.renaming)
         metrics = evaluate(runner, model, rows) | {"skipped_rows": rows.skipped}
         if values.get("bounds"):
             from dask_ecoc.jobs.evaluate.error_bounds import error_bounds

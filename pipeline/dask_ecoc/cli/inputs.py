@@ -52,10 +52,11 @@ def reading(
     *,
     sources: list["Source"] | None = None,
     out: str | None = None,
+    trainings: int = 0,
 ) -> Iterator[tuple["Runner", "Parsed"]]:
     """Parse labelled rows, in this process unless the cluster options call for workers.
 
-    `sources` are their files, if these have been listed already.
+    `sources` are their files, if these have been listed already. `trainings` is how many models the command makes.
     """
     from dask_ecoc.dataset.inputs import parse
     from dask_ecoc.readers.listing import list_sources
@@ -63,7 +64,10 @@ def reading(
 
     cluster = settings_from(ClusterSettings, values)
     sources = sources or list_sources(inputs)
-    with passing_runner(cluster, values["work"], [sources], out=out) as runner, progress(runner, rewording()):
+    with (
+        passing_runner(cluster, values["work"], [sources], out=out) as runner,
+        progress(runner, rewording(), trainings),
+    ):
         yield runner, parse(runner, sources, options)
 
 

@@ -12,7 +12,7 @@ import click
 
 from dask_ecoc.cli import inputs as given_inputs
 from dask_ecoc.cli.display import WILD_NUMBERS, show_json, show_table
-from dask_ecoc.cli.flags import as_json, given, settings_from
+from dask_ecoc.cli.flags import Sectioned, as_json, given, settings_from
 from dask_ecoc.cli.inputs import input_option, reads_input, rewording
 from dask_ecoc.errors import InputError
 from dask_ecoc.runtime.progress import progress
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _SHOWN_ROWS, _SHOWN_LABELS = 10, 3
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option(
@@ -93,7 +93,7 @@ def predict(model: str, inputs: tuple[str, ...], out: str | None, **values: Any)
         places = [sources] if sources else [], [draft.folder] if draft else [], out if destination else None
         runner = stack.enter_context(passing_runner(settings_from(ClusterSettings, values), values["work"], *places))
         if not pipe:
-            stack.enter_context(progress(runner, rewording()))
+            stack.enter_context(progress(runner, rewording(), trainings=0))
         if unknown:
             runner.note(unknown)
         policy = _policy(runner, saved, values["target_precision"], validation, options)
@@ -180,6 +180,8 @@ def _check_flags(out: str | None, values: dict[str, Any]) -> None:
         raise InputError("--min-probability must be a number from 0 to 1")
     if values["out_format"] and out != "-":
         raise InputError("--out-format is for --out -; a file's format follows from its name")
+    if (values["rename"] or values["latest_by_id"]) and not values["validation"]:
+        raise InputError("--rename and --latest-by-id amend labelled rows, so here they need --validation")
     if values["as_json"] and out in (None, "-"):
         raise InputError("--json prints a summary, so the answers need --out FILE")
     if values["target_precision"] is not None:

@@ -23,9 +23,11 @@ _STRANGERS = 0.025  # the share of rows that are taken to be of no class
 _WEAKEST = 0.005  # of the right answers
 _PRIOR = 1.0  # strength, in rows, of the pull to the starting values: a few rows cannot make a model certain
 _BLANK_FAMILIARITY = 0.01
-_CUES = 4
+_CUES = 5  # version 2 lacks the last
+_SURE = 8.0  # a best score beyond which only its slower cue still rises
 _ASSUMED_MOST = 0.65  # that an answer may get
 _LEAST_EXPONENT = -60  # arithmetic on smaller numbers is slow
+_LEAST_CHANCE = 1e-9
 _USUAL_THRESHOLD = 0.3
 _LEAST_HITS = 20  # to choose a threshold by
 _NEAR_BEST = 0.99  # of the best F1
@@ -38,7 +40,7 @@ def _cues(scores: Array, scale: float) -> tuple[Array, Array]:
     best = scores[:, 0] * scale
     margin = np.log1p(-first[:, 1])
     spread = np.log1p(-first.mean(axis=1))
-    return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread], axis=1)
+    return gaps, np.stack([np.ones_like(best), np.arcsinh(best), margin, spread, best.clip(0, _SURE) / 2], axis=1)
 
 
 def _softmax(gaps: Array, cues: Array, sharpness: Array) -> tuple[Array, Array]:
@@ -73,6 +75,18 @@ def _fit_logistic(cues: Array, outcomes: Array, weights: Array, offsets: Array |
         return total, weights * (_logistic(odds) - outcomes) @ cues
 
     return _minimum(loss, cues.shape[1])
+
+
+def _fit_presence(cues: Array, listed: Array, familiarity: Array) -> Array:
+    """Fit the log odds whose chance, times a row's familiarity, is the chance that its true class is listed."""
+
+    def loss(values: Array) -> tuple[float, Array]:
+        presence = _logistic(cues @ values)
+        chances = np.clip(presence * familiarity, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        total = -float(np.log(np.where(listed, chances, 1 - chances)).sum())
+        return total, (chances - listed) * (1 - presence) / (1 - chances) @ cues
+
+    return _minimum(loss, _CUES)
 
 
 def _fit_familiarity(scores: Array, hits: Array, has_class: Array) -> Array:
@@ -124,7 +138,8 @@ def _calibrate(scores: Array, blank: Array, scale: float, weights: Array, comple
         for place in range(min(size, SHORTLIST)):
             spread += (own[0] - own[place]) * scale / min(size, SHORTLIST)
         best = own[0] * scale
-        cues = (1.0, np.arcsinh(best), np.log1p((own[0] - own[1]) * scale), np.log1p(spread))
+        margin = np.log1p((own[0] - own[1]) * scale)
+        cues = (1.0, np.arcsinh(best), margin, np.log1p(spread), min(max(best, 0.0), _SURE) / 2)
         sharpness = presence = 0.0
         for n in range(_CUES):
             sharpness += cues[n] * weights[0, n]
@@ -147,7 +162,7 @@ def _calibrate(scores: Array, blank: Array, scale: float, weights: Array, comple
 class Calibrator(Part):
     kind = "calibrator"
     role = "calibrator"
-    version = 2
+    version = 3
     scale: float  # brings scores to about the size of logits
     sharpness: Array  # by cue: logarithm of the softmax's inverse temperature
     presence: Array  # by cue: log odds that the true class is listed
@@ -164,8 +179,8 @@ class Calibrator(Part):
         listed = np.asarray(hits.any(axis=1))
         gaps, cues = _cues(scores, scale)
         sharpness = _fit_sharpness(gaps[listed], cues[listed], hits[listed])
-        presence = _fit_logistic(cues, listed, np.ones(len(listed)))
         familiarity = _fit_familiarity(scores * scale, hits, listed | (not complete))  # or else presence counts them
+        presence = _fit_presence(cues, listed, _logistic(familiarity[0] + familiarity[1] * scale * scores[:, 0]))
         return cls(scale, sharpness, presence, complete, familiarity)
 
     @classmethod
@@ -183,7 +198,7 @@ class Calibrator(Part):
 
     @cached_property
     def _weights(self) -> Array:
-        return np.array([self.sharpness, self.presence, self.familiarity], float)
+        return np.array([[*each, 0][:_CUES] for each in (self.sharpness, self.presence, self.familiarity)], float)
 
 
 @dataclass(eq=False)
