@@ -20,8 +20,7 @@ from dask_ecoc.model.allowed import allowed_classes
 from dask_ecoc.model.classes import Classes, UnknownLabels
 from dask_ecoc.model.explaining import Explanation, explain
 from dask_ecoc.model.intake import model_rows
-from dask_ecoc.model.ranking import check_top
-from dask_ecoc.model.request import Answers, Request
+from dask_ecoc.model.ranking import Answers, Request, check_top
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
 from dask_ecoc.model.track_record import Drift, TrackRecord, counts_by_step

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dask_ecoc.jobs.prediction_files import Destination
     from dask_ecoc.jobs.saved_model import SavedModel
     from dask_ecoc.model.acceptance import Policy
-    from dask_ecoc.model.request import Request
+    from dask_ecoc.model.ranking import Request
     from dask_ecoc.readers.pipe import Pipe
     from dask_ecoc.readers.sources import Source
     from dask_ecoc.runtime.runner import Runner
@@ -124,7 +124,7 @@ def _request(
     """Give the request, still without its policy, and any note on the labels that are listed."""
     from dask_ecoc.model.allowed import allowed_classes, listed_labels
     from dask_ecoc.model.folder import read_classes
-    from dask_ecoc.model.request import Request
+    from dask_ecoc.model.ranking import Request
     from dask_ecoc.readers.limits import MAX_LABELS_A_ROW
 
     if values["names"] and all(part["kind"] != "taxonomy" for part in description["parts"]):
@@ -184,6 +184,8 @@ def _check_flags(out: str | None, values: dict[str, Any]) -> None:
         raise InputError("--rename and --latest-by-id amend labelled rows, so here they need --validation")
     if values["as_json"] and out in (None, "-"):
         raise InputError("--json prints a summary, so the answers need --out FILE")
+    if (values["rename"] or values["latest_by_id"]) and not values["validation"]:
+        raise InputError("--rename and --latest-by-id apply only to labelled rows, such as those of --validation")
     if values["target_precision"] is not None:
         check_target(values["target_precision"])
         if values["min_probability"]:

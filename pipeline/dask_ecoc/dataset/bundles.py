@@ -52,8 +52,8 @@ class Earlier:
 
     files: dict[str, tuple[list[RowFile], Bundled]] = field(compare=False)
 
-    def only(self, sources: Sequence[Source], options: ReadOptions, labelled: bool) -> "Earlier":
-        keys = _keys(sources, options, labelled) if self.files else []
+    def only(self, sources: Sequence[Source], options: ReadOptions) -> "Earlier":
+        keys = _keys(sources, options) if self.files else []
         return Earlier({key: self.files[key] for key in keys if key in self.files})
 
 
@@ -93,18 +93,16 @@ def find_earlier(work: str) -> Earlier:
 
 
 @stage("parse")
-def parse_bundle(
-    work: Work, sources: list[Source], options: ReadOptions, labelled: bool, earlier: Earlier
-) -> ParsedRows:
+def parse_bundle(work: Work, sources: list[Source], options: ReadOptions, earlier: Earlier) -> ParsedRows:
     """Parse small files into shared parts. The rows of those that are in an earlier bundle are copied from there."""
-    keys = _keys(sources, options, labelled)
+    keys = _keys(sources, options)
     accounts: list[Account] = []
     copier = _Copier(earlier)
 
     def tables() -> Iterator[pa.Table]:
         for is_new, group in groupby(zip(map(copier.copy, keys), sources), lambda each: each[0] is None):
             if is_new:
-                yield from read_bundle([source for _, source in group], options, labelled, accounts)
+                yield from read_bundle([source for _, source in group], options, True, accounts)
             else:
                 for rows, account in filter(None, (copied for copied, _ in group)):
                     accounts.append(account)
@@ -160,8 +158,8 @@ def _is_small(source: Source) -> bool:
     return source.size <= _SMALL_BYTES and (source.size > 0 or source.seekable)
 
 
-def _keys(sources: Sequence[Source], options: ReadOptions, labelled: bool) -> list[str]:
-    how = task_key("", read_small_files, [options, labelled])
+def _keys(sources: Sequence[Source], options: ReadOptions) -> list[str]:
+    how = task_key("", read_small_files, [options])
     return [xxhash.xxh3_128_hexdigest(f"{how}{source!r}".encode()) for source in sources]
 
 

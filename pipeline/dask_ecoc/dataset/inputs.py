@@ -59,18 +59,16 @@ class Parsed:
         return found.serving(absent_keys=self.absent_keys, forms=tuple(self.forms.items()))
 
 
-def parse(
-    runner: Runner, sources: Sequence[Source], options: ReadOptions, *, labelled: bool = True, narrow: bool = False
-) -> Parsed:
-    """Parse files into the work folder. Labelled input must have rows. Warnings go to the runner's notes.
+def parse(runner: Runner, sources: Sequence[Source], options: ReadOptions, *, narrow: bool = False) -> Parsed:
+    """Parse labelled rows into the work folder. There must be some. Warnings go to the runner's notes.
 
     With `narrow`, dense features may be stored rounded.
     """
     as_written = options.model_copy(update={"latest_by_id": False, "rename": None})  # so that no file is parsed again
     if as_written == options:
-        return _parse_as_written(runner, sources, as_written, labelled, narrow)
+        return _parse_as_written(runner, sources, as_written, narrow)
     renaming = read_renaming(runner, options)
-    rows = _parse_as_written(runner, sources, as_written, labelled, narrow=False)  # draws are of the exact features
+    rows = _parse_as_written(runner, sources, as_written, narrow=False)  # draws are of the exact features
     if options.latest_by_id:
         before, rows = rows, replace(rows, parts=latest_by_id(runner, rows.parts))
         if replaced := before.rows - rows.rows:
@@ -83,28 +81,24 @@ def parse(
     return rows
 
 
-def _parse_as_written(
-    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool, narrow: bool
-) -> Parsed:
+def _parse_as_written(runner: Runner, sources: Sequence[Source], options: ReadOptions, narrow: bool) -> Parsed:
     sources = [source if source.stamp else replace(source, stamp=uuid.uuid4().hex) for source in sources]  # no reuse
-    parts, accounts = _parse_all(runner, sources, options, labelled, narrow)
+    parts, accounts = _parse_all(runner, sources, options, narrow)
     if numeric := _shared_numeric_columns(accounts):
         found = max((each.report.columns for each in accounts), key=lambda each: len(each.get("numeric_columns", [])))
         named = options.model_copy(update={role: tuple(found[role]) for role in found} | {"numeric_columns": numeric})
         runner.note(f"the files' first rows show different numeric columns; all are read with {', '.join(numeric)}")
-        parts, accounts = _parse_all(runner, sources, named, labelled, narrow)
+        parts, accounts = _parse_all(runner, sources, named, narrow)
     skipped = check_accounts(runner, sources, accounts, options)
     filled = [account for account in accounts if account.rows]
     if not filled:
-        if labelled:
-            raise InputError(f"{sources[0].name}{' and the other files' * (len(sources) > 1)}: no rows")
-        return Parsed([], skipped=skipped)
+        raise InputError(f"{sources[0].name}{' and the other files' * (len(sources) > 1)}: no rows")
     columns = next((account.report.columns for account in filled if account.report.columns), {})
     integers = all(account.report.integer_labels for account in filled)
     formats = sorted({account.report.format for account in filled})
     absent_keys = any(account.report.absent_keys for account in filled)
     forms = {name: form for account in reversed(filled) for name, form in account.report.forms.items()}
-    parsed = Parsed(parts, integers, columns, formats, skipped, labelled and options.multi_label, absent_keys, forms)
+    parsed = Parsed(parts, integers, columns, formats, skipped, options.multi_label, absent_keys, forms)
     note_missing(runner, parsed.missing, parsed.rows)
     return parsed
 
@@ -131,7 +125,7 @@ def note_missing(runner: Runner, missing: int, rows: int) -> None:
 
 
 def _parse_all(
-    runner: Runner, sources: Sequence[Source], options: ReadOptions, labelled: bool, narrow: bool
+    runner: Runner, sources: Sequence[Source], options: ReadOptions, narrow: bool
 ) -> tuple[list[RowFile], list[Account]]:
     """Parse every file, in blocks, in a bundle or from a download. The parts are in the order of the input."""
     groups = group_sources(sources)
@@ -141,26 +135,26 @@ def _parse_all(
     tasks = []
     for group in groups:
         if len(group) > 1:
-            tasks.append(runner.submit(parse_bundle, group, options, labelled, earlier.only(group, options, labelled)))
+            tasks.append(runner.submit(parse_bundle, group, options, earlier.only(group, options)))
         elif group[0] in plans:
-            tasks += [runner.submit(parse_block, block, options, labelled, narrow) for block in plans[group[0]]]
+            tasks += [runner.submit(parse_block, block, options, narrow) for block in plans[group[0]]]
         else:
-            tasks.append(runner.submit(parse_download, group[0], options, labelled, narrow))
+            tasks.append(runner.submit(parse_download, group[0], options, narrow))
     try:
         results = runner.conclude(tasks)
     except InputError as error:
         for source, blocks in plans.items():
             if len(blocks) > 1 and str(error).startswith(source.name):
-                _raise_first_fault(runner, blocks, options, labelled, narrow)
+                _raise_first_fault(runner, blocks, options, narrow)
         raise
     accounts = [account for each in results for account in each.accounts]
     return [part for each in results for part in each.parts], accounts
 
 
-def _raise_first_fault(runner: Runner, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool) -> None:
+def _raise_first_fault(runner: Runner, blocks: list[Block], options: ReadOptions, narrow: bool) -> None:
     """Finish a faulty file's blocks in order, so that its first fault is reported, and not the first that was met."""
     for block in blocks:
-        runner.result(runner.submit(parse_block, block, options, labelled, narrow))
+        runner.result(runner.submit(parse_block, block, options, narrow))
 
 
 def _check_row_counts(accounts: list[Account]) -> None:

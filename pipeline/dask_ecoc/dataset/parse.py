@@ -48,19 +48,17 @@ def plan_source(work: Work, source: Source, options: ReadOptions, most_bytes: in
 
 
 @stage("parse")
-def parse_block(work: Work, block: Block, options: ReadOptions, labelled: bool, narrow: bool = False) -> ParsedRows:
+def parse_block(work: Work, block: Block, options: ReadOptions, narrow: bool = False) -> ParsedRows:
     """Parse one block into parts in the work folder."""
     with unchanged(block.source):
-        return _parse_blocks(work, [block], options, labelled, narrow)
+        return _parse_blocks(work, [block], options, narrow)
 
 
 @stage("parse")
-def parse_download(
-    work: Work, source: Source, options: ReadOptions, labelled: bool, narrow: bool = False
-) -> ParsedRows:
+def parse_download(work: Work, source: Source, options: ReadOptions, narrow: bool = False) -> ParsedRows:
     """Parse all the blocks of a file on a web server, from one download."""
     with at_hand(source) as copy:
-        return _parse_blocks(work, _plan(copy, options, _MOST_BLOCK_BYTES), options, labelled, narrow)
+        return _parse_blocks(work, _plan(copy, options, _MOST_BLOCK_BYTES), options, narrow)
 
 
 def store_rows(work: Work, tables: Iterable[pa.Table], narrow: bool = False) -> list[RowFile]:
@@ -72,10 +70,10 @@ def _plan(source: Source, options: ReadOptions, most_bytes: int, keep: Keep | No
     return plan_blocks(source, options, min(max(source.size // _BLOCKS_A_FILE, _LEAST_BLOCK_BYTES), most_bytes), keep)
 
 
-def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, labelled: bool, narrow: bool) -> ParsedRows:
+def _parse_blocks(work: Work, blocks: list[Block], options: ReadOptions, narrow: bool) -> ParsedRows:
     parsed = ParsedRows([], [])
     for block in blocks:
-        reading = Reading(block, options, labelled)
+        reading = Reading(block, options, labelled=True)
         parts = store_rows(work, read_rows(reading), narrow)
         parsed.parts.extend(parts)
         parsed.accounts.append(

@@ -22,7 +22,7 @@ _PIECE_CHARACTERS = 1 << 15
 
 def text_runs(text: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
     """Cut a column into at least one run of whole rows. A row that is longer than a run is alone in its own."""
-    if len(text) <= 1:
+    if len(text) <= 1 or text.get_total_buffer_size() <= _RUN_BYTES:
         yield text
         return
     ends = np.cumsum(pc.binary_length(text).to_numpy(), dtype=np.int64)

@@ -20,7 +20,7 @@ from dask_ecoc.features.census import Layout
 from dask_ecoc.jobs.prediction_files import Destination, common_schema, read_predictions, write_predictions
 from dask_ecoc.jobs.saved_model import SavedModel, model_parts
 from dask_ecoc.model.folder import read_track_record
-from dask_ecoc.model.request import Answers, Request
+from dask_ecoc.model.ranking import Answers, Request
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.track_record import STEPS, Drift, counts_by_step
 from dask_ecoc.readers.arrow_types import is_list

@@ -15,9 +15,11 @@ from dask_ecoc.model import folder
 from dask_ecoc.model.ranking import rank
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import awaits_version, resolve_version
+from dask_ecoc.parts import Part
 from dask_ecoc.readers.rows import rows_table
 from dask_ecoc.storage.files import absolute
 from dask_ecoc.storage.secrets import redacted
+from dask_ecoc.storage.shared import shared
 
 _POLL_SECONDS = 1
 _DAMAGED_PAUSE = 10  # before a model that proved damaged is read again, as a multiple of the time that took
@@ -84,7 +86,7 @@ class Follower:
         if found != self._found:
             start = time.monotonic()
             try:
-                parts = copy.deepcopy(folder.read_parts(url, description))  # a mapped file could go away
+                parts = ModelParts.of(map(_detached, folder.read_parts(url, description)))
             except DamagedFileError:
                 self._damaged = found, start + _DAMAGED_PAUSE * (time.monotonic() - start)
                 raise
@@ -97,6 +99,15 @@ class Follower:
         elif self.trouble:
             _log.info("the model can be read again")
         self.trouble = None
+
+
+def _detached(part: Part) -> Part:
+    """Copy a part out of the model's files, which could go away. The servers of one machine share a large one."""
+    if not part.shared_as:
+        return copy.deepcopy(part)
+    own = shared(part.shared_as, lambda: copy.deepcopy(part))
+    own.shared_as = part.shared_as
+    return own
 
 
 def _warm_up(model: Model, parts: ModelParts) -> None:
