@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.errors import InputError
-from dask_ecoc.features.characters import text_runs
 from dask_ecoc.features.keys import (
     ABSENT,
     KIND_MASK,
@@ -89,9 +88,9 @@ class Census:
                 values = values[present]
             whole = bool(np.all(values == np.rint(values)) and not np.bitwise_or.reduce(keys) & 1)
         listed = [cls._listed(len(rows), whole, keys, np.zeros(len(keys), np.int32))]
-        for run in text_runs(rows["text"]) if layout.text else ():
-            entries = text_entries(run, style)
-            listed.append(cls._listed(0, True, entries.keys, _owners(run, entries, style)))
+        if layout.text:
+            entries = text_entries(rows["text"], style)
+            listed.append(cls._listed(0, True, entries.keys, _owners(rows["text"], entries, style)))
         return cls.merge(listed)
 
     @classmethod
@@ -130,13 +129,13 @@ class Census:
         return self.take(by_key[np.argsort(~frequencies[by_key], kind="stable")[:most]])
 
 
-def _owners(run: pa.ChunkedArray, entries: Entries, style: TextStyle) -> Array:
+def _owners(texts: pa.ChunkedArray, entries: Entries, style: TextStyle) -> Array:
     """Give, for each entry of some texts, a hash of its row if it tells the order of words, and otherwise 0."""
     lengths = np.diff(entries.starts)
     hashes = np.diff(offsets_of(entries.keys)[entries.starts])
     is_private = entries.keys & KIND_MASK == PAIR
-    if not style.unspaced and (is_sentence := are_unspaced_sentences(run)).any():
-        rest = text_entries(pc.replace_substring_regex(run.filter(is_sentence), UNSPACED_LETTER, " "), style)
+    if not style.unspaced and (is_sentence := are_unspaced_sentences(texts)).any():
+        rest = text_entries(pc.replace_substring_regex(texts.filter(is_sentence), UNSPACED_LETTER, " "), style)
         harmless = Vocabulary(rest.keys ^ hashes[is_sentence].repeat(np.diff(rest.starts)))
         theirs = is_sentence.repeat(lengths)
         salted = entries.keys[theirs] ^ hashes[is_sentence].repeat(lengths[is_sentence])

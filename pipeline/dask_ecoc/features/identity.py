@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_ecoc.features.census import Layout
-from dask_ecoc.features.characters import Characters, text_runs
+from dask_ecoc.features.characters import ALPHABET, DIGIT, INVISIBLE, SPACE, TYPE_MASK, UNSPACED, Characters, text_runs
 from dask_ecoc.features.keys import HASH_PRIME, mixed, numeric_rows
-from dask_ecoc.features.marks import DIGIT, INVISIBLE, SPACE, TYPE_MASK, UNSPACED, forms_of
 from dask_ecoc.kernels.arrays import Array, Scalar
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.storage.packing import list_parts
@@ -44,7 +43,9 @@ def _hash_texts(letters: Array, ends: Array, forms: Array, exact: Array) -> None
 
 @leaf_kernel
 def _offer(sample: Array, word: Scalar, shifted: Array) -> None:
-    """Put a word in its place, without a branch, so that the loops vectorise."""
+    """Put a word in its place, if it has one. No further branch is taken, so that the loops vectorise."""
+    if word >= sample[-1]:
+        return
     copies = 0
     for place in range(len(sample)):
         copies += sample[place] == word
@@ -107,10 +108,9 @@ def identities(rows: pa.Table, most_words: int = 0) -> Identities:
     for run in text_runs(rows["text"]) if layout.text else ():
         some = slice(some.stop, some.stop + len(run))
         for piece in Characters.of_run(run):
-            forms = forms_of(piece.alphabet)
-            _hash_texts(piece.letters, piece.ends, forms, exact[some])
+            _hash_texts(piece.letters, piece.ends, ALPHABET.forms, exact[some])
             if most_words:
-                _sample_words(piece.letters, piece.ends, forms, words[some])
+                _sample_words(piece.letters, piece.ends, ALPHABET.forms, words[some])
     if layout.given:
         starts, indices = list_parts(rows["indices"])
         _add_entries(starts, indices, list_parts(rows["values"])[1].view(np.int32), exact)

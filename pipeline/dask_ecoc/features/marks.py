@@ -7,63 +7,15 @@
 Case is still lost, and so are invisible characters and the shapes of quotes and dashes.
 """
 
-import unicodedata
-from functools import cache
-
-import numpy as np
-from anyascii import anyascii
-
+from dask_ecoc.features.characters import DIGIT, INVISIBLE, MARKED, PLAIN, SPACE, SYMBOL, TYPE_MASK, UNSPACED
 from dask_ecoc.features.keys import GRAM, HASH_PRIME, PAIR, WORD, emit_key
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.kernels.compiling import leaf_kernel
 
-# A character's form is its code point in lower case, above three bits for one of these types.
-SPACE, INVISIBLE, SYMBOL, DIGIT, PLAIN, MARKED, UNSPACED, IDEOGRAPH = range(8)
-TYPE_BITS, TYPE_MASK = 3, 7
-
-_UNSPACED_SCRIPTS = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "HIRAGANA", "KATAKANA")
 _GRAM_SIZES = (2, 4)  # in letters of such scripts; an ideograph counts as two, and so does any other character
 _LETTERS_A_WORD = 4
 _LONGEST_RUN = 4  # of symbols; any more are passed over
 _WORD_SEED, _PAIR_SEED, _RUN_SEED = 0x3C6EF372FE94F82B, 0x510E527FADE682D1, 0x1F83D9ABFB41BD6B
-
-
-@cache
-def _form(code: int) -> int:
-    character = chr(code)
-    kind = _type(character)
-    if kind == SYMBOL and (unicodedata.category(character)[0] == "P" or character == "\N{MINUS SIGN}"):
-        plain = anyascii(character)
-        character = plain if len(plain) == 1 else character
-    folded = character.casefold()
-    return ord(folded if len(folded) == 1 else character.lower()[0]) << TYPE_BITS | kind
-
-
-def _type(character: str) -> int:
-    category = unicodedata.category(character)
-    name = unicodedata.name(character, "")
-    if category[0] == "Z" or category == "Cc":
-        return SPACE
-    if category == "Cf" or name.startswith("VARIATION SELECTOR"):
-        return INVISIBLE
-    if category[0] == "N":
-        return DIGIT
-    if category[0] not in "LM":
-        return SYMBOL
-    if name.startswith("CJK"):
-        return IDEOGRAPH
-    if name.startswith(_UNSPACED_SCRIPTS):
-        return UNSPACED
-    return PLAIN if character.isascii() else MARKED
-
-
-def is_unspaced(character: str) -> bool:
-    return _type(character) >= UNSPACED
-
-
-def forms_of(alphabet: list[int]) -> Array:
-    """Give the form of each code point."""
-    return np.fromiter(map(_form, alphabet), np.int64, len(alphabet))
 
 
 @leaf_kernel

@@ -8,17 +8,12 @@ A `TextStyle` changes that for sentences without spaces, and for documents. In t
 the work and add little to a word's first letters, which stand for its stem. A document often begins with its title.
 """
 
-import re
-import unicodedata
-from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from anyascii import anyascii
 
-from dask_ecoc.features.characters import Characters
+from dask_ecoc.features.characters import ALPHABET, TYPE_MASK, UNSPACED, Characters, text_runs
 from dask_ecoc.features.keys import (
     GRAM,
     HASH_PRIME,
@@ -32,9 +27,9 @@ from dask_ecoc.features.keys import (
     scramble,
     spread,
 )
-from dask_ecoc.features.marks import forms_of, is_unspaced, mark_keys, unspaced_keys
+from dask_ecoc.features.marks import mark_keys, unspaced_keys
 from dask_ecoc.features.style import TextStyle
-from dask_ecoc.kernels.arrays import Array
+from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 
 _SPACE = 32
@@ -54,44 +49,30 @@ class _Counts(NamedTuple):
     words: Array  # by row
 
 
-@cache
-def _spelling(code: int, unspaced: bool) -> bytes:
-    """Spell a character, in UTF-32. Apostrophes vanish, and other punctuation separates words."""
-    character = chr(code)
-    if unspaced and is_unspaced(character):
-        character = " "
-    latin = anyascii(character)
-    spelling = re.sub(r"[^a-z0-9+#]", " ", re.sub(r"['`]", "", latin.lower()))
-    if character.isalnum() and (not latin or unicodedata.name(character, "").startswith("CJK")):
-        spelling += character
-    return spelling.encode("utf-32-le")
-
-
 @kernel
-def _spell(letters: Array, letter_ends: Array, spellings: Array, starts: Array) -> tuple[Array, Array]:
+def _spell(written: tuple[Array, ...], spans: Array, spellings: Array, unspaced: bool) -> tuple[Array, Array]:
     """Give the code points of all rows' spellings, each ending in a space, and the rows' offsets among them.
 
-    Letter c is spelled by `spellings[starts[c] : starts[c + 1]]`.
+    With `unspaced`, a letter of a script without spaces is spelled as a space.
     """
-    end = 0
+    letters, letter_ends, forms = written
+    end = np.uint64(len(letters))
     for letter in letters:
-        end += starts[letter + 1] - starts[letter]
+        end += np.uint32(spans[letter, 1] - spans[letter, 0])
     codes = np.empty(end, np.int32)
     ends = np.zeros(len(letter_ends), np.int64)
-    end = 0
+    end = np.uint64(0)
     for row in range(1, len(ends)):
         for letter in letters[letter_ends[row - 1] : letter_ends[row]]:
-            for p in range(starts[letter], starts[letter + 1]):
-                codes[end] = spellings[p]
-                end += 1
+            if unspaced and forms[letter] & TYPE_MASK >= UNSPACED:
+                letter = np.uint32(_SPACE)
+            start, stop = spans[letter, 0], spans[letter, 1]
+            codes[end] = spellings[start]  # most have one, and a loop would cost more than that
+            for p in range(start + np.uint32(1), stop):
+                codes[end + p - start] = spellings[p]
+            end += np.uint32(stop - start)
         ends[row] = end
-    return codes, ends
-
-
-def _spelled(text: Characters, unspaced: bool) -> tuple[Array, Array]:
-    spellings = [_spelling(code, unspaced) for code in text.alphabet]
-    starts = np.array([0, *accumulate(len(each) // 4 for each in spellings)], np.int64)
-    return _spell(text.letters, text.ends, np.frombuffer(b"".join(spellings), np.int32), starts)
+    return codes[: ends[-1]], ends
 
 
 @leaf_kernel
@@ -196,12 +177,13 @@ def _weigh(starts: Array, keys: Array, values: Array, words: Array, documents: b
             values[p] = weight * (1 + np.log(values[p]) if values[p] > 1 else 1)
 
 
-def _counted(written: Characters, style: TextStyle) -> _Counts:
-    codes, ends = _spelled(written, style.unspaced)
-    room = _MOST_KEYS_A_CHARACTER * len(codes) + _MOST_KEYS_A_LETTER * len(written.letters)
+def _counted(characters: Characters, style: TextStyle) -> _Counts:
+    written = *characters, ALPHABET.forms
+    codes, ends = _spell(written, ALPHABET.spans, ALPHABET.spellings, style.unspaced)
+    room = _MOST_KEYS_A_CHARACTER * len(codes) + _MOST_KEYS_A_LETTER * len(characters.letters)
     starts, keys, values = np.zeros(len(ends), np.int32), np.empty(room, np.int64), np.empty(room, np.float32)
     counts = _Counts(starts, keys, values, np.empty(len(ends) - 1, np.int64))
-    _count((codes, ends), (written.letters, written.ends, forms_of(written.alphabet)), style, counts)
+    _count((codes, ends), written, style, counts)
     keys.resize(starts[-1], refcheck=False)
     values.resize(starts[-1], refcheck=False)
     return counts
@@ -217,8 +199,17 @@ def _added(pieces: list[_Counts]) -> _Counts:
     return _Counts(np.array([0, len(keys)], np.int32), keys, values, np.sum([each.words for each in pieces], axis=0))
 
 
-def text_entries(run: pa.ChunkedArray, style: TextStyle) -> Entries:
-    """Find the distinct n-grams of each row of one of `text_runs`, with their weights times 1 + log(count)."""
+def text_entries(texts: pa.ChunkedArray, style: TextStyle) -> Entries:
+    """Find the distinct n-grams of each text, with their weights times 1 + log(count)."""
+    runs = [_run_entries(run, style) for run in text_runs(texts)]
+    if len(runs) == 1:
+        return runs[0]
+    starts, keys, values = zip(*runs)
+    lengths = np.concatenate(list(map(np.diff, starts)))
+    return Entries(offsets_of(lengths).astype(np.int32), np.concatenate(keys), np.concatenate(values))
+
+
+def _run_entries(run: pa.ChunkedArray, style: TextStyle) -> Entries:
     pieces: list[_Counts] = []
     for characters in Characters.of_run(run):
         if sum(len(each.keys) for each in pieces[1:]) > _MOST_KEYS_A_ROW // 2:

@@ -14,10 +14,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
-from dask_ecoc.features.characters import text_runs
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums
 from dask_ecoc.features.featuriser import Featuriser
 from dask_ecoc.features.keys import (
@@ -293,7 +291,7 @@ class SparseFeaturiser(Featuriser):
         blocks = []
         squares = np.zeros(len(batch.rows))  # of the rows, with what is unknown in them
         if self.text:
-            text, own = self._text_block(batch)
+            text, own = self._columns(text_entries(batch.rows["text"], self.style), batch, self.unseen_idf)
             blocks.append(_divided(text, own, least=(_LEAST_TEXT * self.unseen_idf) ** 2))
             squares.fill(1)  # an empty text is wholly unknown
             if not self.unseen_idf:
@@ -320,12 +318,6 @@ class SparseFeaturiser(Featuriser):
         added = np.bincount(rows[~kept], features.data[~kept] ** 2 * (growth**2 - 1), features.shape[0])
         cut = sparse(offsets_of(kept)[features.indptr], features.indices[kept], features.data[kept], self.width)
         return _divided(cut, 1 + added)
-
-    def _text_block(self, batch: Batch) -> tuple[Sparse, Array]:
-        """Give the features of the text, with the rows' squared lengths."""
-        runs = text_runs(batch.rows["text"])
-        blocks, squares = zip(*(self._columns(text_entries(run, self.style), batch, self.unseen_idf) for run in runs))
-        return sp.vstack(blocks, format="csr") if len(blocks) > 1 else blocks[0], np.concatenate(squares)
 
     def _other_blocks(self, batch: Batch) -> Iterator[tuple[Sparse, Array]]:
         """Give the features of each kind but text, with the rows' squared lengths."""
@@ -361,13 +353,13 @@ class SparseFeaturiser(Featuriser):
         return sparse(starts, columns[:count], values[:count], self.width), squares
 
     def _find(self, keys: Array) -> Array:
-        """Give the keys' columns. A first few are found by one scan, which is sooner than making the vocabulary."""
+        """Give the keys' columns. The first are found by one scan, which is sooner than making the vocabulary."""
         is_first = "_has_served" not in vars(self)
         vars(self)["_has_served"] = True
-        if not is_first or len(keys) > _FEW_KEYS:
+        if not is_first or len(keys) > self.width // 2:
             return self._vocabulary.find(keys)
         distinct, places = numbered(keys)
-        found = Vocabulary(distinct, room=_FEW_KEYS).find(self.keys)
+        found = Vocabulary(distinct, room=max(_FEW_KEYS, 2 * len(distinct))).find(self.keys)
         columns = np.full(len(distinct), ABSENT, np.int32)
         known = np.flatnonzero(found != ABSENT)
         columns[found[known]] = known

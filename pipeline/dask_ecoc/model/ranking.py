@@ -21,7 +21,7 @@ from dask_ecoc.settings.limits import MAX_TOP
 
 _LEAST_ROWS_A_THREAD = 256
 _LEAST_EMBEDDED_ROWS = 8
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 4 << 20
 
 
 class Ranking(NamedTuple):

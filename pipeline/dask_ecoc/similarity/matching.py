@@ -13,7 +13,7 @@ import numpy as np
 
 from dask_ecoc.kernels.arrays import Array, Csr, Scalar, Scratch, Sparse, csr
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
-from dask_ecoc.kernels.simd import prefetch, prefetch_row
+from dask_ecoc.kernels.simd import LANES, load, prefetch, splat, store
 from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles, set_slots
 
 # A part's dot products with the centroid, the peaks and the expert; its square and the share of its features that the
@@ -22,11 +22,12 @@ MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")
 
 _COVERED, _MATCHED, _MASS = 3, 4, 5
 _SUMS = len(MATCHES)
+_PRESENT, _WIDE = 3, 4  # of a long profile's copy
 _AHEAD = 4
 _BUCKETS = 1 << 13
 _BUCKET_MASK = np.uint32(_BUCKETS - 1)
 _SCANNED_A_VALUE, _SCANNED_ANYWAY = 3, 200  # a profile is short up to so many entries for a row's values, plus these
-_FETCHED = 256  # entries of a profile that are fetched ahead
+_FETCHED = 256  # entries of a profile or a row that are fetched ahead
 
 
 class _RowTable(NamedTuple):
@@ -142,47 +143,71 @@ def _match_short(profiles: Csr, scales: Array, rows: Csr, classes: Array, long: 
 
 
 @leaf_kernel
-def _look_up(values: Array, slots: Array, first: Scalar, rows: Csr, part: Scalar) -> tuple[Scalar, ...]:
-    """One part of a row against the class whose `values` these are, and whose first place is `first`."""
+def _widen(values: Array, wide: Array) -> None:
+    """Copy a profile's values, with a 1 beside each entry's three. Zeros follow, for the features that it lacks."""
+    for p in range(len(values)):
+        wide[p, CENTROID], wide[p, PEAK], wide[p, EXPERT] = values[p, CENTROID], values[p, PEAK], values[p, EXPERT]
+        wide[p, _PRESENT] = 1
+    for column in range(_WIDE):
+        wide[len(values), column] = 0
+
+
+@leaf_kernel
+def _look_up(wide: Array, slots: Array, span: tuple[Scalar, Scalar], rows: Csr, part: Scalar, sums: Array) -> Scalar:
+    """Sum the `wide` values of a part's features: times the row's, times their squares, and alone. Give its square.
+
+    `span` is the slot of the class's first entry, and the count of its entries.
+    """
     starts, features, row_values = rows
-    count, one = np.uint64(len(values)), np.uint64(1)
-    centroid = peak = expert = covered = matched = mass = np.float32(0)
-    for p in range(starts[part], starts[part + one]):
-        place = np.uint64(slots[features[p]]) - first - one
-        present = np.float32(place < count)  # no branch: it could not be predicted
-        x = row_values[p] * present
-        place = min(place, count - one)
-        centroid += x * np.float32(values[place, CENTROID])
-        peak += x * np.float32(values[place, PEAK])
-        expert += x * np.float32(values[place, EXPERT])
-        covered = covered + x * x
-        matched = matched + present
-        mass = mass + row_values[p] * row_values[p]
-    return centroid, peak, expert, covered, matched / np.float32(max(starts[part + one] - starts[part], one)), mass
+    first, count = span
+    products = squares = plain = splat(0)
+    mass = np.float32(0)
+    for p in range(starts[part], starts[part + np.uint64(1)]):
+        values = load(wide, _WIDE * min(np.uint32(slots[features[p]] - first), count))
+        x = splat(row_values[p])
+        products, squares, plain = products + x * values, squares + x * x * values, plain + values
+        mass += row_values[p] * row_values[p]
+    store(sums, 0, products)
+    store(sums, LANES, squares)
+    store(sums, 2 * LANES, plain)
+    return mass
 
 
 @kernel
 def _match_long(profiles: Csr, scales: Array, rows: Csr, pairs: Array, slots: Array, found: Array) -> None:
     """Go class by class, through the sorted `pairs` that `_match_short` has listed."""
     starts, features, values = profiles
+    row_starts, row_features, row_values = rows
     size = np.uint32(found.shape[1])
     parts = found.shape[2] // _SUMS
+    most = 0
+    for pair in pairs:
+        most = max(most, starts[(pair >> 32) + 1] - starts[pair >> 32])
+    wide = np.zeros((most + LANES // _WIDE, _WIDE), values.dtype)  # a load takes more than one entry
+    sums = np.empty((3, LANES), np.float32)
     c = -1
     for n in range(len(pairs)):
         if pairs[n] >> 32 != c:
             c = pairs[n] >> 32
             set_slots(features, starts[c], starts[c + 1], slots)
-        own = values[starts[c] : starts[c + 1]]
+            _widen(values[starts[c] : starts[c + 1]], wide)
         later = np.uint32(pairs[min(n + _AHEAD, len(pairs) - 1)])
-        prefetch_row(rows, np.int64(later // size) * parts)
+        start = np.int64(later // size) * parts
+        for place in range(row_starts[start], min(row_starts[start + parts], row_starts[start] + _FETCHED), 16):
+            prefetch(row_features, place)
+            prefetch(row_values, place)
         for place in range(0, found.shape[2] + 16, 16):
             prefetch(found, later * found.shape[2] + place)
         row, i = np.uint32(pairs[n]) // size, np.uint32(pairs[n]) % size
+        span = np.uint32(starts[c] + 1), np.uint32(starts[c + 1] - starts[c])
         for part in range(parts):
-            sums = _look_up(own, slots, np.uint64(starts[c]), rows, np.uint64(np.int64(row) * parts + part))
-            for k in range(3):
-                found[row, i, _SUMS * part + k] = sums[k] * scales[c, k]
-                found[row, i, _SUMS * part + 3 + k] = sums[3 + k]
+            at, column = np.int64(row) * parts + part, _SUMS * part
+            found[row, i, column + _MASS] = _look_up(wide, slots, span, rows, np.uint64(at), sums)
+            for kind in range(3):
+                found[row, i, column + kind] = sums[0, kind] * scales[c, kind]
+            found[row, i, column + _COVERED] = sums[1, _PRESENT]
+            length = np.int64(row_starts[at + 1] - row_starts[at])
+            found[row, i, column + _MATCHED] = sums[2, _PRESENT] / np.float32(max(length, 1))
 
 
 def match(profiles: Profiles, rows: Sparse, classes: Array, scratch: Scratch | None = None) -> Array:

@@ -91,9 +91,12 @@ def _list_pairs(
 
 
 @kernel
-def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, lengths: Array, entries: Array) -> int:
-    """Fill `lengths` and `entries` for each pair of a block's class and a row, and return the count of the entries."""
-    starts, features = table
+def _cut(table: tuple[Array, Array, int], rows: Csr, pairs: Pairs, slots: Array, lengths: Array, entries: Array) -> int:
+    """Fill `lengths` and `entries` for each pair of a block's class and a row, and return the count of the entries.
+
+    The block's places in `slots` follow the `earlier` ones of other blocks, so that those need not be cleared.
+    """
+    starts, features, earlier = table
     row_starts, row_features, row_values = rows
     bounds, chosen, _ = pairs
     last = len(chosen) - 1
@@ -101,9 +104,10 @@ def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, leng
     for c in range(len(bounds) - 1):
         if bounds[c] == bounds[c + 1]:
             continue
-        set_slots(features, starts[c], starts[c + 1], slots)
-        first = np.uint32(starts[c] + 1)
+        first = np.uint32(earlier + starts[c] + 1)
         count = np.uint32(starts[c + 1] - starts[c])
+        for place, feature in enumerate(features[starts[c] : starts[c + 1]]):
+            slots[feature] = first + place
         for n in range(bounds[c], bounds[c + 1]):
             prefetch(row_starts, chosen[min(n + 2 * _AHEAD, last)])
             prefetch_row(rows, chosen[min(n + _AHEAD, last)])
@@ -119,7 +123,8 @@ def _cut(table: tuple[Array, Array], rows: Csr, pairs: Pairs, slots: Array, leng
 def cut_rows(rows: Rows, pairs: Pairs, blocks: Iterable[Profiles]) -> list[Examples]:
     """Cut rows to the profiles of the classes that they are paired with, block by block."""
     row_lengths = np.diff(rows.features.indptr)
-    scratch = np.empty(0, np.uint32)
+    scratch = slots = np.empty(0, np.uint32)
+    earlier = 0
     cut = []
     for block in blocks:
         bounds = pairs.bounds[block.classes[0] : block.classes[-1] + 2]
@@ -128,8 +133,10 @@ def cut_rows(rows: Rows, pairs: Pairs, blocks: Iterable[Profiles]) -> list[Examp
         if room > len(scratch):
             scratch = np.empty(2 * room, np.uint32)  # only the pages that are written take memory
         lengths = np.empty(bounds[-1] - bounds[0], np.uint16)
-        slots = np.zeros(max(block.width, rows.features.shape[1]), np.uint32)
-        table = block.starts, block.features
+        if len(slots) < (width := max(block.width, rows.features.shape[1])):
+            slots = np.zeros(width, np.uint32)
+        table = block.starts, block.features, earlier
+        earlier += len(block.features)
         count = _cut(table, csr(rows.features), pairs._replace(bounds=bounds), slots, lengths, scratch)
         owners = np.repeat(np.arange(len(block.classes), dtype=np.int32), np.diff(bounds))
         cut.append(Examples(owners, pairs.signs[some], lengths, scratch[:count].copy()))
