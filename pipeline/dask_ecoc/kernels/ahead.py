@@ -10,12 +10,14 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 from numba import from_dtype, types
+from numba.core.errors import NumbaError
 
 from dask_ecoc.kernels.compiling import announce_compiling, is_cached
 from dask_ecoc.kernels.cores import usable_cores
@@ -23,18 +25,19 @@ from dask_ecoc.kernels.cores import usable_cores
 USUAL = Path(__file__).with_name("usual.json")
 
 _MOST_PROCESSES = 8
+_TELLING = 3  # the slowest kernels
 
 
 def compile_ahead(uses: Sequence[str] = (), least_cores: int = 2) -> None:
-    """Compile whichever kernels of some uses, by default all, are not in the cache."""
+    """Compile the kernels of some uses, by default all, unless that has been done."""
     usual = enumerate(json.loads(USUAL.read_text()))
-    wanted = {number: _kernel(*entry) for number, (use, *entry) in usual if not uses or use in uses}
-    missing = [number for number, entry in wanted.items() if not is_cached(*entry)]
-    if not missing or (count := min(usable_cores(), len(missing), _MOST_PROCESSES)) < least_cores:
+    wanted = {number: entry for number, (use, *entry) in usual if not uses or use in uses}
+    is_warm = any(is_cached(*_kernel(*entry)) for entry in islice(wanted.values(), _TELLING))
+    if is_warm or (count := min(usable_cores(), _MOST_PROCESSES)) < least_cores:
         return
     announce_compiling()
     queue, feed = os.pipe()
-    os.write(feed, bytes(missing))
+    os.write(feed, bytes(list(wanted)))
     os.close(feed)
     with suppress(OSError), ExitStack() as stack:
         stack.callback(os.close, queue)
@@ -66,4 +69,5 @@ if __name__ == "__main__":
     usual = json.loads(USUAL.read_text())
     while number := os.read(0, 1):  # each process takes the next kernel that is left
         kernel, signature = _kernel(*usual[number[0]][1:])
-        kernel.compile(signature)
+        with suppress(NumbaError):
+            kernel.compile(signature)

@@ -125,6 +125,7 @@ def _define(symbol: Any, instruction: str) -> None:
 
 
 maximum = _lane_by_lane(_larger)
+exceeds = _lane_by_lane(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), _VECTOR))  # 1 or 0
 largest = _across_lanes(_larger)
 total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
 _define(operator.add, "fadd")

@@ -10,7 +10,7 @@ Where a row may have several labels, each listed one is judged apart instead, an
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from dask_ecoc.errors import EcocError
 from dask_ecoc.kernels.arrays import Array, Scalar, writable
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.heaps import best_first
-from dask_ecoc.kernels.simd import LANES, load, maximum, splat, store, total
+from dask_ecoc.kernels.simd import LANES, exceeds, load, maximum, prefetch, splat, store, total
 from dask_ecoc.parts import Batch, Part, Signals
+
+Units = tuple[Any, Any, Any, Any]  # a number for each unit, in vectors
 
 _UNITS = 4 * LANES  # their sums fit in registers. Unit 0 is the linear term: it has no floor, and its output is 1
 _FLOORS = np.array([-1e30, *[0] * (_UNITS - 1)], np.float32)
@@ -36,25 +38,47 @@ _NEGLIGIBLE = 1e-3  # an error in a probability that is not worth its gradient
 
 
 @leaf_kernel
+def _read(array: Array, at: Scalar) -> Units:
+    return load(array, at), load(array, at + LANES), load(array, at + 2 * LANES), load(array, at + 3 * LANES)
+
+
+@leaf_kernel
+def _write(array: Array, at: Scalar, units: Units) -> None:
+    for n, some in enumerate(units):
+        store(array, at + n * LANES, some)
+
+
+@leaf_kernel
+def _plus(sums: Units, factor: Scalar, units: Units) -> Units:
+    x = splat(factor)
+    return sums[0] + x * units[0], sums[1] + x * units[1], sums[2] + x * units[2], sums[3] + x * units[3]
+
+
+@leaf_kernel
 def _forward(
     blocks: tuple[Array, ...], row: Scalar, weights: Array, output: Array, units: Array, scores: Array
 ) -> None:
-    """Score one row's shortlist, and keep the units behind the scores. Each block is rows by shortlist by signals."""
-    bias = (len(weights) - 1) * _UNITS
-    for i in range(len(scores)):
-        a, b, c, d = load(weights, bias), load(weights, bias + 8), load(weights, bias + 16), load(weights, bias + 24)
+    """Score one row's shortlist, and keep the units behind the scores. Each block is rows by shortlist by signals.
+
+    Classes are taken in twos, so that enough sums are under way to keep the processor busy.
+    """
+    for i in range(0, len(scores), 2):
+        j = min(i + 1, len(scores) - 1)
+        one = other = _read(weights, (len(weights) - 1) * _UNITS)
         at = 0
         for block in blocks:
             for s in range(block.shape[2]):
-                x = splat(block[row, i, s])
-                a, b = a + x * load(weights, at), b + x * load(weights, at + 8)
-                c, d = c + x * load(weights, at + 16), d + x * load(weights, at + 24)
+                own = _read(weights, at)
+                one, other = _plus(one, block[row, i, s], own), _plus(other, block[row, j, s], own)
                 at += _UNITS
+        _write(units, i * _UNITS, one)
+        _write(units, j * _UNITS, other)
+    for i in range(len(scores)):
         score = splat(0)
-        for n, sums in enumerate((a, b, c, d)):
-            active = maximum(sums, load(_FLOORS, n * LANES))
-            store(units, i * _UNITS + n * LANES, active)
-            score = score + active * load(output, n * LANES)
+        for h in range(0, _UNITS, LANES):
+            active = maximum(load(units, i * _UNITS + h), load(_FLOORS, h))
+            store(units, i * _UNITS + h, active)
+            score = score + active * load(output, h)
         scores[i] = total(score)
 
 
@@ -66,16 +90,26 @@ def _score(blocks: tuple[Array, ...], weights: Array, output: Array, scores: Arr
 
 
 @leaf_kernel
-def _backward(signals: Array, units: Array, output: Array, error: Scalar, gradient: Array) -> None:
-    """Add one class's gradient: of the weights, and in the last row of the output. Overwrites `units`."""
-    count = len(signals)
-    for h in range(_UNITS):
-        gradient[count + 1, h] += error * units[h]
-        units[h] = error * output[h] * np.float32(units[h] > _FLOORS[h])
-    for s in range(count + 1):
-        x = splat(signals[s] if s < count else np.float32(1))
+def _backward(signals: Array, units: Array, output: Array, errors: Array, wrong: Array, gradient: Array) -> None:
+    """Add the gradient of a row's `wrong` classes: of the weights, the bias, and the output. Overwrites `units`."""
+    count = signals.shape[1]
+    of_bias, of_output = _read(gradient, count * _UNITS), _read(gradient, (count + 1) * _UNITS)
+    for i in wrong:
+        of_output = _plus(of_output, errors[i], _read(units, i * _UNITS))
         for h in range(0, _UNITS, LANES):
-            store(gradient, s * _UNITS + h, load(gradient, s * _UNITS + h) + x * load(units, h))
+            slope = exceeds(load(units, i * _UNITS + h), load(_FLOORS, h)) * load(output, h)
+            store(units, i * _UNITS + h, splat(errors[i]) * slope)
+        of_bias = _plus(of_bias, np.float32(1), _read(units, i * _UNITS))
+    for s in range(0, count, 2):
+        t = min(s + 1, count - 1)
+        one, other = _read(gradient, s * _UNITS), _read(gradient, t * _UNITS)
+        for i in wrong:
+            own = _read(units, i * _UNITS)
+            one, other = _plus(one, signals[i, s], own), _plus(other, signals[i, t], own)
+        _write(gradient, s * _UNITS, one)
+        _write(gradient, t * _UNITS, other)
+    _write(gradient, count * _UNITS, of_bias)
+    _write(gradient, (count + 1) * _UNITS, of_output)
 
 
 @leaf_kernel
@@ -113,13 +147,19 @@ def _gradient(
     gradient = np.zeros((len(weights) + 1, _UNITS), np.float32)
     units = np.empty((size, _UNITS), np.float32)
     errors = np.empty(size, np.float32)
-    for row in rows:
+    wrong = np.empty(size, np.uint32)
+    length = size * signals.shape[2]
+    for n, row in enumerate(rows):
+        for place in range(0, length, 16):
+            prefetch(signals, rows[min(n + 1, len(rows) - 1)] * length + place)
         _forward((signals,), np.int64(row), weights, output, units, errors)
         _to_errors(errors, offsets[row], hits[row], apart)
+        count = 0
         for i in range(size):
-            if abs(errors[i]) > _NEGLIGIBLE:
-                error = np.float32(errors[i] * importance[row] / len(rows))
-                _backward(signals[row, i], units[i], output, error, gradient)
+            wrong[count] = i
+            count += abs(errors[i]) > _NEGLIGIBLE
+            errors[i] *= importance[row] / len(rows)
+        _backward(signals[row], units, output, errors, wrong[:count], gradient)
     return gradient
 
 

@@ -64,8 +64,10 @@ def prepare(
         held = [runner.submit(hold_out, pieces, classes, how, len(by_bucket)) for pieces in by_bucket]
     listed = listed if remembers else []
     repeats = remember(runner, by_bucket, classes, settings.max_size) if remembers and not classes.multi_label else None
-    held, listed, repeats = runner.result((held, listed, repeats))
-    features, number_notes = runner.result(_featuriser(runner, recipe, census, held, dense))
+    if dense or census.rows.layout.numbers:  # their survey is planned by the rows that are learned
+        held, listed, repeats = runner.result((held, listed, repeats))
+    featuriser = _featuriser(runner, recipe, census, held, dense)
+    held, listed, repeats, (features, number_notes) = runner.result((held, listed, repeats, featuriser))
 
     needs = {}
     if embedder:
