@@ -124,7 +124,6 @@ def test_bad_rows_stop_a_run_unless_they_are_skipped(ecoc, model, tmp_path):
         (["--out", "out.csv", "--out-format", "jsonl"], "is for --out -"),
         (["--out", "new.csv"], "would overwrite the input"),
         (["--out", "model"], "holds other files"),
-        (["--out", "out.csv", "--latest-by-id"], "only to labelled rows"),
         (["--out", "out.csv", "--top", "0"], "--top"),
         (["--out", "out.csv", "--top", "10001"], "--top"),
         (["--out", "out.csv", "--min-probability", "nan"], "--min-probability"),

@@ -184,8 +184,6 @@ def _check_flags(out: str | None, values: dict[str, Any]) -> None:
         raise InputError("--rename and --latest-by-id amend labelled rows, so here they need --validation")
     if values["as_json"] and out in (None, "-"):
         raise InputError("--json prints a summary, so the answers need --out FILE")
-    if (values["rename"] or values["latest_by_id"]) and not values["validation"]:
-        raise InputError("--rename and --latest-by-id apply only to labelled rows, such as those of --validation")
     if values["target_precision"] is not None:
         check_target(values["target_precision"])
         if values["min_probability"]:
