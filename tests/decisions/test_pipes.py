@@ -16,6 +16,7 @@ from click.testing import CliRunner
 import dask_ecoc
 from dask_ecoc import InputError
 from dask_ecoc.cli import main
+from dask_ecoc.jobs import predict
 from dask_ecoc.storage import files
 from tests.catalogue import class_words
 
@@ -151,7 +152,10 @@ def test_workers_share_a_block_and_work_beside_the_output(folder, scheduler, tmp
     monkeypatch.setattr("dask_ecoc.jobs.predict._LEAST_SHARE_BYTES", 100)
     command = "predict", folder / "model", folder / "test.tsv", "--keep-columns", "text", "--top", 1
     alone = piped("", *command, "--out", "-").stdout
-    assert "decode: 2 of 2 tasks" in piped("", *command, "--out", tmp_path / "a.jsonl", "--scheduler", scheduler).stderr
+    shares, share = [], predict._shares
+    monkeypatch.setattr(predict, "_shares", lambda *given: shares.extend(share(*given)) or shares[-1:])
+    piped("", *command, "--out", tmp_path / "a.jsonl", "--scheduler", scheduler)
+    assert list(map(len, shares)) == [2]
     assert ([*tmp_path.iterdir()], (tmp_path / "a.jsonl").read_text()) == ([tmp_path / "a.jsonl"], alone)
     assert "needs --out or --work" in piped("", *command, "--out", "-", "--scheduler", scheduler, exit_code=2).stderr
     streaming = *command[:2], "-", *command[3:], "--out", "-", "--scheduler", scheduler, "--work", tmp_path

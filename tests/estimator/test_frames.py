@@ -71,9 +71,9 @@ def test_columns_are_found_by_name(on_measures, kind, tmp_path):
         on_measures.predict(FRAMES[kind](reordered.drop(columns="shop")))
 
 
-def test_a_loaded_model_computes_a_dask_frame(on_measures, tmp_path):
+def test_a_loaded_model_answers_a_dask_frame_lazily(on_measures, tmp_path):
     frame = dd.from_pandas(ROWS[["depth", "width", "height"]], npartitions=2)
-    assert saved(on_measures, tmp_path).predict(frame).labels[:, 0].tolist() == LABELS
+    assert saved(on_measures, tmp_path).predict(frame).labels[:, 0].compute().tolist() == LABELS
 
 
 def test_a_column_that_is_there_twice_is_refused(on_measures, tmp_path):
@@ -234,7 +234,9 @@ def test_missing_numbers_are_counted_and_get_answers(kind, tmp_path):
     with pytest.warns(UserWarning, match="4 .*missing"):
         classifier = ECOCClassifier().fit(rows, LABELS)
     assert classifier.score(rows, LABELS) > 0.95
-    assert saved(classifier, tmp_path).predict(rows).labels[:, 0].tolist() == list(np.asarray(classifier.predict(rows)))
+    np.testing.assert_equal(
+        *map(np.asarray, [saved(classifier, tmp_path).predict(rows).labels[:, 0], classifier.predict(rows)])
+    )
 
 
 def test_a_column_of_nothing_but_missing_numbers_gets_answers(on_measures):

@@ -127,7 +127,6 @@ def _shuffles(graph: Mapping[Any, Any]) -> frozenset[str]:
 
 def lazy_answers(answer: Callable[[Any, Any], tuple[Any, ...]], model: Any, collection: Any) -> tuple[Any, ...]:
     """Give the arrays of `answer(model, rows)` for all rows of a collection, as lazy Dask arrays."""
-    check_collection(collection, "the rows")
     (blocks,) = cut([collection])
     if blocks.order_varies:
         warnings.warn(

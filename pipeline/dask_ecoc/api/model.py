@@ -19,7 +19,7 @@ from dask_ecoc.model.acceptance import check_target, checked_policy, doubts_abou
 from dask_ecoc.model.allowed import allowed_classes
 from dask_ecoc.model.classes import Classes, UnknownLabels
 from dask_ecoc.model.explaining import Explanation, explain
-from dask_ecoc.model.intake import model_rows
+from dask_ecoc.model.intake import check_column_order, model_rows
 from dask_ecoc.model.ranking import Answers, Request, check_top
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
@@ -115,8 +115,9 @@ class Predictor:
         """Give the arrays of `answer(self, rows)`, which for a Dask collection are lazy."""
         if not hasattr(rows, "__dask_graph__"):
             return answer(self, rows)
-        from dask_ecoc.api.blocks import lazy_answers
+        from dask_ecoc.api.blocks import blank, lazy_answers
 
+        check_column_order(self.facts, blank(rows, "rows"))
         return lazy_answers(answer, replace(self, threads=1), rows)
 
 
