@@ -1,10 +1,11 @@
 """The ranker: one score for each listed class, from the named signals that earlier parts offer.
 
-It is a linear term plus one small hidden layer. It is fitted on validation rows as a softmax over each row's shortlist
-and one more outcome, "none of these", whose score is 0. With few rows it stays near the signals' starting weights.
+It is the mean of a few networks, each a linear term plus one small hidden layer. Each is fitted on validation rows as
+a softmax over each row's shortlist and one more outcome, "none of these", whose score is 0. With few rows it stays near
+the signals' starting weights.
 Where a row may have several labels, each listed one is judged apart instead, and its score is its own log odds.
 
-`weights` has a row for each signal and then one for the bias, and a column for each unit.
+`weights` has a row for each signal and then one for the bias, and a column for each unit of each network.
 """
 
 from collections.abc import Sequence
@@ -84,9 +85,14 @@ def _forward(
 
 @kernel
 def _score(blocks: tuple[Array, ...], weights: Array, output: Array, scores: Array) -> None:
+    """Add up the scores of the networks, by which `weights` and `output` go."""
     units = np.empty((scores.shape[1], _UNITS), np.float32)
+    own = np.empty(scores.shape[1], np.float32)
     for row in range(len(scores)):
-        _forward(blocks, row, weights, output, units, scores[row])
+        for network in range(len(weights)):
+            _forward(blocks, row, weights[network], output[network], units, own)
+            for i in range(len(own)):
+                scores[row, i] += own[i]
 
 
 @leaf_kernel
@@ -236,7 +242,7 @@ class Ranker(Part):
 
     kind = "blend"
     role = "ranker"
-    version = 2
+    version = 3
     signals: list[str]
     weights: Array  # signals, then the bias, by units
     output: Array  # by unit
@@ -298,12 +304,18 @@ class Ranker(Part):
             change[: len(names), 0] = np.maximum(change[: len(names), 0], least)
         return cls(names, *current())
 
+    @classmethod
+    def mean(cls, rankers: Sequence[Self]) -> Self:
+        """Make one whose score is the mean of theirs. They must have the same signals."""
+        output = np.hstack([each.output for each in rankers]) / np.float32(len(rankers))
+        return cls(rankers[0].signals, np.hstack([each.weights for each in rankers]), output)
+
     def scores(self, blocks: Sequence[Signals]) -> Array:
         """Score shortlists from blocks of signals in any order, without copying them together."""
         weights = self._weights_for(tuple(tuple(block.names) for block in blocks))
         values = tuple(writable(block.values, np.float32) for block in blocks)
-        scores = np.empty(values[0].shape[:2], np.float32)
-        _score(values, weights, self.output, scores)
+        scores = np.zeros(values[0].shape[:2], np.float32)
+        _score(values, weights, self.output.reshape(-1, _UNITS), scores)
         return scores
 
     @cached_property
@@ -311,14 +323,14 @@ class Ranker(Part):
         return {}
 
     def _weights_for(self, names: tuple[tuple[str, ...], ...]) -> Array:
-        """Give the weights in the order of the signals that some blocks have."""
+        """Give each network's weights, in the order of the signals that some blocks have."""
         if (weights := self._arranged.get(names)) is None:
             offered = [name for block in names for name in block]
             if missing := set(self.signals).difference(offered):
                 raise EcocError(f"the model's ranker needs the signal {min(missing)!r}, which none of its parts gives")
-            weights = np.zeros((len(offered) + 1, _UNITS), np.float32)
+            weights = np.zeros((len(offered) + 1, len(self.output)), np.float32)
             weights[[*map(offered.index, self.signals), -1]] = self.weights
-            self._arranged[names] = weights
+            weights = self._arranged[names] = np.stack(np.hsplit(weights, len(self.output) // _UNITS))
         return weights
 
     def apply(self, batch: Batch) -> None:

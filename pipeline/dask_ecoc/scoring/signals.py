@@ -15,8 +15,8 @@ from dask_ecoc.features.style import TextStyle
 from dask_ecoc.kernels.arrays import Array, Csr, Scratch, csr, sparse
 from dask_ecoc.kernels.compiling import kernel
 from dask_ecoc.parts import SHORTLIST, Batch, Part, Signals
-from dask_ecoc.similarity.matching import MATCHES, match
-from dask_ecoc.similarity.profiles import Profiles
+from dask_ecoc.similarity.matching import COVERED, MATCHES, match
+from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles
 
 CHANNELS = 4
 CODE_SCORE = "code.score"
@@ -24,8 +24,9 @@ CODE_SCORE = "code.score"
 _FREQUENCY_BANDS = (1 << 10, 1 << 15)  # columns; for sparse features, of which nothing else is known
 _MATCH_NAMES = tuple(f"channel{channel}.{name}" for channel in range(CHANNELS) for name in MATCHES)
 _MATCH_START = (3, 0, 2, 3, 0, 0) * CHANNELS
-_CONTEXT_NAMES = (CODE_SCORE, "class.size", "row.length")
-_CONTEXT_START = (0.6, 0, 0)
+_CONTEXT_NAMES = (CODE_SCORE, "class.size", "row.length", "peak.a_covered", "centroid.a_peak", "expert.a_peak")
+_CONTEXT_START = (0.6, 0, 0, 0, 0, 0)
+_LEAST_DIVISOR = np.float32(0.05)
 
 
 @kernel
@@ -73,6 +74,26 @@ class Channels(Part):
         batch.by_channel = sparse(*split, width)
 
 
+@kernel
+def _fill_context(matches: Array, listed: tuple[Array, Array], sizes: Array, starts: Array, context: Array) -> None:
+    """Write the signals of _CONTEXT_NAMES. The ratios are of all channels, and a small network would not find them."""
+    classes, scores = listed
+    for row in range(len(context)):
+        length = np.log1p(np.float32(starts[row + 1] - starts[row]))
+        for i in range(context.shape[1]):
+            centroid = peak = expert = covered = np.float32(0)
+            for first in range(0, matches.shape[2], len(MATCHES)):
+                centroid += matches[row, i, first + CENTROID]
+                peak += matches[row, i, first + PEAK]
+                expert += matches[row, i, first + EXPERT]
+                covered += matches[row, i, first + COVERED]
+            own = context[row, i]
+            own[0], own[1], own[2] = scores[row, i], sizes[classes[row, i]], length
+            own[3] = peak / (covered + _LEAST_DIVISOR)
+            own[4] = centroid / (peak + _LEAST_DIVISOR)
+            own[5] = expert / (peak + _LEAST_DIVISOR)
+
+
 @dataclass(eq=False)
 class ProfileSignals(Profiles, Part):
     """The table of all profiles, as a part of a model."""
@@ -96,13 +117,11 @@ class ProfileSignals(Profiles, Part):
         return match(self, batch.by_channel, classes, self._slots)
 
     def apply(self, batch: Batch) -> None:
-        starts = batch.features.indptr
+        matches = self.matches(batch, batch.classes)
         context = np.empty((*batch.classes.shape, len(_CONTEXT_NAMES)), np.float32)
-        context[:, :, 0] = batch.scores
-        context[:, :, 1] = self._log_sizes[batch.classes]
-        context[:, :, 2] = np.log1p(starts[1:] - starts[:-1], dtype=np.float32)[:, None]
+        _fill_context(matches, (batch.classes, batch.scores), self._log_sizes, batch.features.indptr, context)
         batch.profiles = self
-        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, self.matches(batch, batch.classes)))
+        batch.signals.append(Signals(_MATCH_NAMES, _MATCH_START, matches))
         batch.signals.append(Signals(_CONTEXT_NAMES, _CONTEXT_START, context))
 
 

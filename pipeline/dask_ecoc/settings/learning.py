@@ -30,7 +30,7 @@ class Settings(Frozen):
     assignment: Literal["greedy", "random", "tree"] | None = Field(
         default=None, description="How classes or groups get their words. 'tree' needs the grouped recipe."
     )
-    quantise: bool = Field(default=True, description="Store weights in 8 bits.")
+    quantise: bool = Field(default=True, description="Store weights in 8 bits or fewer.")
     clean: bool = Field(default=True, description="Take codes like -9999 as missing, and tame wild numbers.")
     keep_rows: bool = Field(
         default=False, description="Let the model keep single training rows, not means of three. It reveals them."

@@ -20,7 +20,7 @@ from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles, set_
 # class has; and its whole square.
 MATCHES = ("centroid", "peak", "expert", "covered", "matched", "mass")
 
-_COVERED, _MATCHED, _MASS = 3, 4, 5
+COVERED, _MATCHED, _MASS = 3, 4, 5
 _SUMS = len(MATCHES)
 _PRESENT, _WIDE = 3, 4  # of a long profile's copy
 _AHEAD = 4
@@ -82,7 +82,7 @@ def _scan(features: Array, values: Array, scales: Array, table: _RowTable, hits:
             own[CENTROID] += x * np.float32(values[p, CENTROID])
             own[PEAK] += x * np.float32(values[p, PEAK])
             own[EXPERT] += x * np.float32(values[p, EXPERT])
-            own[_COVERED] += x * x
+            own[COVERED] += x * x
             own[_MATCHED] += np.float32(1)
     for part in range(len(table.part_sums)):
         for kind in range(3):
@@ -205,7 +205,7 @@ def _match_long(profiles: Csr, scales: Array, rows: Csr, pairs: Array, slots: Ar
             found[row, i, column + _MASS] = _look_up(wide, slots, span, rows, np.uint64(at), sums)
             for kind in range(3):
                 found[row, i, column + kind] = sums[0, kind] * scales[c, kind]
-            found[row, i, column + _COVERED] = sums[1, _PRESENT]
+            found[row, i, column + COVERED] = sums[1, _PRESENT]
             length = np.int64(row_starts[at + 1] - row_starts[at])
             found[row, i, column + _MATCHED] = sums[2, _PRESENT] / np.float32(max(length, 1))
 

@@ -13,12 +13,13 @@ from dask_ecoc.kernels.arrays import Array, spans
 from dask_ecoc.model.label_sets import LabelSets, truth_of_column
 from dask_ecoc.recipes.dense.statistics import read_sums
 from dask_ecoc.recipes.shared.calibration import (
+    FITS,
     Calibrated,
     Shortlists,
     calibrated,
     default_part,
-    fit_label_ranking,
     judge,
+    label_ranking,
 )
 from dask_ecoc.recipes.shared.fitted import Fitted, Judged, PartFiles, Trial
 from dask_ecoc.runtime.runner import Runner
@@ -119,7 +120,8 @@ def pair_shard(work: Work, shard: Shard) -> list[Shard]:
 
 @stage("calibrate")
 def fit_label_ranker(work: Work, judged: list[Judged], seed: int) -> Calibrated:
-    return fit_label_ranking(work, Shortlists.read(judged), seed)
+    rows = Shortlists.read(judged)
+    return label_ranking(work, rows, [rows.fit(number, seed, apart=True) for number in range(FITS)])
 
 
 @stage("blend")

@@ -22,8 +22,8 @@ from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.model.calibrator import Calibrator
 from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
-from dask_ecoc.model.ranker import held_out_offsets
-from dask_ecoc.recipes.shared.calibration import Calibrated, Shortlists, fit_label_ranking
+from dask_ecoc.model.ranker import Ranker, held_out_offsets
+from dask_ecoc.recipes.shared.calibration import Calibrated, Shortlists, label_ranking
 from dask_ecoc.recipes.shared.class_blocks import joined_fields
 from dask_ecoc.recipes.shared.fitted import Judged
 from dask_ecoc.runtime.runner import Runner
@@ -87,9 +87,9 @@ class Objective:
                 rows.offsets[some] = held_out_offsets(rows.listed[some], truth, classes.own_rows)
         return rows._replace(weights=weights)
 
-    def ranking(self, work: Work, rows: Shortlists, class_count: int, seed: int) -> Calibrated:
-        """Fit the ranker and the calibrator."""
-        ranker, ranked = rows.ranked(seed)
+    def ranking(self, work: Work, rows: Shortlists, fits: list[Ranker], class_count: int) -> Calibrated:
+        """Make the ranker, and fit the calibrator."""
+        ranker, ranked = rows.ranked(fits)
         complete = rows.hits.shape[1] == class_count
 
         def fit(some: Array) -> Calibrator:
@@ -149,8 +149,8 @@ class LabelObjective(Objective):
         start |= {name: weight for name, weight in zip(signals.names, signals.start) if name in EMBEDDING_SIGNALS}
         return rows._replace(signals=signals._replace(start=tuple(start.values())))
 
-    def ranking(self, work: Work, rows: Shortlists, class_count: int, seed: int) -> Calibrated:
-        return fit_label_ranking(work, rows, seed)
+    def ranking(self, work: Work, rows: Shortlists, fits: list[Ranker], class_count: int) -> Calibrated:
+        return label_ranking(work, rows, fits)
 
 
 def objective_of(data: ClassTable | Shape) -> Objective:

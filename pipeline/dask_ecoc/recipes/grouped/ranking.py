@@ -1,6 +1,6 @@
 """Calibrate: fit the ranker and the calibrator to the signals of validation rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.ranker import LEFT_OUT, Ranker
 from dask_ecoc.parts import Signals
 from dask_ecoc.recipes.grouped.objective import Objective
-from dask_ecoc.recipes.shared.calibration import Calibrated, Shortlists
+from dask_ecoc.recipes.shared.calibration import FITS, Calibrated, Shortlists
 from dask_ecoc.recipes.shared.fitted import Fitted, Judged
+from dask_ecoc.runtime.runner import Runner
+from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.scoring.packed import ZERO_SHOT
 from dask_ecoc.scoring.vectors import EMBEDDING_SIGNALS
 from dask_ecoc.storage.files import File
@@ -28,21 +30,49 @@ def ranking_of(fitted: Fitted) -> Calibrated:
     return Calibrated({name: part for name, part in fitted.parts.items() if name in RANKING_PARTS}, validation={})
 
 
+@dataclass(frozen=True)
+class Fitting:
+    """The rows that a ranker is fitted to."""
+
+    judged: list[Judged]
+    objective: Objective
+    held_out: bool  # they were taken out of training
+    balance: float
+    has_embeddings: bool = True
+
+    def read(self) -> Shortlists:
+        rows = self.objective.shortlists(self.judged, self.held_out, self.balance)
+        _hide_even_sizes(rows.signals)
+        _excuse_zero_shot(rows.signals, rows.offsets, rows.hits)
+        if not self.has_embeddings:
+            rows.signals.values[:, :, np.isin(rows.signals.names, EMBEDDING_SIGNALS)] = 0
+        return rows
+
+
+def make_ranking(runner: Runner, fitting: Fitting, seed: int, with_fallback: bool) -> Pending[Calibrated]:
+    """Fit the ranker and the calibrator, and perhaps both again for rows that lack an embedding."""
+
+    def ranking(rows: Fitting) -> Pending[Calibrated]:
+        return runner.submit(calibrate, rows, [runner.submit(fit_ranker, rows, number, seed) for number in range(FITS)])
+
+    if not with_fallback:
+        return ranking(fitting)
+    return runner.submit(add_fallback, ranking(fitting), ranking(replace(fitting, has_embeddings=False)))
+
+
 @stage("calibrate")
-def fit_ranker(
-    work: Work, judged: list[Judged], objective: Objective, held_out: bool, balance: float, seed: int
-) -> Calibrated:
-    """Fit the ranker, the calibrator, and with embeddings the fallback. `held_out` rows were taken out of training."""
-    rows = objective.shortlists(judged, held_out, balance)
-    class_count = judged[0].classes.count
-    _hide_even_sizes(rows.signals)
-    _excuse_zero_shot(rows.signals, rows.offsets, rows.hits)
-    ranking = objective.ranking(work, rows, class_count, seed)
-    of_embeddings = np.isin(rows.signals.names, EMBEDDING_SIGNALS)
-    if not of_embeddings.any():
-        return ranking
-    rows.signals.values[:, :, of_embeddings] = 0
-    without = objective.ranking(work, rows, class_count, seed)
+def fit_ranker(work: Work, fitting: Fitting, number: int, seed: int) -> File:
+    return fitting.read().fit(number, seed, apart=fitting.objective.label_signals).save(work)
+
+
+@stage("calibrate")
+def calibrate(work: Work, fitting: Fitting, fits: list[File]) -> Calibrated:
+    rankers = [load_as(Ranker, file) for file in fits]
+    return fitting.objective.ranking(work, fitting.read(), rankers, fitting.judged[0].classes.count)
+
+
+@stage("calibrate")
+def add_fallback(work: Work, ranking: Calibrated, without: Calibrated) -> Calibrated:
     parts = ranking.parts | {"fallback": fallback_of(*map(load_part, without.parts.values())).save(work)}
     return replace(ranking, parts=parts, top1_without_embeddings=without.validation.get("top1"))
 

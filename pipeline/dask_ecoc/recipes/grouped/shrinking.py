@@ -27,8 +27,8 @@ from dask_ecoc.storage.work import Work, stage
 
 _FEATURE_BYTES = 10  # of the featuriser: a key and a weight
 _CHANNEL_BYTES = 1
-_SMALL_BYTES = 16_000  # the ranker, the calibrator, the code, and every array's header
-_FALLBACK_BYTES = 9000
+_SMALL_BYTES = 24_000  # the ranker, the calibrator, the code, and every array's header
+_FALLBACK_BYTES = 17_000
 _REPEATS_HEADER_BYTES = 1000
 _PROTOTYPE_SHARE = 0.25  # of what a limit leaves beyond the smallest model
 _LEAST_ROOM = 16_000  # for the three tables together

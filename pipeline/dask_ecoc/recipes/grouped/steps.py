@@ -16,7 +16,7 @@ from dask_ecoc.model.kinds import load_as
 from dask_ecoc.recipes.grouped.experts import expert_block, retrain_experts
 from dask_ecoc.recipes.grouped.groups import group_classes, join_sketches, sketch_block
 from dask_ecoc.recipes.grouped.objective import Objective, objective_of
-from dask_ecoc.recipes.grouped.ranking import fit_ranker
+from dask_ecoc.recipes.grouped.ranking import Fitting, make_ranking
 from dask_ecoc.recipes.grouped.rivals import Paired, make_index, pair_rows
 from dask_ecoc.recipes.grouped.segments import join_weights, make_scorer, merge_weights, train_segment
 from dask_ecoc.recipes.grouped.sizing import CodeShape
@@ -225,8 +225,8 @@ class Steps:
 
     def ranking(self, judged: list[Pending[Judged]]) -> Pending[Calibrated]:
         """Fit the ranker and the calibrator."""
-        held_out, settings = bool(self.data.held_out), self.settings
-        return self.runner.submit(fit_ranker, judged, self.objective, held_out, settings.class_balance, settings.seed)
+        fitting = Fitting(judged, self.objective, bool(self.data.held_out), self.settings.class_balance)
+        return make_ranking(self.runner, fitting, self.settings.seed, self.data.features.vector_width > 0)
 
 
 def _examples(paired: list[Pending[Paired]], blocks: int) -> list[list[Pending[File]]]:

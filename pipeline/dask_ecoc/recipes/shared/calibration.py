@@ -6,7 +6,6 @@ figures and thresholds come from those answers.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,7 +29,8 @@ from dask_ecoc.storage.packing import read_fields
 from dask_ecoc.storage.work import Work, stage
 
 _FOLDS = 3
-_FOLD_HASTE = 4  # their rankers together then cost less than the model's own, and lose under half a point
+_FOLD_HASTE = 4  # their rankers together then cost less than one network of the model, and lose under half a point
+FITS = _FOLDS + 2  # the mean of two networks gains a quarter of a point over either
 
 AnyCalibrator = Calibrator | LabelCalibrator
 
@@ -171,23 +171,26 @@ class Shortlists(NamedTuple):
         seen = np.repeat([each.seen for each in judged], [each.rows for each in judged])
         return cls(signals, listed, hits, weights, labels, classes, known, seen, np.zeros(hits.shape, np.float32))
 
-    def ranked(self, seed: int, apart: bool = False) -> tuple[Ranker, Ranked]:
-        """Fit a ranker to all rows of known classes, and rank each row by one of other rows."""
+    def fit(self, number: int, seed: int, apart: bool) -> Ranker:
+        """Make one of the FITS, on rows of known classes. The first each leave out a fold, and the rest have all."""
+        is_learned = self.known & (np.arange(len(self.known)) % _FOLDS != number)
+        haste = _FOLD_HASTE if number < _FOLDS else 1
+        rows = self.signals, self.offsets, self.hits, self.weights
+        return Ranker.fit(*rows, FITS * seed + number, apart, np.flatnonzero(is_learned), haste)
 
-        fit = partial(Ranker.fit, self.signals, self.offsets, self.hits, self.weights, seed, apart)
-
+    def ranked(self, fits: Sequence[Ranker]) -> tuple[Ranker, Ranked]:
+        """Give the model's ranker, and rank each row by one that was fitted to other rows."""
         scores = np.empty(self.hits.shape, np.float32)
-        for own, others in _folds(len(scores)):
-            ranker = fit(others[self.known[others]], _FOLD_HASTE)
+        for (own, _), ranker in zip(_folds(len(scores)), fits):
             scores[own] = ranker.scores([self.signals._replace(values=self.signals.values[own])])
         order, scores = best_first(np.indices(scores.shape, np.int32)[1], scores)
         listed, hits = (np.take_along_axis(each, order, axis=1) for each in (self.listed, self.hits))
-        return fit(np.flatnonzero(self.known)), Ranked(listed, scores, hits, self.seen, self.known)
+        return Ranker.mean(fits[_FOLDS:]), Ranked(listed, scores, hits, self.seen, self.known)
 
 
-def fit_label_ranking(work: Work, rows: Shortlists, seed: int) -> Calibrated:
-    """Fit the two parts that judge each listed label apart."""
-    ranker, ranked = rows.ranked(seed, apart=True)
+def label_ranking(work: Work, rows: Shortlists, fits: Sequence[Ranker]) -> Calibrated:
+    """Make the two parts that judge each listed label apart."""
+    ranker, ranked = rows.ranked(fits)
     columns = ranked.scores, ranked.hits, rows.weights, rows.labels
     return ranked.calibrated(
         work, lambda some: LabelCalibrator.fit(*(each[some] for each in columns)), ranker=ranker.save(work)
