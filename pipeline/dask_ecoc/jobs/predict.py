@@ -272,6 +272,6 @@ def _columns(answers: Answers, parts: ModelParts, request: Request) -> dict[str,
     return columns | {name: pa.ListArray.from_arrays(starts, each) for name, each in items.items()}
 
 
-@stage("save")
+@stage("write")
 def save_predictions(work: Work, parts: list[File], url: str, top: int, schema: str) -> None:
     write_predictions(parts, url, top, schema)

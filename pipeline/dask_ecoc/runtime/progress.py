@@ -48,6 +48,7 @@ STEPS = (
     Step("choosing how to learn", 20, "statistics select solve similarity advise"),
     *_TRAINING,
     Step("predicting", 200, "decode"),
+    Step("writing answers", 5, "write"),
     _CHECKING,
     Step("comparing with the current version", 5, "gate"),
 )
