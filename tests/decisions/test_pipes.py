@@ -116,7 +116,7 @@ def test_a_row_is_answered_before_the_next_is_written(folder, tmp_path, header, 
         for text, label in [(NAME, "c00003"), (OTHER, "c00040")] * 5:
             process.stdin.write(line.format(text))
             assert json.loads(process.stdout.readline())["labels"][0] == label
-        assert len(files.files_below(str(tmp_path))) <= 3  # those of the last row
+        assert len(files.files_below(str(tmp_path))) <= 4  # the request, and those of the last row
         process.stdin.close()
         assert (process.stdout.read(), process.wait()) == ("", 0)
 
