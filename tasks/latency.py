@@ -16,11 +16,11 @@ from statistics import median
 import click
 
 from dask_ecoc import load
-from tasks.compare import write_matrices
+from tasks.compare import SETS, write_labels, write_matrices
 from tasks.datasets import build, data_option
 from tasks.measure import print_table
 from tasks.peers import install
-from tasks.runs import ecoc, read_rows
+from tasks.runs import ecoc, model_parts, read_rows
 
 _TURNS = 7
 _ROWS = 2000
@@ -120,6 +120,7 @@ def main(model: Path | None, peer: bool, data: Path) -> None:
         }
         if peer:
             write_matrices(model, {"train": train, "test": test}, scratch)
+            write_labels(model_parts(model), SETS["places"], train, scratch)
             measured["one row in process, ms; PECOS"] = row_milliseconds(model, texts, scratch, data)
     rows = [[name, f"{ours:.4g}", f"{other:.4g}", f"{ours / other:.2f}x"] for name, (ours, other) in measured.items()]
     print_table(["measure; yardstick", "dask-ecoc", "yardstick", "ratio"], rows)

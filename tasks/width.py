@@ -12,11 +12,10 @@ from pathlib import Path
 
 import click
 
-from dask_ecoc.jobs.train import train
+from dask_ecoc.jobs.train import critical_path, train
 from dask_ecoc.runtime.commands import training_runner
 from dask_ecoc.runtime.launch import prepare_workers
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.runtime.width import critical_path
 from dask_ecoc.settings.job import ClusterSettings, Job
 from dask_ecoc.settings.learning import Settings
 from tasks.datasets import build, data_option

@@ -6,9 +6,9 @@ from dask_ecoc.codes.bch import bch_code
 from dask_ecoc.codes.decoder import MatrixDecoder, WordDecoder
 from dask_ecoc.codes.greedy import random_messages
 from dask_ecoc.codes.hadamard import Plan, add_words, score_block, signs
-from dask_ecoc.codes.matrices import all_pairs
 from dask_ecoc.kernels.heaps import NO_CLASS, best_first
 from dask_ecoc.parts import Batch, apply_parts
+from dask_ecoc.recipes.bch.code import all_pairs
 from dask_ecoc.recipes.grouped.groups import segment_masks
 from dask_ecoc.scoring.group_decoder import GroupDecoder
 

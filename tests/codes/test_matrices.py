@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dask_ecoc import InputError
-from dask_ecoc.codes.matrices import all_pairs, one_vs_all, random_code
+from dask_ecoc.recipes.bch.code import all_pairs, one_vs_all, random_code
 
 
 @pytest.mark.parametrize(("classes", "columns"), [(2, None), (3, 2), (64, 6), (100, 20), (300, None)])

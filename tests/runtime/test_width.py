@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from dask_ecoc.runtime import width
+from dask_ecoc.jobs.train import critical_path, note_if_too_narrow
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.work import Work, stage
 
@@ -23,7 +23,7 @@ def test_the_critical_path_follows_arguments_and_phases(runner):
     aside = runner.submit(step, 6)
     runner.result([runner.submit(step, 1), runner.submit(step, 2)])
     runner.result([aside, runner.submit(step, 4, runner.submit(step, 3))])
-    assert [task.seconds for task in width.critical_path(timed(runner))] == [2, 3, 4]
+    assert [task.seconds for task in critical_path(timed(runner))] == [2, 3, 4]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,6 @@ def test_a_long_run_on_far_too_many_threads_is_noted(
     for is_resumed in (False, True):
         with closing(Runner(str(tmp_path), client)) as runner:
             runner.result([runner.submit(step, seconds, number) for number in range(3)])
-            width.note_if_too_narrow(timed(runner), takes_partitions=partitions)
+            note_if_too_narrow(timed(runner), takes_partitions=partitions)
         expected = [f"the cluster has 32 threads, but this run could keep {ending}"]
         assert runner.notes == (expected if ending and not is_resumed else [])

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,7 @@ from dask_ecoc.recipes.preparing import extend, prepare
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.recipes.unused import note_unused
 from dask_ecoc.runtime.runner import Runner
-from dask_ecoc.runtime.width import note_if_too_narrow
+from dask_ecoc.runtime.tasks import Task
 from dask_ecoc.settings.checking import shown_size
 from dask_ecoc.settings.job import Job
 from dask_ecoc.settings.learning import Settings
@@ -33,6 +34,10 @@ from dask_ecoc.storage.lock import FolderLock
 from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import Work, stage
 from dask_ecoc.version import __version__
+
+LEAST_PATH_SECONDS = 10  # a run that no cluster could shorten by more is not worth a note
+
+_CLEARLY_MORE = 2  # threads for each that could be kept busy
 
 
 def train(runner: Runner, job: Job) -> dict[str, Any]:
@@ -189,3 +194,34 @@ def _whole_model(fitted: Fitted, data: Data, settings: Settings) -> Fitted:
     if data.repeats:
         parts["repeats"] = data.repeats
     return replace(fitted, parts=parts, facts=fitted.facts | facts, trial=replace(fitted.trial, copies=data.copies))
+
+
+def critical_path(runner: Runner) -> list[Task]:
+    """The chain of tasks that took longest in each phase, one after the other."""
+    phases: dict[int, dict[str, list[Task]]] = defaultdict(dict)  # the longest chain that ends in each task
+    for key, task in runner.lineage.tasks.items():
+        chains = phases[task.phase]
+        chains[key] = [*max((chains.get(need, []) for need in task.needs), key=_seconds, default=[]), task]
+    return [task for phase in sorted(phases) if phase for task in max(phases[phase].values(), key=_seconds)]
+
+
+def note_if_too_narrow(runner: Runner, *, takes_partitions: bool) -> None:
+    """Tell the user if the cluster has clearly more threads than the tasks so far could keep busy."""
+    tasks = list(runner.lineage.tasks.values())
+    is_resumed = any(each.reused and each.stage != "parse" for each in tasks)
+    if not runner.client or is_resumed:  # skipped tasks took no time
+        return
+    path_seconds = _seconds(critical_path(runner))
+    if path_seconds < LEAST_PATH_SECONDS:
+        return
+    from dask_ecoc.runtime.cluster_watch import current_workers  # not at the top: it imports distributed
+
+    threads = sum(worker["nthreads"] for worker in current_workers(runner.client, runner.guard).values())
+    busy = round(_seconds(tasks) / path_seconds)
+    if threads > _CLEARLY_MORE * busy:
+        remedy = "raise --partitions, or use fewer workers" if takes_partitions else "fewer workers would be as quick"
+        runner.note(f"the cluster has {threads:,} threads, but this run could keep only about {busy:,} busy; {remedy}")
+
+
+def _seconds(tasks: list[Task]) -> float:
+    return sum(task.seconds for task in tasks)

@@ -34,7 +34,7 @@ def leaf_kernel(function: _Function) -> _Function:
 
     Other kernels get it without the wrapper for Python, which would take as long to compile as the function.
     """
-    options = _OPTIONS | {"_nrt": False}
+    options: Any = _OPTIONS | {"_nrt": False}
     compiled = _compiled(function, options)
     from_python: Any = wraps(function)(lambda *arguments: compiled(*arguments))
     overload(from_python, jit_options=options, strict=False)(lambda *arguments: function)
@@ -42,7 +42,7 @@ def leaf_kernel(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, options: dict[str, Any]) -> _Function:
-    dispatcher: Any = numba.njit(no_cfunc_wrapper=True, **options)(function)
+    dispatcher: Any = numba.njit(**(options | {"no_cfunc_wrapper": True}))(function)
     dispatcher._cache = _LateCache(function)  # as numba's own `cache=True` does
     return cast(_Function, dispatcher)
 

@@ -206,7 +206,7 @@ def _match_long(profiles: Csr, scales: Array, rows: Csr, pairs: Array, slots: Ar
             for kind in range(3):
                 found[row, i, column + kind] = sums[0, kind] * scales[c, kind]
             found[row, i, column + COVERED] = sums[1, _PRESENT]
-            length = np.int64(row_starts[at + 1] - row_starts[at])
+            length = int(np.int64(row_starts[at + 1] - row_starts[at]))
             found[row, i, column + _MATCHED] = sums[2, _PRESENT] / np.float32(max(length, 1))
 
 

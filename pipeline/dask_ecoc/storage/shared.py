@@ -43,7 +43,7 @@ def shared(name: str, make: Callable[[], _Value]) -> _Value:
 
 def _write(file: IO[bytes], value: Any) -> None:
     buffers: list[pickle.PickleBuffer] = []
-    chunks = [pickle.dumps(value, 5, buffer_callback=buffers.append), *(each.raw() for each in buffers)]
+    chunks: list[Any] = [pickle.dumps(value, 5, buffer_callback=buffers.append), *(each.raw() for each in buffers)]
     try:
         file.writelines(pack_fields({str(n): np.frombuffer(each, np.uint8) for n, each in enumerate(chunks)}))
         file.flush()

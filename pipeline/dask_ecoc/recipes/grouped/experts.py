@@ -106,8 +106,8 @@ def _cut(table: tuple[Array, Array, int], rows: Csr, pairs: Pairs, slots: Array,
             continue
         first = np.uint32(earlier + starts[c] + 1)
         count = np.uint32(starts[c + 1] - starts[c])
-        for place, feature in enumerate(features[starts[c] : starts[c + 1]]):
-            slots[feature] = first + place
+        for offset, feature in enumerate(features[starts[c] : starts[c + 1]]):
+            slots[feature] = first + offset
         for n in range(bounds[c], bounds[c + 1]):
             prefetch(row_starts, chosen[min(n + 2 * _AHEAD, last)])
             prefetch_row(rows, chosen[min(n + _AHEAD, last)])
