@@ -1,4 +1,5 @@
 import unicodedata
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,5 +24,5 @@ def test_characters_are_those_of_pythons_nfkc():
     rng = np.random.default_rng(0)
     texts = ["".join(map(chr, rng.integers(*block, rng.integers(5)))) for block in BLOCKS for _ in range(500)]
     letters, ends = Characters.of(texts)
-    found = ["".join(map(chr, letters[first:stop])) for first, stop in zip(ends, ends[1:])]
+    found = ["".join(map(chr, letters[first:stop])) for first, stop in pairwise(ends)]
     assert found == [unicodedata.normalize("NFKC", text) + " " for text in texts]

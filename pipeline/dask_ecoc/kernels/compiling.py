@@ -42,7 +42,8 @@ def leaf_kernel(function: _Function) -> _Function:
 
 
 def _compiled(function: _Function, options: dict[str, Any]) -> _Function:
-    dispatcher: Any = numba.njit(**(options | {"no_cfunc_wrapper": True}))(function)
+    options = options | {"no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
     dispatcher._cache = _LateCache(function)  # as numba's own `cache=True` does
     return cast(_Function, dispatcher)
 
