@@ -1,12 +1,10 @@
 """Generated inputs of any size, mostly as folders of Parquet files. The classes are the same whatever the seed."""
 
-import gzip
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dask_ecoc.kernels.arrays import Array, spans
@@ -109,20 +107,18 @@ def _write(folder: Path, rows: int, row_values: int, classes: int, seed: int, dr
     return folder
 
 
-def write_documents(folder: Path, scale: float, vw: bool = False) -> tuple[Path, Path]:
+def write_documents(folder: Path, scale: float) -> tuple[Path, Path]:
     """Write long bags of words in classes of skewed sizes, and give the training and the test input.
 
-    Scale 1 has ODP's rows, classes and features. Training rows are sorted by class. With `vw`, each input is one
-    gzipped Vowpal Wabbit file, as ODP is published, and holds the same rows as the Parquet would.
+    Scale 1 has ODP's rows, classes and features. Training rows are sorted by class.
     """
     language = _Language(int(_ODP_CLASSES * scale))
     one_of_each = np.arange(language.classes)
     rng = np.random.default_rng(1)
     others = language.labels(int(_ODP_ROWS * scale) - language.classes, rng)
     splits = {"train": np.sort(np.r_[one_of_each, others]), "test": language.labels(_TEST_DOCUMENTS, rng)}
-    write = _write_vw if vw else _write_tables
     folder.mkdir(parents=True, exist_ok=True)
-    train, test = (write(folder / name, language.tables(labels, rng)) for name, labels in splits.items())
+    train, test = (_write_tables(folder / name, language.tables(labels, rng)) for name, labels in splits.items())
     return train, test
 
 
@@ -170,20 +166,3 @@ def _write_tables(folder: Path, tables: Iterable[pa.Table]) -> Path:
     for number, table in enumerate(tables):
         pq.write_table(table, folder / f"{number:04}.parquet")
     return folder
-
-
-def _write_vw(stem: Path, tables: Iterable[pa.Table]) -> Path:
-    path = stem.with_suffix(".vw.gz")
-    with gzip.open(path, "wb", compresslevel=1) as file:
-        for table in tables:
-            file.write(_vw_lines(table))
-    return path
-
-
-def _vw_lines(table: pa.Table) -> pa.Buffer:
-    indices = table["indices"].chunk(0)
-    counts = table["values"].chunk(0).values.cast(pa.int32())
-    pairs = pc.binary_join_element_wise(indices.values.cast(pa.string()), counts.cast(pa.string()), ":")
-    features = pc.binary_join(pa.ListArray.from_arrays(indices.offsets, pairs), " ")
-    lines = pc.binary_join_element_wise(table["label"].chunk(0).cast(pa.string()), " | ", features, "\n", "")
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()

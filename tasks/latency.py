@@ -1,4 +1,4 @@
-"""How soon a model of places answers a row or two: `python -m tasks.latency`.
+"""How soon a model of places answers a row or two, and in how much memory: `python -m tasks.latency`.
 
 Each figure is taken in turns with its yardstick, and is the median of the turns.
 """
@@ -9,16 +9,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from statistics import median
+from urllib.request import Request, urlopen
 
 import click
+import psutil
 
-from dask_ecoc import load
+from dask_ecoc import ECOCClassifier, load
 from tasks.compare import SETS, write_labels, write_matrices
 from tasks.datasets import build, data_option
-from tasks.measure import print_table
+from tasks.measure import bytes_below, print_table
 from tasks.peers import install
 from tasks.runs import ecoc, model_parts, read_rows
 
@@ -74,20 +78,41 @@ async def _requests_a_second(port: int, requests: list[bytes]) -> float:
     return sum(await asyncio.gather(*(ask() for _ in range(_CONNECTIONS)))) / _LOAD_SECONDS
 
 
+@contextmanager
+def _server(model: Path) -> Iterator[tuple[int, int]]:
+    """Serve a model, and give the process's id and the port."""
+    with subprocess.Popen([*_ECOC, "serve", model, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.pid, int(server.stdout.readline().rpartition(":")[2])
+        finally:
+            server.terminate()
+
+
 def server_rates(model: Path, texts: list[str]) -> tuple[float, float]:
     """Count the requests a second to /predict, and to /health, which does nothing, with the same bodies."""
     bodies = [json.dumps({"instances": [text], "top": 5}).encode() for text in texts]
     head = b"POST /predict HTTP/1.1\r\nhost: here\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
     requests = [head % len(body) + body for body in bodies]
     alike = [each.replace(b"POST /predict", b"GET /health", 1) for each in requests]
-    with subprocess.Popen([*_ECOC, "serve", model, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            port = int(server.stdout.readline().rpartition(":")[2])
-            turns = [[asyncio.run(_requests_a_second(port, each)) for each in (requests, alike)] for _ in range(_TURNS)]
-        finally:
-            server.terminate()
+    with _server(model) as (_, port):
+        turns = [[asyncio.run(_requests_a_second(port, each)) for each in (requests, alike)] for _ in range(_TURNS)]
     predicting, empty = map(median, zip(*turns))
     return predicting, empty
+
+
+def private_megabytes(model: Path, texts: list[str]) -> tuple[float, float]:
+    """Give what a server has to itself beside another, beyond what it has with a tiny model; and the model's size."""
+
+    def private(served: Path) -> int:
+        with _server(served) as (_, first), _server(served) as (second, port):
+            for each in (first, port):
+                body = json.dumps({"instances": texts[:1000]}).encode()
+                urlopen(Request(f"http://127.0.0.1:{each}/predict", body, {"content-type": "application/json"})).read()
+            return psutil.Process(second).memory_full_info().uss
+
+    with tempfile.TemporaryDirectory() as tiny:
+        ECOCClassifier().fit(texts[:1000], [number % 50 for number in range(1000)]).save(tiny)
+        return (private(model) - private(Path(tiny))) / 1e6, bytes_below(model) / 1e6
 
 
 def process_seconds(model: Path, texts: list[str], scratch: Path) -> tuple[float, float]:
@@ -117,6 +142,7 @@ def main(model: Path | None, peer: bool, data: Path) -> None:
         measured = {
             "the server, requests a second; the same requests to an empty route": server_rates(model, texts),
             "ecoc predict of two rows, s; the imports alone": process_seconds(model, texts, scratch),
+            "a second server's own memory, MB; the model on disk": private_megabytes(model, texts),
         }
         if peer:
             write_matrices(model, {"train": train, "test": test}, scratch)

@@ -25,7 +25,7 @@ def test_a_profile_holds_the_centroid_and_the_peaks(quantise, tolerance):
 
 def test_joined_blocks_are_the_whole_table():
     whole = profiles_of(random_rows(np.random.default_rng(0), 28, 30), np.arange(28) % 7, 8, quantise=True)
-    joined = Profiles.joined(blocks_of(whole, [0, 1, 5, 8]), len(whole.features))
+    joined = Profiles.joined(blocks_of(whole, [0, 1, 5, 8]))
     np.testing.assert_equal(vars(joined), vars(whole))
 
 

@@ -1,6 +1,7 @@
 """Census: count each part's classes and features, add the counts up, and make the class table and the featuriser."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -8,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS, has_label_lists, label_hashes, uniform
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS, has_label_lists, uniform
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import read_array, split_by, write_arrays
 from dask_ecoc.errors import InputError
 from dask_ecoc.features.census import MAX_FEATURES, Census, Layout
 from dask_ecoc.features.cleaning import Cleaning, ColumnSums, read_survey
 from dask_ecoc.features.dense import DenseFeaturiser, dense_indices, dense_width
-from dask_ecoc.features.keys import KIND_MASK, PAIR, WORD
+from dask_ecoc.features.keys import KIND_MASK, PAIR, WORD, label_hashes
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.features.style import TextStyle, survey_texts
 from dask_ecoc.model.classes import UNKNOWN, Classes, Labels, as_whole_numbers, has_fractions
@@ -57,6 +58,10 @@ class ClassTable:
     described: int = 0  # of the rows, those that came from a class file
     pairs: int = 0  # of a row and one of its labels; 0 unless the rows have lists of labels
 
+    def read(self) -> Classes:
+        """Read the table once in each process, or every task would take as long as the classes are many."""
+        return _read_classes(self.part)
+
     @property
     def multi_label(self) -> bool:
         return self.pairs > 0
@@ -71,6 +76,11 @@ class ClassTable:
         """How many classes are listed for a validation row. A ranker must see wrong ones, however many are right."""
         lengths = (SHORTLIST, 2 * SHORTLIST)
         return next((each for each in lengths if self.pairs <= each * self.rows), 4 * SHORTLIST)
+
+
+@lru_cache(maxsize=1)
+def _read_classes(part: File) -> Classes:
+    return load_as(Classes, part)
 
 
 @dataclass(frozen=True)

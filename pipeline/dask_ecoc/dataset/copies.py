@@ -5,15 +5,13 @@ from math import ceil
 import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
-from dask_ecoc.dataset.draws import ANCHOR_DRAW, has_label_lists, label_bytes, label_hashes
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, has_label_lists, label_bytes
 from dask_ecoc.dataset.families import families
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import bucket_count, read_array, split_by, transposed, write_buckets
 from dask_ecoc.features.identity import NO_WORD, identities
-from dask_ecoc.features.keys import Vocabulary, mixed_keys, numbered
+from dask_ecoc.features.keys import label_hashes, mixed_keys, numbered
 from dask_ecoc.kernels.arrays import Array, offsets_of, sparse
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
 from dask_ecoc.storage.files import File
@@ -48,8 +46,8 @@ def list_rows(work: Work, part: RowFile, table: ClassTable, dense: bool, buckets
     words[entries["draw"] == ANCHOR_DRAW] = NO_WORD  # a description would keep its family from being held out
     keys = entries["exact"]
     if buckets > 1 and part.layout.text and not table.multi_label:
-        classes = load_as(Classes, table.part)
-        sizes = classes.counts[Vocabulary(label_hashes(classes.strings)).find(entries["label"])]
+        classes = table.read()
+        sizes = classes.counts[classes.by_hash.find(entries["label"])]
         keys = np.where(sizes <= _COMPARED_ROWS, entries["label"], keys)
     pieces = []
     for own in split_by(keys % buckets, buckets):

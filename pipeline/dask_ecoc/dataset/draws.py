@@ -7,16 +7,13 @@ labels has no part in it, since copies of a row often differ in one label and sh
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
-from dask_ecoc.features.keys import mixed_keys
+from dask_ecoc.features.keys import hashes, mixed_keys
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.storage.packing import as_binary
 
 DRAWS = 1 << 32
 ANCHOR_DRAW = DRAWS // 2  # a class's anchor is the row whose draw is nearest to this
-
-_LONG_BYTES = 1024  # from which a value is hashed sooner where it lies than after a copy
 
 
 def draws_of(rows: pa.Table) -> Array:
@@ -55,17 +52,6 @@ def content_of(rows: pa.Table) -> pa.ChunkedArray:
     fields += [rows["text"].cast(pa.binary())] if "text" in rows.column_names else []
     fields += [as_binary(rows[name]) for name in ("indices", "values", "dense") if name in rows.column_names]
     return pc.binary_join_element_wise(*fields, b"\0", null_handling="replace")
-
-
-def hashes(values: pa.ChunkedArray) -> Array:
-    """Hash each binary value, of which none is null, to 64 bits."""
-    is_long = values.nbytes > _LONG_BYTES * len(values)
-    contents = (value.as_buffer() for value in values) if is_long else values.to_pylist()
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, contents), np.uint64, len(values))
-
-
-def label_hashes(labels: pa.Array | pa.ChunkedArray) -> Array:
-    return hashes(labels.cast(pa.binary())).view(np.int64)
 
 
 def uniform(keys: Array, salt: Array | int = 0) -> Array:

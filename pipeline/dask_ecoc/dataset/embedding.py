@@ -13,13 +13,13 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dask_ecoc.dataset.draws import hashes
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import split_by, transposed
 from dask_ecoc.encoders.encoder import Encoder, with_embeddings
 from dask_ecoc.encoders.opening import open_encoder
 from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.features.keys import hashes
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.runtime.room import Need

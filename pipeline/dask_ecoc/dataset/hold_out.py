@@ -25,7 +25,7 @@ import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.copies import read_entries
-from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS, label_hashes
+from dask_ecoc.dataset.draws import ANCHOR_DRAW, DRAWS
 from dask_ecoc.dataset.shuffle import read_array, split_by, write_arrays
 from dask_ecoc.features.keys import ABSENT, Vocabulary, numbered
 from dask_ecoc.kernels.arrays import Array
@@ -95,7 +95,7 @@ def hold_out_none(work: Work, pieces: list[File], how: HoldOut, earlier: int = 0
 @stage("census")
 def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, buckets: int) -> Held:
     """Choose the held-out rows of one bucket."""
-    classes = load_as(Classes, table.part)
+    classes = table.read()
     entries, rng = _bucket(pieces, how)
     pairs, pair_of = numbered(entries["near"] ^ entries["label"])
     repeats = len(entries) - len(pairs)
@@ -109,7 +109,7 @@ def hold_out(work: Work, pieces: list[File], table: ClassTable, how: HoldOut, bu
     anchored = _one_of_each(np.flatnonzero(Vocabulary(anchors).find(entries["draw"]) != ABSENT), pair_of, rng)
     is_unknown = np.zeros(len(entries), bool)
     if not table.multi_label:
-        numbers = _class_numbers(entries, classes)
+        numbers = classes.by_hash.find(entries["label"])
         beside = 1 - np.minimum(np.bincount(pair_of)[pair_of], sizes[unit_of]) / classes.counts[numbers]  # of its class
         is_unknown = (beside == 0) & _is_sample(beside == 0, unit_of) & how.is_open
         has_own_anchor = (beside > 0) & (classes.own_rows == classes.counts)[numbers]
@@ -144,7 +144,7 @@ def hold_out_added(
     of a few classes does not speak for all, and so do the unknown classes together. Rows with lists of labels all have
     one chance.
     """
-    classes = load_as(Classes, table.part)
+    classes = table.read()
     entries, rng = _bucket(pieces, how)
     pairs, is_added = entries["near"] ^ entries["label"], entries["part"] >= earlier
     new = _one_of_each(np.flatnonzero(~np.isin(pairs[is_added], pairs[~is_added])), pairs[is_added], rng)
@@ -153,7 +153,7 @@ def hold_out_added(
     is_unknown = np.zeros(len(entries), bool)
     chances = np.full(len(entries), wanted / table.rows)
     if not table.multi_label:
-        numbers = _class_numbers(entries, classes)
+        numbers = classes.by_hash.find(entries["label"])
         before = load_as(Classes, old.part).counts
         gains = np.maximum(classes.counts[: old.count] - before, 1)
         by_class = np.minimum((wanted * before / old.rows + _SPARE_A_CLASS) / gains, wanted / (table.rows - old.rows))
@@ -172,10 +172,6 @@ def _bucket(pieces: list[File], how: HoldOut) -> tuple[Array, np.random.Generato
     """Give the entries, and a generator that no other bucket shares."""
     entries = read_entries(pieces)
     return entries, np.random.default_rng([how.seed, *entries["whole"][:1].astype(np.uint64).tolist()])
-
-
-def _class_numbers(entries: Array, classes: Classes) -> Array:
-    return Vocabulary(label_hashes(classes.strings)).find(entries["label"])
 
 
 def _is_sample(is_alone: Array, unit_of: Array) -> bool:

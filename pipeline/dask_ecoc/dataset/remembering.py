@@ -4,11 +4,8 @@ import numpy as np
 
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.copies import read_entries
-from dask_ecoc.dataset.draws import label_hashes
-from dask_ecoc.features.keys import Vocabulary, numbered
+from dask_ecoc.features.keys import numbered
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.repeats import ENTRY_BYTES, Repeats
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.runtime.tasks import Pending
@@ -52,7 +49,7 @@ def join_votes(work: Work, counted: list[File], table: ClassTable, most: int) ->
     found = _best({name: np.concatenate([each[name] for each in saved]) for name in saved[0]}, most)
     if not len(found["keys"]):
         return None
-    classes = Vocabulary(label_hashes(load_as(Classes, table.part).strings)).find(found["labels"])
+    classes = table.read().by_hash.find(found["labels"])
     order = np.lexsort([classes, -found["votes"], found["keys"]])
     return Repeats(found["keys"][order], classes[order], found["votes"][order]).save(work)
 

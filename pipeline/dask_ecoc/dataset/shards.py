@@ -170,7 +170,7 @@ def featurise_part(work: Work, part: RowFile, held: list[File], dealing: Dealing
     parsed = part.read_weighted()
     sides, keys, is_unknown = read_sides(held, len(parsed))
     featuriser = load_as(SparseFeaturiser, dealing.features.part)
-    rows = _featurised(parsed, keys, load_as(Classes, dealing.table.part), featuriser, dealing.table.mean_weight)
+    rows = _featurised(parsed, keys, dealing.table.read(), featuriser, dealing.table.mean_weight)
 
     # The featuriser has counted the new rows too. What only they and their copies have would be unknown in real ones,
     # and so would a word pair that only one other row has.
@@ -193,7 +193,7 @@ def split_dense_part(work: Work, part: RowFile, held: list[File], dealing: Deali
     parsed = read_table(part.file).select(["label", "weight"])
     places = np.flatnonzero(parsed["weight"].to_numpy() > 0).astype(np.int32)
     parsed = parsed.take(places)
-    numbers = load_as(Classes, dealing.table.part).truth(parsed["label"])
+    numbers = dealing.table.read().truth(parsed["label"])
     weights = _weights(parsed, dealing.table.mean_weight)
     sides, keys, _ = read_sides(held, len(parsed))
     origin, width = Origin(part, dealing.features.part), dealing.features.width
@@ -218,9 +218,7 @@ def featurise_validation(
     """Featurise about `share` of a part of the user's validation rows."""
     parsed = part.read_weighted()
     keys = entries_of(part, features.dense)[0]["whole"]
-    rows = _featurised(
-        parsed, keys, load_as(Classes, table.part), load_as(Featuriser, features.part), table.mean_weight
-    )
+    rows = _featurised(parsed, keys, table.read(), load_as(Featuriser, features.part), table.mean_weight)
     return _deal(work, rows, parsed["draw"].to_numpy() < share * DRAWS, partitions)
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from dask_ecoc.kernels.arrays import Array, writable
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
@@ -18,6 +19,7 @@ HASH_PRIME = 0x100000001B3
 
 _AHEAD = 16
 _FIRST_SLOTS = 1 << 18
+_LONG_BYTES = 1024  # from which a value is hashed sooner where it lies than after a copy
 
 
 class Entries(NamedTuple):
@@ -160,6 +162,17 @@ def numbered(keys: Array) -> tuple[Array, Array]:
         done += placed
         size *= 4
     return distinct[:count].copy(), places
+
+
+def hashes(values: pa.ChunkedArray) -> Array:
+    """Hash each binary value, of which none is null, to 64 bits."""
+    is_long = values.nbytes > _LONG_BYTES * len(values)
+    contents = (value.as_buffer() for value in values) if is_long else values.to_pylist()
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, contents), np.uint64, len(values))
+
+
+def label_hashes(labels: pa.Array | pa.ChunkedArray) -> Array:
+    return hashes(labels.cast(pa.binary())).view(np.int64)
 
 
 class Vocabulary:

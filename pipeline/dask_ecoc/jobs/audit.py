@@ -23,7 +23,7 @@ from dask_ecoc.dataset.side_information import SideInformation
 from dask_ecoc.errors import InputError
 from dask_ecoc.jobs.train import fit
 from dask_ecoc.kernels.arrays import Array
-from dask_ecoc.model.classes import UNKNOWN, Classes
+from dask_ecoc.model.classes import UNKNOWN
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.model.label_sets import LabelSets, hits_of
 from dask_ecoc.model.ranking import rank
@@ -179,7 +179,7 @@ def split_part(work: Work, part: RowFile, start: int, fold: int, folds: int) -> 
 def answer_part(work: Work, part_files: list[File], part: RowFile, table: ClassTable) -> Answered:
     """Answer a part's rows, with the classes numbered as in the `table` of all folds."""
     parts = ModelParts.of(map(load_part, part_files))
-    classes = load_as(Classes, table.part)
+    classes = table.read()
     rows = part.read()
     ranking = rank(parts, rows, SHORTLIST)
     listed = classes.numbers(parts.classes.strings)[ranking.classes]
@@ -222,7 +222,7 @@ def rank_part(work: Work, answered: Answered, confusion: File, most: int) -> Fil
 @stage("audit")
 def summarise(work: Work, ranked: list[File], counts: File, table: ClassTable, tree: File | None, most: int) -> Found:
     """Join the parts' suspects and list the confused pairs, with their labels and any names."""
-    classes = load_as(Classes, table.part)
+    classes = table.read()
     names = load_as(Taxonomy, tree).names(classes.strings) if tree else None
 
     def labelled(title: str, numbers: Array | pa.ChunkedArray) -> dict[str, pa.Array]:

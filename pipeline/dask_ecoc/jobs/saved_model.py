@@ -18,7 +18,7 @@ from dask_ecoc.model.classes import Classes, Labels, are_integers
 from dask_ecoc.model.kinds import load_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.store_state import resolve_version
-from dask_ecoc.parts import Batch, Part
+from dask_ecoc.parts import Batch, Part, Role
 from dask_ecoc.readers.rename_table import renamed
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.settings.checking import checked
@@ -46,18 +46,25 @@ class SavedModel:
 def model_parts(model: SavedModel) -> ModelParts:
     """Read a model, once in each process for as long as its tasks follow each other."""
     with _READING:
-        return _read_parts(model)
+        return _last_parts(model)
 
 
-@lru_cache(maxsize=1)
-def _read_parts(model: SavedModel) -> ModelParts:
+def model_outline(model: SavedModel) -> ModelParts:
+    """Read a model without its scorers, which are nearly all of its size."""
+    return _read_parts(model, but="scorer")
+
+
+def _read_parts(model: SavedModel, but: Role | None = None) -> ModelParts:
     if model.parts:
-        return ModelParts.of(map(load_part, model.parts))
+        return ModelParts.of(part for part in map(load_part, model.parts) if part.role != but)
     description = folder.read_description(model.url)
     if folder.fingerprint(description) != model.fingerprint:
         raise StorageError(f"{files.shown(model.url)} was replaced while it was in use")
-    parts = folder.read_parts(model.url, description)
+    parts = folder.read_parts(model.url, description, but)
     return _renamed_model(parts, read_table(model.renaming)) if model.renaming else parts
+
+
+_last_parts = lru_cache(maxsize=1)(_read_parts)
 
 
 def model_classes(model: SavedModel) -> Classes:

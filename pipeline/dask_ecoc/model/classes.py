@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dask_ecoc.features.keys import ABSENT, Vocabulary, label_hashes
 from dask_ecoc.kernels.arrays import Array, offsets_of
 from dask_ecoc.model.label_sets import LabelSets, Truth
 from dask_ecoc.parts import Batch, Part
 from dask_ecoc.storage.packing import pack_strings, unpack_strings
 
-UNKNOWN = -1  # the class number of a label that is not in the table
+UNKNOWN = ABSENT  # the class number of a label that is not in the table
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -73,15 +74,22 @@ class Classes(Part):
 
     def numbers(self, labels: pa.Array | pa.ChunkedArray) -> Array:
         """Find the class of each label. That of a whole number is found whether or not it was printed as a float."""
-        found = pc.index_in(labels, self.strings)
-        if found.null_count and self._whole_numbers is not None:
-            found = pc.coalesce(found, pc.index_in(as_whole_numbers(labels), self._whole_numbers))
-        return np.array(found.fill_null(UNKNOWN), np.int32)
+        labels = labels.fill_null("")  # which is no label
+        found = self.by_hash.find(label_hashes(labels))
+        if (is_unknown := found == UNKNOWN).any() and self._by_whole_number:
+            found[is_unknown] = self._by_whole_number.find(label_hashes(as_whole_numbers(labels.filter(is_unknown))))
+        return found
 
     @cached_property
-    def _whole_numbers(self) -> pa.Array | None:
+    def by_hash(self) -> Vocabulary:
+        """Finds classes by their `label_hashes`."""
+        return Vocabulary(label_hashes(self.strings))
+
+    @cached_property
+    def _by_whole_number(self) -> Vocabulary | None:
         has_numbers = pc.any(pc.match_substring_regex(self.strings, r"^-?\d+(\.0+)?$")).as_py()
-        return as_whole_numbers(self.strings) if has_numbers and not has_fractions(self.strings) else None
+        is_whole = has_numbers and not has_fractions(self.strings)
+        return Vocabulary(label_hashes(as_whole_numbers(self.strings))) if is_whole else None
 
     def truth(self, labels: pa.ChunkedArray) -> Truth:
         """Give the classes of rows, from their `label` column."""

@@ -19,7 +19,7 @@ from dask_ecoc.model.kinds import KINDS, part_type
 from dask_ecoc.model.migrations import restore_part
 from dask_ecoc.model.roles import ModelParts
 from dask_ecoc.model.track_record import TrackRecord
-from dask_ecoc.parts import Part
+from dask_ecoc.parts import Part, Role
 from dask_ecoc.storage import files
 from dask_ecoc.storage.backends import DRAFT_NAME
 from dask_ecoc.storage.files import File, shown
@@ -126,9 +126,10 @@ def read_description(url: str) -> dict[str, Any]:
     return description
 
 
-def read_parts(url: str, description: dict[str, Any]) -> ModelParts:
-    """Read and verify every part of a model."""
-    return ModelParts.of(_read_part(url, entry) for entry in description["parts"])
+def read_parts(url: str, description: dict[str, Any], but: Role | None = None) -> ModelParts:
+    """Read and verify every part of a model, but for those of one role."""
+    entries = (entry for entry in description["parts"] if part_type(entry["kind"], entry["version"]).role != but)
+    return ModelParts.of(_read_part(url, entry) for entry in entries)
 
 
 def read_classes(url: str) -> Classes:

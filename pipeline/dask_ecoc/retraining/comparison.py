@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import content_of, has_label_lists, hashes, label_bytes, with_draws
+from dask_ecoc.dataset.draws import content_of, has_label_lists, label_bytes, with_draws
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shuffle import bucket_count, read_array, write_arrays, write_buckets
+from dask_ecoc.features.keys import hashes
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.runtime.runner import Runner
 from dask_ecoc.storage.files import File

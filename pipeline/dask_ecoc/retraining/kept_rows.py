@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import DRAWS, content_of, hashes, ids_of
+from dask_ecoc.dataset.draws import DRAWS, content_of, ids_of
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.parse import store_rows
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.errors import DamagedFileError
+from dask_ecoc.features.keys import hashes
 from dask_ecoc.jobs.saved_model import SavedModel, model_classes
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.label_sets import LabelSets, is_known

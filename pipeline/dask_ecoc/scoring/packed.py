@@ -7,7 +7,7 @@ Descriptions and precedents are tables of profiles too, and are stored in the sa
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,6 +22,7 @@ from dask_ecoc.scoring.signals import CHANNELS, ProfileSignals
 from dask_ecoc.similarity.index import Index
 from dask_ecoc.similarity.matching import MATCHES
 from dask_ecoc.similarity.profiles import CENTROID, EXPERT, PEAK, Profiles
+from dask_ecoc.storage.packing import concatenated
 
 ENTRY_BYTES = 4  # of a profile's entry, and again for each gap that 16 bits cannot hold
 CLASS_BYTES = 18
@@ -221,11 +222,9 @@ class PackedProfiles(Part):
         return cls(profiles.width, sizes, np.diff(profiles.starts).astype(np.uint16), profiles.scales, gaps, codes, far)
 
     @classmethod
-    def joined(cls, blocks: Sequence["PackedProfiles"]) -> Self:
+    def joined(cls, blocks: Iterable["PackedProfiles"]) -> Self:
         """Join consecutive blocks of classes."""
-        parts = [block.fields() for block in blocks]
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0] if name != "width"}
-        return cls(width=max(block.width for block in blocks), **arrays)
+        return cls(**concatenated(block.fields() for block in blocks))
 
     @property
     def entry_bytes(self) -> int:

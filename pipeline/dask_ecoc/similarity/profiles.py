@@ -24,6 +24,7 @@ from dask_ecoc.kernels.arrays import (
 )
 from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.kernels.simd import prefetch_row
+from dask_ecoc.storage.packing import concatenated
 
 CENTROID, PEAK, EXPERT = range(3)
 
@@ -149,23 +150,11 @@ class Profiles:
         return profiles
 
     @classmethod
-    def joined(cls, blocks: Iterable[Self], entries: int) -> Self:
-        """Join consecutive blocks, which have so many entries in all. Only one of them is held at a time."""
-        features = np.empty(entries, np.uint32)
-        values = None
-        by_class = []
-        width = end = 0
-        for block in blocks:
-            values = np.empty((entries, 3), block.values.dtype) if values is None else values
-            some = slice(end, end + len(block.features))
-            features[some] = block.features
-            values[some] = block.values
-            by_class.append((block.classes.copy(), block.sizes.copy(), np.diff(block.starts), block.scales.copy()))
-            width = max(width, block.width)
-            end = some.stop
-        assert values is not None
-        classes, sizes, lengths, scales = map(np.concatenate, zip(*by_class))
-        return cls(width, classes, sizes, offsets_of(lengths), features, values, scales)
+    def joined(cls, blocks: Iterable[Self]) -> Self:
+        """Join consecutive blocks."""
+        fields = concatenated(vars(block) | {"starts": np.diff(block.starts)} for block in blocks)
+        fields["starts"] = offsets_of(fields["starts"])
+        return cls(**fields)
 
     def as_pool(self, masses: Array) -> Pool:
         """Undo `of_pool`, so that rows can be added. `masses` are the lengths that the classes' sums had."""

@@ -3,6 +3,8 @@
 import io
 import json
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -82,6 +84,22 @@ def unpack_fields(content: memoryview) -> dict[str, Any]:
     start = 8 + int.from_bytes(content[:8], "little")
     plain, offsets = json.loads(bytes(content[8:start]))
     return {**plain, **{name: npy_view(content[start + offset :]) for name, offset in offsets.items()}}
+
+
+def concatenated(blocks: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Join blocks' arrays of each name end to end, holding one block at a time. Of their numbers, take the greatest."""
+    contents: dict[str, bytearray] = defaultdict(bytearray)  # a large one grows without being copied
+    joined: dict[str, Any] = {}
+    for block in blocks:
+        for name, value in block.items():
+            if isinstance(value, np.ndarray):
+                joined.setdefault(name, value[:0].copy())
+                contents[name] += np.ascontiguousarray(value, joined[name].dtype).data
+            else:
+                joined[name] = max(joined.get(name, value), value)
+    for name, content in contents.items():
+        joined[name] = np.frombuffer(content, joined[name].dtype).reshape(-1, *joined[name].shape[1:])
+    return joined
 
 
 def list_parts(column: pa.ChunkedArray | pa.Array) -> tuple[Array, Array]:

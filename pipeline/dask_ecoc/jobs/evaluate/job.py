@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dask_ecoc.dataset.draws import label_hashes
+from dask_ecoc.codes.decoder import CodeDecoder
 from dask_ecoc.dataset.inputs import Parsed
 from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.encoders.encoder import Encoder
+from dask_ecoc.features.keys import label_hashes
 from dask_ecoc.jobs.evaluate import diagnosis
 from dask_ecoc.jobs.evaluate.metrics import LabelTally, Tally
 from dask_ecoc.jobs.recording import trial_answers
-from dask_ecoc.jobs.saved_model import SavedModel, in_portions, model_parts
+from dask_ecoc.jobs.saved_model import SavedModel, in_portions, model_outline, model_parts
 from dask_ecoc.kernels.arrays import Array
 from dask_ecoc.model.classes import UNKNOWN, Labels
 from dask_ecoc.model.kinds import load_as, load_part
@@ -90,7 +91,11 @@ def tally_part(work: Work, model: SavedModel, part: RowFile, rows_before: int) -
 @stage("evaluate")
 def tally_trial(work: Work, model: SavedModel, trial: Trial, seen: bool) -> Tallied:
     """Tally the answers for a trial's seen rows, or for its new ones."""
-    parts, draft = model_parts(model), [load_part(file) for file in trial.parts.values()]
+    parts, draft = model_outline(model), []
+    for file in trial.parts.values():
+        draft.append(load_part(file))
+        if isinstance(draft[-1], CodeDecoder):  # the columns' outputs need no later part
+            break
     truth, ranking = trial_answers(trial, seen)
     rows = next(each for each in trial.shards if each.seen == seen).read()
     sample = rows.take(_sample(draft, len(rows.keys)))
@@ -112,7 +117,7 @@ def merge_tallies(work: Work, tallies: list[Tallied]) -> Tallied:
 @stage("evaluate")
 def summarise_tallies(work: Work, tallies: list[Tallied], model: SavedModel) -> dict[str, Any]:
     tally, labels, (rows, wrong), pairs, record = _merged(tallies)
-    parts = model_parts(model)
+    parts = model_outline(model)
     metrics = tally.metrics(parts.classes.own_rows)
     class_rows, found, _ = tally.by_class[:, :-1]
     if labels and parts.threshold is not None:

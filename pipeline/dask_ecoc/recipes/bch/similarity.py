@@ -84,14 +84,14 @@ def similar_classes(work: Work, table: File, indexed: tuple[File, File], span: r
 
 @stage("similarity")
 def given_similarity(work: Work, source: Source, table: ClassTable) -> Edges:
-    found, ignored = read_edges(source, load_as(Classes, table.part))
+    found, ignored = read_edges(source, table.read())
     return Edges(work.write_fields(**found._asdict()), ignored)
 
 
 @stage("similarity")
 def related_classes(work: Work, taxonomy: File, table: ClassTable) -> Edges:
     """Pair the classes that are close in the class file's taxonomy."""
-    paths = load_as(Taxonomy, taxonomy).paths(load_as(Classes, table.part).strings)
+    paths = load_as(Taxonomy, taxonomy).paths(table.read().strings)
     return Edges(work.write_fields(**kinship(paths)._asdict()))
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from dask_ecoc.dataset.census import ClassTable
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array, places_by_key
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as, load_part
 from dask_ecoc.parts import Batch, apply_parts
 from dask_ecoc.recipes.dense.blending import Factors, fit_blend
@@ -88,7 +87,7 @@ class ExpertPlan:
 @stage("experts")
 def plan_experts(work: Work, table: ClassTable, rank: int) -> ExpertPlan:
     """Choose the axes of an expert, and cut the classes into blocks."""
-    counts = np.minimum(load_as(Classes, table.part).counts, _MOST_ROWS)
+    counts = np.minimum(table.read().counts, _MOST_ROWS)
     axes = axes_count(table.count, rank, int(np.quantile(counts, 0.99)))
     return ExpertPlan(axes, int(counts.sum()), block_bounds((counts + axes) * rank))
 
@@ -99,7 +98,7 @@ def deal_outputs(
 ) -> list[Shard]:
     """Work out the unfaded outputs of a sample of each class's rows, and deal them to the blocks of classes."""
     directions = np.ascontiguousarray(read_solution(solution).directions[:, :rank])
-    return deal_sample(work, shards, _MOST_ROWS / load_as(Classes, table.part).counts, plan.bounds, directions)
+    return deal_sample(work, shards, _MOST_ROWS / table.read().counts, plan.bounds, directions)
 
 
 @stage("experts")

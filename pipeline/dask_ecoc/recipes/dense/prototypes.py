@@ -68,7 +68,7 @@ class PrototypePlan:
 @stage("prototypes")
 def plan_prototypes(work: Work, table: ClassTable, width: int, count: int, least_rows: int) -> PrototypePlan:
     """Share the prototypes among the classes, and cut those into blocks."""
-    counts = load_as(Classes, table.part).counts
+    counts = table.read().counts
     shares = quotas(np.maximum(counts // least_rows, 1), count)
     rows = np.minimum(counts, sample_sizes(shares, least_rows))
     return PrototypePlan(work.write_fields(quotas=shares), least_rows, int(rows.sum()), block_bounds(rows * width))
@@ -86,7 +86,7 @@ def find_metric(work: Work, featuriser: File | None, width: int) -> File:
 @stage("prototypes")
 def deal_features(work: Work, shards: list[Shard], table: ClassTable, plan: PrototypePlan) -> list[Shard]:
     """Deal a sample of each class's rows to the blocks of classes."""
-    chances = sample_sizes(read_fields(plan.quotas)["quotas"], plan.least_rows) / load_as(Classes, table.part).counts
+    chances = sample_sizes(read_fields(plan.quotas)["quotas"], plan.least_rows) / table.read().counts
     return deal_sample(work, shards, chances, plan.bounds)
 
 

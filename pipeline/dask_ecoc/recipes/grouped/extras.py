@@ -14,7 +14,6 @@ from dask_ecoc.dataset.row_files import RowFile
 from dask_ecoc.dataset.shards import Rows, Shard, write_shard
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import largest_entries, sparse, unit_rows
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.parts import Batch, apply_parts
@@ -80,7 +79,7 @@ def make_descriptions(runner: Runner, data: Data, blocks: list[ClassBlock]) -> P
 def describe_block(
     work: Work, block: ClassBlock, parts: list[RowFile], table: ClassTable, featuriser_file: File
 ) -> File:
-    classes = load_as(Classes, table.part)
+    classes = table.read()
     featuriser = load_as(SparseFeaturiser, featuriser_file)
 
     def in_block(rows: pa.Table) -> pa.Table:
@@ -100,7 +99,7 @@ def describe_block(
 
 @stage("pack")
 def join_descriptions(work: Work, blocks: list[File]) -> File:
-    return Descriptions.joined([load_as(PackedProfiles, block) for block in blocks]).save(work)
+    return Descriptions.joined(load_as(PackedProfiles, block) for block in blocks).save(work)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 from dask_ecoc.learners.linear import adagrad_step, row_outputs
 from dask_ecoc.learners.sgd import ColumnBlock
 from dask_ecoc.model.calibrator import Calibrator
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.ranker import Ranker, held_out_offsets
 from dask_ecoc.recipes.shared.calibration import Calibrated, Shortlists, label_ranking
@@ -80,7 +79,7 @@ class Objective:
         some = slice(0, 0)
         for table, alike in groupby(judged, attrgetter("classes")):
             some = slice(some.stop, some.stop + sum(each.rows for each in alike))
-            classes = load_as(Classes, table.part)
+            classes = table.read()
             weights[some] *= np.append(classes.counts, 1)[rows.classes[some]] ** -float(balance)
             if held_out:
                 truth = rows.classes[some][rows.known[some]]

@@ -60,7 +60,7 @@ def pair_rows(
 @stage("rivals")
 def mark_gainers(work: Work, table: ClassTable, old: ClassTable) -> File:
     """Mark the classes that have more rows than they had. A last, unmarked place stands for NO_CLASS."""
-    counts = load_as(Classes, table.part).counts
+    counts = table.read().counts
     before = np.pad(load_as(Classes, old.part).counts, (0, table.count - old.count))
     return work.write_fields(gained=np.append(counts > before, False))
 

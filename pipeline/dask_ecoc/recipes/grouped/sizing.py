@@ -13,6 +13,7 @@ from dask_ecoc.recipes.grouped.objective import Objective, objective_of
 from dask_ecoc.recipes.grouped.vectors import vector_need
 from dask_ecoc.recipes.shared.sizing import block_bytes, profile_entries, sparse_shard_bytes
 from dask_ecoc.runtime.room import Need
+from dask_ecoc.scoring.packed import CLASS_BYTES
 from dask_ecoc.settings.learning import Settings
 
 _SEGMENTS, _COLUMNS = 8, 63  # many narrow segments are as accurate as a few wide ones of twice the size
@@ -64,12 +65,13 @@ def grouped_needs(shape: Shape, settings: Settings) -> dict[str, Need]:
     shard = sparse_shard_bytes(shape)
     segment = padded(code.columns) * code.features
     scorer = code.padded_columns * code.features * (1 if settings.quantise else 4)
+    decoder = code.segments * (24 + 2 * code.segments) * shape.classes
     return ({"vectors": vector_need(shape)} if shape.vector_width else {}) | {
         "profiles": Need(max(block_bytes(shape), table + shard)),
         "index": Need(index + 24 * shape.features + shard),
         "grouping": Need(16 * min(entries, max(1 << 20, 32 * shape.classes))),
         "train": Need(max(5 * segment + shard, 2 * scorer)),
         "rivals": Need(index + objective.rival_shards * shard),
-        "calibrate": Need(max(table, index, scorer, 12 * code.segments * (2 + code.segments) * shape.classes) + shard),
-        "pack": Need(10 * entries),
+        "calibrate": Need(max(table, index, scorer, decoder) + shard),
+        "pack": Need(6 * entries + CLASS_BYTES * shape.classes),
     }

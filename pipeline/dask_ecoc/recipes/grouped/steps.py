@@ -254,4 +254,4 @@ def pack_block(work: Work, block: ProfileBlock) -> File:
 @stage("pack")
 def join_packed(work: Work, blocks: list[File]) -> File:
     """Join consecutive blocks into the model's part."""
-    return PackedProfiles.joined([load_as(PackedProfiles, block) for block in blocks]).save(work)
+    return PackedProfiles.joined(load_as(PackedProfiles, block) for block in blocks).save(work)

@@ -9,8 +9,6 @@ from dask_ecoc.dataset.draws import uniform
 from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.dataset.shuffle import split_by, transposed
 from dask_ecoc.kernels.arrays import Array, offsets_of, places_by_key, unit_vectors
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock, joined_fields
 from dask_ecoc.runtime.room import Need
@@ -173,7 +171,7 @@ def _read_space(file: File) -> Space:
 def sample_vectors(work: Work, shard: Shard, table: ClassTable, seed: int) -> File:
     """Take a shard's share of the rows that the space is fitted to. Classes of one row are the last to be chosen."""
     vectors, classes, _, draws = _embedded_rows(shard)
-    counts = load_as(Classes, table.part).counts.copy()
+    counts = table.read().counts.copy()
     counts[np.argsort(np.random.default_rng(seed).random(len(counts)) + (counts < 2))[_SAMPLED_CLASSES:]] = 0
     budget = min(_SAMPLED_ROWS, _SAMPLED_VALUES // vectors.shape[1])
     chosen = (counts[classes] > 0) & (draws < _chances(counts, budget, most=2048)[classes])
@@ -193,7 +191,7 @@ def deal_vectors(
     """Whiten a shard's vectors, and write a piece for each block: its classes' sums, and rows for the prototypes."""
     vectors, classes, weights, draws = _embedded_rows(shard)
     whitened = _read_space(space).whitened(vectors)
-    counts = load_as(Classes, table.part).counts
+    counts = table.read().counts
     is_kept = draws < _chances(counts, least_rows * prototypes, least_rows * _MOST_PROTOTYPES)[classes]
 
     def piece(inside: Array) -> dict[str, Array]:

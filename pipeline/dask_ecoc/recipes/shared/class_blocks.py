@@ -13,8 +13,6 @@ from dask_ecoc.dataset.draws import uniform
 from dask_ecoc.dataset.shards import Rows, Shard
 from dask_ecoc.kernels.arrays import Array, Csr, Sparse, csr, offsets_of, sparse
 from dask_ecoc.kernels.compiling import kernel
-from dask_ecoc.model.classes import Classes
-from dask_ecoc.model.kinds import load_as
 from dask_ecoc.model.label_sets import LabelSets
 from dask_ecoc.recipes.shared.sizing import BLOCK_VALUES, MOST_OWN_ROWS
 from dask_ecoc.runtime.runner import Runner
@@ -45,7 +43,7 @@ def class_blocks(runner: Runner, data: Data, partitions: int, first: int = 0) ->
 @stage("profiles")
 def plan_blocks(work: Work, table: ClassTable, first: int, partitions: int, most_rows: int) -> list[ClassBlock]:
     """Cut classes into blocks that have nearly equal numbers of rows to learn from."""
-    rows = np.minimum(load_as(Classes, table.part).counts, MOST_OWN_ROWS)
+    rows = np.minimum(table.read().counts, MOST_OWN_ROWS)
     ends = np.cumsum(rows[first:])
     if not len(ends):
         return []
@@ -61,7 +59,7 @@ def own_rows(rows: Rows, table: ClassTable) -> tuple[LabelSets, Array]:
     Gives each row's classes that do, and the chance that each had.
     """
     own = LabelSets.of(rows.classes)
-    chances = np.minimum(MOST_OWN_ROWS / load_as(Classes, table.part).counts[own.classes], 1).astype(np.float32)
+    chances = np.minimum(MOST_OWN_ROWS / table.read().counts[own.classes], 1).astype(np.float32)
     chosen = uniform(rows.keys[own.rows], own.classes) < chances
     return own.only(chosen), chances[chosen]
 

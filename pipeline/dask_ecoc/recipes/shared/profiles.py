@@ -12,7 +12,6 @@ from dask_ecoc.dataset.shards import Shard
 from dask_ecoc.dataset.shuffle import transposed
 from dask_ecoc.features.sparse import SparseFeaturiser
 from dask_ecoc.kernels.arrays import Array, largest_entries, row_lengths
-from dask_ecoc.model.classes import Classes
 from dask_ecoc.model.kinds import load_as
 from dask_ecoc.recipes.shared.class_blocks import ClassBlock, deal_rows, read_dealt
 from dask_ecoc.recipes.shared.sizing import LEAST_TABLE_ENTRIES, MOST_OWN_ROWS, entries_a_row, most_entries_a_class
@@ -111,7 +110,7 @@ def _without_lone_features(pool: Pool, sizes: Array, shared: int, heaviest: floa
 
 def _learned_rows(block: ClassBlock, old: ProfileBlock | None, added: Array, table: ClassTable) -> Array:
     """Count the rows behind each profile. Were held-out rows counted, a ranker would learn which classes lack one."""
-    counted = load_as(Classes, table.part).counts[block.first : block.stop]
+    counted = table.read().counts[block.first : block.stop]
     learned = np.bincount(added - block.first, minlength=len(block)) + (old.read().sizes if old else 0)
     return np.where(counted > MOST_OWN_ROWS, counted, learned)  # a larger class gives only a sample
 
@@ -141,7 +140,7 @@ def read_blocks(blocks: Sequence[ProfileBlock]) -> Iterator[Profiles]:
 
 def assembled(blocks: Sequence[ProfileBlock]) -> Profiles:
     """Join consecutive blocks into one table."""
-    return Profiles.joined(read_blocks(blocks), sum(block.entries for block in blocks))
+    return Profiles.joined(read_blocks(blocks))
 
 
 @stage("profiles")
