@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from dask_ecoc.model import folder as model_folder
 from tests.catalogue import catalogue, write_tsv
 
 ROWS = catalogue(20, 6)
@@ -67,3 +68,11 @@ def test_a_record_that_no_run_wrote_is_passed_over(ecoc, folder):
         (folder / "model/run.json").write_text(content)
         assert json.loads(ecoc("inspect", "model", "--json").stdout)["run"] == {}
         ecoc("report", "model")
+
+
+def test_no_task_of_training_reads_the_saved_scorers(ecoc, folder, monkeypatch):
+    read, whole = [], model_folder._read_part
+    monkeypatch.setattr(model_folder, "_read_part", lambda url, entry: read.append(entry["kind"]) or whole(url, entry))
+    assert json.loads(ecoc("train", "rows.tsv", "--out", "model", "--json").stdout)["validation"]["rows"]
+    assert "classes" in read
+    assert not {"packed-profiles", "packed-scorer", "group-decoder"} & set(read)
