@@ -108,13 +108,16 @@ def test_an_encoder(trained):
     fruits = ["apple", "pear", "plum", "grape", "cherry", "lemon", "peach", "melon", "banana", "mango"]
     vehicles = ["car", "bus", "truck", "van", "tram", "taxi", "jeep", "tractor", "motorcycle", "limousine"]
     animals = ["dog", "cat", "horse", "cow", "sheep", "lion", "rabbit", "wolf", "zebra", "giraffe"]
+    fruits += ["apricot", "papaya", "raspberry", "pineapple"]
+    vehicles += ["lorry", "sedan", "minibus", "scooter"]
+    animals += ["elephant", "fox", "goat", "tiger"]
     words = {"fruit": fruits, "vehicle": vehicles, "animal": animals}
 
     def rows(some):
         pairs = [("fruit", "vehicle"), ("fruit", "animal"), ("vehicle", "animal")]
         return [([a, b], f"{x} and {y}") for a, b in pairs for x in words[a][some] for y in words[b][some]]
 
-    assert trained(rows(slice(8)), rows(slice(8, 10)), "--encoder", MINI_LM)["test"]["precision_at_1"] > 0.9
+    assert trained(rows(slice(8)), rows(slice(8, None)), "--encoder", MINI_LM)["test"]["precision_at_1"] > 0.9
 
 
 def write_vectors(path, labels, rows, seed):

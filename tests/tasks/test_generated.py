@@ -4,15 +4,10 @@ from tasks import generated
 from tests.readers.outcome import read_at
 
 
-def test_documents_are_the_same_in_parquet_and_vowpal_wabbit(tmp_path, monkeypatch):
+def test_documents_have_the_shape_of_odp(tmp_path, monkeypatch):
     monkeypatch.setattr(generated, "_TEST_DOCUMENTS", 30)
     monkeypatch.setattr(generated, "_FILE_DOCUMENTS", 200)
-    tables, lines = (
-        [read_at(path, 2**26) for path in generated.write_documents(tmp_path / str(vw), 0.0005, vw)]
-        for vw in (False, True)
-    )
-    assert tables == lines
-    train, test = tables
+    train, test = (read_at(path, 2**26) for path in generated.write_documents(tmp_path, 0.0005))
     labels = list(map(int, train.labels))
     assert (len(train.rows), len(test.rows)) == (542, 30)
     assert labels == sorted(labels) and set(labels) == set(range(1, 53))

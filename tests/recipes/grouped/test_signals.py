@@ -24,5 +24,7 @@ def test_signals_match_their_slow_twin(seed):
         for x in rows.toarray()[row] * (channel_of == np.arange(CHANNELS)[:, None]):
             share = np.count_nonzero(x * has) / max(np.count_nonzero(x), 1)
             expected += [*(x @ table[c] for table in tables), x**2 @ has, share, x @ x]
+        centroid, peak, expert, covered = np.reshape(expected, (CHANNELS, -1)).sum(axis=0)[:4]
         expected += [batch.scores[row, place], np.log(profiles.sizes[c]), np.log1p(rows[[row]].nnz)]
+        expected += [peak / (covered + 0.05), centroid / (peak + 0.05), expert / (peak + 0.05)]
         np.testing.assert_allclose(signals[row, place], expected, atol=1e-5)
