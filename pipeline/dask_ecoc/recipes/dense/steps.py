@@ -147,7 +147,7 @@ class Steps:
             submit(experts.fit_shapes, pieces, decoder, span, form.axes, form.axis_bits, least)
             for pieces, span in by_block(dealt, plan.bounds)
         ]
-        self._reused += [dealt, shapes]
+        self._reused += [shapes, dealt] if self.settings.max_size else [shapes]  # only a limit asks for other ranks
         return shapes
 
     def _prototypes(self, basis: Basis, form: Form, own_units: bool) -> Pending[File]:
