@@ -4,7 +4,6 @@ Each has only a few weights, none negative. Validation rows are often far easier
 and a freer ranker learns from them what holds only there.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ _FLOOR = 0.02  # of the usual squared distance to the nearest class
 _MOST_ROUNDING = 3.0  # floors
 _THIN_CLASS = 4  # rows
 _PULL = 0.1  # towards the prototypes' starting weights, in rows
+_HOPELESS = 0.1  # is added to the true class's probability, or a few rows that no weights get right would set them
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def fit_prototype_weights(found: Found, tried: Tried, rounding: float) -> Protot
 
     def objective(values: Array) -> tuple[float, Array]:
         counted = tried.weights[hits.any(axis=1)]
-        each, gradient = _losses(relative, offsets, counted, values)
+        each, gradient = _losses(relative, offsets, counted, values, _HOPELESS)
         pull = values - START
         return float(counted @ each + _PULL * pull @ pull / 2), gradient + _PULL * pull
 
@@ -132,11 +132,13 @@ def _less_the_true(values: Array, hits: Array) -> Array:
     return np.asarray(values[hits.any(axis=1)].astype(float) - values[hits][:, None])
 
 
-def _losses(signals: Array, offsets: Array, weights: Array, factors: Sequence[float] | Array) -> tuple[Array, Array]:
-    """Give each row's loss, and the gradient of their weighted sum."""
+def _losses(signals: Array, offsets: Array, weights: Array, factors: Array, added: float = 0) -> tuple[Array, Array]:
+    """Give each row's loss, -log(the true class's probability + `added`), and the gradient of their weighted sum."""
     logits = signals @ factors + offsets
-    each = np.logaddexp.reduce(logits, axis=1)
-    return each, np.einsum("ij,ijk->k", weights[:, None] * np.exp(logits - each[:, None]), signals)
+    plain = np.logaddexp.reduce(logits, axis=1)
+    each = -np.logaddexp(-plain, np.log(added)) if added else plain
+    slopes = (weights * np.exp(each - plain))[:, None] * np.exp(logits - plain[:, None])
+    return each, np.einsum("ij,ijk->k", slopes, signals)
 
 
 def _merits(scores: Array, hits: Array) -> Array:
