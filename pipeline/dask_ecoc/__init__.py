@@ -14,10 +14,11 @@ from dask_ecoc.version import __version__ as __version__
 if TYPE_CHECKING:
     from dask_ecoc.api.model import Model, load
     from dask_ecoc.estimator import ECOCClassifier
+    from dask_ecoc.retraining.store import Store
 
-__all__ = ["ECOCClassifier", "EcocError", "InputError", "Model", "load"]
+__all__ = ["ECOCClassifier", "EcocError", "InputError", "Model", "Store", "load"]
 
-_HOMES = {"ECOCClassifier": "estimator", "Model": "api.model", "load": "api.model"}
+_HOMES = {"ECOCClassifier": "estimator", "Model": "api.model", "Store": "retraining.store", "load": "api.model"}
 
 # onnxruntime and huggingface_hub report to their makers unless they find these at their import. Workers run this too.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")

@@ -254,3 +254,28 @@ def test_losses_that_add_up_must_exceed_the_margin_and_chance(new, rows, objects
 
 def test_gains_make_up_for_earlier_losses_only():
     assert gate.added_up({"a": 0.25, "b": 0.25, "c": 0.25}, {"a": -0.125, "b": -0.5}) == {"a": 0.125, "b": 0, "c": 0.25}
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory, ecoc):
+    project = Project(tmp_path_factory.mktemp("wide"), ecoc)
+    project.add("rows.tsv", catalogue(100, 30))
+    project.run()
+    return project
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_one_broken_file_among_sound_ones_is_rejected(wide, blank):
+    """The model is hardly worse for it on sound rows, but its probabilities are."""
+    labels, texts = zip(*catalogue(100, 8, seed=1))
+    wide.add("week.tsv", zip(random.Random(0).sample(labels, len(labels)), ["-"] * len(texts) if blank else texts))
+    assert "added rows seem mislabelled" in wide.run(exit_code=4)["message"]
+
+
+def test_added_rows_that_are_only_hard_are_promoted(wide):
+    """Each is mostly another class's text, so its own label is seldom first."""
+    rows, others = catalogue(100, 8, seed=1), catalogue(100, 16, seed=2)
+    random.Random(0).shuffle(others)
+    wide.add("week.tsv", [(label, f"{other} {other} {text}") for (label, text), (_, other) in zip(rows, others)])
+    summary = wide.run()
+    assert summary["metrics"]["gate"]["current"]["top1"] < summary["metrics"]["earlier"]["current"]["top1"] - 0.05

@@ -1,5 +1,7 @@
 """`ecoc run`, and the commands for the model store that it keeps."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +15,8 @@ from dask_ecoc.settings.job import ClusterSettings
 
 if TYPE_CHECKING:
     from dask_ecoc.retraining.run import Summary
+    from dask_ecoc.runtime.placement import Listed
+    from dask_ecoc.runtime.runner import Runner
 
 
 @click.command()
@@ -37,12 +41,24 @@ def run(path: str, as_json: bool, **values: Any) -> None:
         return
     summary = Summary()
     try:
-        retrain(manifest, manifest.store, summary, progress)
+        retrain(manifest, manifest.store, summary, _place)
     finally:
         if as_json:
             show_json(summary.model_dump(mode="json"))
     if not as_json:
         _show_summary(summary)
+
+
+def _place(cluster: ClusterSettings, work: str, inputs: "Listed") -> "AbstractContextManager[Runner]":
+    from dask_ecoc.runtime.placement import placed_runner, prepare_place
+
+    @contextmanager
+    def watched() -> "Iterator[Runner]":
+        with placed_runner(cluster, work, inputs) as runner, progress(runner):
+            yield runner
+
+    prepare_place(cluster, inputs)
+    return watched()
 
 
 def _show_summary(summary: "Summary") -> None:
@@ -102,11 +118,6 @@ def rollback(store: str, version: int | None) -> None:
 
 
 def _make_current(store: str, version: int | None) -> None:
-    from dask_ecoc.model.store_state import read_state
-    from dask_ecoc.retraining.versions import make_current, open_store, rollback_target, verify_model
+    from dask_ecoc.retraining.versions import switch_to
 
-    files = open_store(store)
-    target = rollback_target(read_state(files), version)
-    verify_model(files.url(target.model))
-    make_current(files, target.number)
-    click.echo(f"version {target.number} is current")
+    click.echo(f"version {switch_to(store, version)} is current")

@@ -21,7 +21,7 @@ from dask_ecoc.jobs.train import fit, input_facts, save, warm_fit
 from dask_ecoc.model.folder import read_description
 from dask_ecoc.model.intake import feature_columns
 from dask_ecoc.model.store_state import Version
-from dask_ecoc.readers.faults import listed
+from dask_ecoc.readers.faults import counted, listed
 from dask_ecoc.readers.schema import named_features
 from dask_ecoc.recipes.shared.fitted import ColdStart, Fitted
 from dask_ecoc.retraining.changes import Given, Sources
@@ -189,7 +189,7 @@ class Candidate:
             raise ColdStart(obstacle)
         if compared.removed:
             where = given.files_gone(record.given) or "later rows have their ids" * self.manifest.input.latest_by_id
-            raise ColdStart(f"{compared.removed:,} rows were changed or removed: {where}")
+            raise ColdStart(f"{counted(compared.removed, 'row was', 'rows were')} changed or removed: {where}")
         if not compared.added.parts:
             raise ColdStart("no training rows were added")
         if record.warm_starts >= self.policy.warm_starts:

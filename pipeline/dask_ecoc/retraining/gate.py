@@ -23,7 +23,7 @@ Scores = dict[str, dict[str, Metrics]]  # by rows ("gate", "earlier", "test"), t
 # Several labels are judged by both, since an export that has lost all but one label of each row keeps its top-1.
 _MEASURES = {"top1": "top-1", "row_f1": "mean F1"}
 _ENOUGH_ROWS = 30  # with fewer held-back rows of the current version, a sample of the input is tried too
-_COLLAPSE = 0.5  # a top-1 below this share of the expected one
+_COLLAPSE = 0.5  # a loss of this share of the expected accuracy
 _SIGN_TEST = 1.645  # standard errors, which luck alone exceeds one time in twenty
 _FAR_FEWER_ROWS, _FAR_MORE_CLASSES = 0.75, 2
 _LEAST_RIGHT = 5  # rows that must be expected to be right, for a collapse to be more than chance
@@ -142,17 +142,26 @@ class Gate:
         return kept
 
     def _unlearnable(self, scores: Scores) -> str | None:
-        """Look for a flood of wrong labels, on which both versions fail. Rows that have only drifted can be learned."""
+        """Look for wrong labels, on which both versions fail. Rows that have only drifted can be learned.
+
+        Added rows may have been picked for being hard, so they fail only if their labels are not in the top ten.
+        """
         if not scores.keys() >= {"gate", "earlier"}:
             return None
-        usual = scores["earlier"]["current"]["top1"]
+        suspects = [
+            ("much of the input seems mislabelled", "top1", 1.0),
+            ("the added rows seem mislabelled or blank", "top10", self.added.rows / self.train.rows),
+        ]
         new = scores["gate"]["new"]
-        agreeing, known = _agreement(scores["gate"]["current"])
-        if self._has_collapsed(agreeing, usual, known) and self._has_collapsed(new["top1"], usual, new["rows"]):
-            return (
-                f"much of the input seems mislabelled: on {new['rows']:,} gate rows its top-1 is {new['top1']:.2%}, "
-                f"and the current version's, which was {usual:.2%}, has fallen likewise"
-            )
+        for fault, measure, share in suspects:
+            usual = scores["earlier"]["current"][measure]
+            both = _agreement(scores["gate"]["current"], measure), (new[measure], new["rows"])
+            if all(self._has_collapsed(right, usual, rows, share) for right, rows in both):
+                title = measure.replace("top", "top-")
+                return (
+                    f"{fault}: on {new['rows']:,} gate rows its {title} is {new[measure]:.2%}, "
+                    f"and the current version's, which was {usual:.2%}, has fallen likewise"
+                )
         return None
 
     def _note_changes_of_size(self, current: Current) -> None:
@@ -188,8 +197,10 @@ class Gate:
             return objection(scores, self.policy.margin)
         return None
 
-    def _has_collapsed(self, top1: float, expected: float, rows: int) -> bool:
-        return top1 < min(_COLLAPSE * expected, expected - self.policy.margin) and expected * rows >= _LEAST_RIGHT
+    def _has_collapsed(self, right: float, expected: float, rows: int, share: float = 1) -> bool:
+        """Whether accuracy is as low as if a `share` of the rows had collapsed, and lower by more than the margin."""
+        at_stake = share * expected
+        return expected - right > max(_COLLAPSE * at_stake, self.policy.margin) and at_stake * rows >= _LEAST_RIGHT
 
     def _scores_alone(self) -> Scores:
         held = judging_rows(self.runner, self.kept.held, [self.model], self.kept.share)
@@ -252,10 +263,10 @@ def headlines(scores: Scores) -> Scores:
     }
 
 
-def _agreement(metrics: Metrics) -> tuple[float, int]:
-    """Give a model's top-1 on the rows whose class it has, and their number."""
+def _agreement(metrics: Metrics, measure: str = "top1") -> tuple[float, int]:
+    """Give a model's accuracy on the rows whose class it has, and their number."""
     known = metrics["rows"] - metrics["unseen_label_rows"]
-    return metrics["top1"] * metrics["rows"] / max(known, 1), known
+    return metrics[measure] * metrics["rows"] / max(known, 1), known
 
 
 def _own_validation(model: SavedModel) -> Metrics | None:

@@ -27,6 +27,7 @@ from dask_ecoc.retraining.versions import (
     verify_model,
     work_of,
 )
+from dask_ecoc.settings.job import ClusterSettings
 from dask_ecoc.settings.manifest import Manifest, StoreSettings
 from dask_ecoc.storage.backends import DRAFT_NAME
 from dask_ecoc.storage.documents import DocumentFolder
@@ -35,9 +36,10 @@ from dask_ecoc.storage.secrets import redacted
 from dask_ecoc.storage.work import WORK_NAME
 
 if TYPE_CHECKING:
+    from dask_ecoc.runtime.placement import Listed
     from dask_ecoc.runtime.runner import Runner
 
-Watch = Callable[["Runner"], AbstractContextManager[None]]
+Place = Callable[[ClusterSettings, str, "Listed"], AbstractContextManager["Runner"]]  # by work folder and inputs
 Result = Literal["promoted", "rejected", "unchanged", "busy", "failed", "interrupted"]
 
 INTERRUPTED = 130
@@ -83,7 +85,7 @@ class Summary(BaseModel):
         self.message = message
 
 
-def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: Watch) -> None:
+def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, place: Place) -> None:
     """Fill in `summary` and store it, whatever happens. Raises NotPromotedError if the newest model does not serve."""
     files = DocumentFolder(absolute(manifest.out))
     is_ours = False
@@ -91,7 +93,7 @@ def retrain(manifest: Manifest, policy: StoreSettings, summary: Summary, watch: 
         create_store(files)
         is_ours = True
         with leased(files, summary.run, policy.lease_seconds) as lease:
-            _Run(manifest, policy, files, lease, summary, read_state(files)).go(watch)
+            _Run(manifest, policy, files, lease, summary, read_state(files)).go(place)
     except KeyboardInterrupt:
         summary.end("interrupted", INTERRUPTED, "interrupted")
         raise
@@ -117,12 +119,12 @@ class _Run:
     summary: Summary
     state: State
 
-    def go(self, watch: Watch) -> None:
+    def go(self, place: Place) -> None:
         self.summary.current = self.state.current
         sources = list_inputs(self.manifest, self.summary.run)
         given = Given.of(self.manifest, sources)
         if not self._is_known(given):
-            self._learn(sources, given, watch)
+            self._learn(sources, given, place)
         try:
             remove_old(self.lease, keep=self.policy.keep, grace=timedelta(hours=self.policy.grace_hours))
         except (StorageError, RunInProgressError) as error:
@@ -152,11 +154,8 @@ class _Run:
             return True
         return False
 
-    def _learn(self, sources: Sources, given: Given, watch: Watch) -> None:
-        from dask_ecoc.runtime.placement import placed_runner, prepare_place
-
-        inputs = list(sources.values())
-        prepare_place(self.manifest.cluster, inputs)
+    def _learn(self, sources: Sources, given: Given, place: Place) -> None:
+        placed = place(self.manifest.cluster, self.files.url(WORK), list(sources.values()))  # before the slow imports
         from dask_ecoc.recipes.unused import refuse_unused
         from dask_ecoc.retraining.candidate import Candidate
 
@@ -164,7 +163,7 @@ class _Run:
         version = self.state.version(self.state.current)
         draft = draft_version(self.files, self.summary.run)
         before = read_record(self.files, version) if version else None
-        with placed_runner(self.manifest.cluster, self.files.url(WORK), inputs) as runner, watch(runner):
+        with placed as runner:
             runner.guards.append(self.lease.check)
             for each in self.state.versions:
                 runner.kept.update(f"{runner.work}/{name}" for name in work_of(self.files, each))

@@ -169,6 +169,15 @@ def rollback_target(state: State, number: int | None) -> Version:
     raise InputError(f"there is no version {number}; the store has {[each.number for each in state.versions]}")
 
 
+def switch_to(store: str, number: int | None) -> int:
+    """Make the `rollback_target` current if its model is whole, and give its number."""
+    files = open_store(store)
+    target = rollback_target(read_state(files), number)
+    verify_model(files.url(target.model))
+    make_current(files, target.number)
+    return target.number
+
+
 def make_current(files: DocumentFolder, number: int) -> None:
     """Move the pointer by hand. This takes no lease, so that a long run cannot delay an urgent rollback."""
     change_state(files, lambda state: _point_at(state, rollback_target(state, number)))

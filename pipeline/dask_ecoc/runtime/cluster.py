@@ -93,14 +93,20 @@ def _connected(address: str) -> Iterator[Client]:
 
 @contextmanager
 def current_runner(work: str | os.PathLike[str] | None, threads: int) -> Iterator[Runner]:
-    """A runner on the current Dask client, or else on threads of this process. Its files are removed afterwards."""
+    """A `program_runner` whose files are removed afterwards."""
+    with temporary_folder(work) as url, program_runner(url, threads) as runner:
+        yield runner
+
+
+@contextmanager
+def program_runner(work: str, threads: int, reads: Sequence[str] = ()) -> Iterator[Runner]:
+    """A runner on the current Dask client, or else on threads of this process."""
     client = _current_client()
     with ExitStack() as stack:
-        url = stack.enter_context(temporary_folder(work))
-        runner = stack.enter_context(closing(Runner(url, client, threads=threads)))
+        runner = stack.enter_context(closing(Runner(work, client, threads=threads)))
         if client:
             stack.enter_context(_explaining(client))
-            _watch_outside_cluster(runner, client, reads=[], writes=[], note=warnings.warn)
+            _watch_outside_cluster(runner, client, reads, writes=[], note=warnings.warn)
         yield runner
 
 

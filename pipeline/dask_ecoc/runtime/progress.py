@@ -50,7 +50,7 @@ STEPS = (
     Step("predicting", 200, "decode"),
     Step("writing answers", 5, "write"),
     _CHECKING,
-    Step("comparing with the current version", 5, "gate"),
+    Step("checking the store's rows and versions", 5, "gate"),
 )
 
 
