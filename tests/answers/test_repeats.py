@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import dask_ecoc
+from dask_ecoc.dataset.families import families
 from tests.answers.fitting import best, fit, requests
 from tests.catalogue import write_tsv
 
@@ -26,6 +28,17 @@ def test_the_reported_figures_hold_for_new_rows_when_rows_repeat(ecoc, tmp_path,
     assert right < 0.9 and reported["seen"]["top1"] > 0.95
     assert reported["top1"] == pytest.approx(right, abs=0.08)
     assert found.probabilities.mean() == pytest.approx(right, abs=0.08)
+
+
+def test_shops_that_agree_with_a_few_labels_by_chance_do_not_hide_copies():
+    """Each text has five words that say nothing, one that says a little, and three of a shop."""
+    rng = np.random.default_rng(0)
+    labels = rng.choice(8, 2000, p=np.arange(1, 9) / 36).astype(np.uint64)
+    hints = np.where(rng.random(2000) < 0.6, labels, rng.integers(8, size=2000)) + 8 * rng.integers(50, size=2000)
+    texts = np.c_[hints, np.arange(5) * 300 + rng.integers(400, 700, (2000, 5))].repeat(3, axis=0)
+    words = np.c_[texts, 3 * rng.integers(1000, 1400, (6000, 1)) + np.arange(3)].astype(np.int64)
+    firsts = families(sp.csr_array((np.ones(words.size), words.ravel(), 9 * np.arange(6001))), labels.repeat(3))
+    assert (np.ptp(firsts.reshape(-1, 3), axis=1) == 0).mean() > 0.9
 
 
 @pytest.mark.parametrize("seed", range(8))

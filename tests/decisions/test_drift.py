@@ -34,6 +34,7 @@ def test_only_a_large_fall_does():
     )
     assert halved == pytest.approx((0.25, 0.5, 0.5, True), abs=0.01)
     assert not slight.drifted and not surer.drifted
+    assert not Drift.of(counts_by_step(np.full(5000, 0.6)), record_of(usual)).drifted  # one row, over and over
     assert Drift.of(counts_by_step(usual), None) == pytest.approx((0.5, None, None, None), abs=0.01)
 
 

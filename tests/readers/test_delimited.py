@@ -132,6 +132,12 @@ def test_a_blank_line_in_a_file_of_one_column_is_warned_of(file):
     assert not read(file("end.csv", "width\n1\n3\n\n"), labelled=False).warnings
 
 
+def test_a_row_of_empty_cells_is_warned_of_where_it_moves_others(file):
+    gap = read(file("gap.csv", "id,text\n1,pan\n,\n3,lid\n"), labelled=False)
+    assert gap.features == ["pan", "lid"] and "cells are all empty" in gap.warnings[0]
+    assert not read(file("end.csv", "id,text\n1,pan\n3,lid\n,\n,\n"), labelled=False).warnings
+
+
 def test_a_column_of_iso_dates_is_seconds_but_a_date_among_numbers_is_a_bad_row(file):
     dates = file("dates.csv", "label,day\na,1970-01-02\nb,\nc,1970-01-01 00:01:00\n")
     assert read(dates, numeric_columns=["day"]).features == [[86_400], [None], [60]]

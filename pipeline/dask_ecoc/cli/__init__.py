@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dask_ecoc.cli import advise, audit, evaluate, explain, inspect, predict, run, serve, train
+from dask_ecoc.cli import advise, audit, evaluate, inspect, predict, run, serve, train
 from dask_ecoc.cli.inputs import rewording
 from dask_ecoc.errors import EcocError, is_storage_failure
 from dask_ecoc.storage.secrets import redacted
@@ -49,7 +49,7 @@ class _Commands(click.Group):
         train.train,
         predict.predict,
         evaluate.evaluate,
-        explain.explain,
+        inspect.explain,
         audit.audit,
         serve.serve,
         inspect.inspect,

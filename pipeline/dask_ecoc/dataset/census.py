@@ -36,6 +36,10 @@ _LABEL_RARE_ROWS = 2  # a feature of so few rows cannot tell which of their seve
 _FEW_FEATURES = 1 << 18  # up to these, such features are kept all the same
 _MOST_CLIPPED = 0.1  # of a column's added values
 _MOST_UNFIT = 0.02  # of the columns
+_SINGLE_ROWS = (
+    "every class has a single row; check that the label column is the right one. "
+    "If it is, probabilities are rough unless a few hundred rows are given as --validation"
+)
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,7 @@ def list_classes(
         classes.described = np.bincount(classes.numbers(by_label["label"]), by_label["rows"]).astype(np.uint8)
     mean_weight = old.mean_weight if old else float(np.float32(weight / rows.sum()))  # alike in any order of rows
     has_single_rows = rows.max() == 1 and not described
-    warnings = ["every class has a single row; check that the label column is the right one"] * bool(has_single_rows)
+    warnings = [_SINGLE_ROWS] * bool(has_single_rows)
     warnings += _label_warnings(labels, counts, is_whole_input=not old)
     total, from_file = int(rows.sum()), int(classes.described.sum())
     facts = mean_weight, warnings, write_arrays(work, [anchors])[0], from_file

@@ -16,6 +16,7 @@ from dask_ecoc.kernels.compiling import kernel, leaf_kernel
 _LEAST_SHARED_WEIGHT = 0.7
 _LEAST_SHARED_WORDS = 0.3
 _LEAST_WEIGHT = 0.01
+_LUCK = 3  # standard errors, roughly; with few labels, a shop's rows often agree by chance
 _KEYS = 3  # a text is compared only with those that share one of its heaviest words
 _NEIGHBOURS = 16  # and of those, with the nearest in total weight
 _LEAST_COPIES = 0.375  # of the texts. Any sample has some look-alikes, and so will new rows
@@ -66,7 +67,8 @@ def _word_weights(starts: Array, word_of: Array, label_of: Array) -> Array:
     pairs = np.bincount(by_label.indices, by_label.data * (by_label.data - 1) / 2) - 1  # one may be chance
     agreeing = pairs / np.maximum(having * (having - 1) / 2, 1)
     anyway = np.sum((np.bincount(label_of) / rows) ** 2)
-    return np.asarray(np.sqrt(np.maximum(agreeing - anyway, 0)) + _LEAST_WEIGHT, np.float32)
+    by_luck = anyway * (1 + _LUCK / np.sqrt(having))
+    return np.asarray(np.sqrt(np.maximum(agreeing - by_luck, 0)) + _LEAST_WEIGHT, np.float32)
 
 
 @leaf_kernel

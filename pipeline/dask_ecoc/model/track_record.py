@@ -107,7 +107,8 @@ class Drift(NamedTuple):
         usual = np.bincount(record.steps[:, 0], record.rows, STEPS)
         fall = float(np.max(counts.cumsum() / counts.sum() - usual.cumsum() / usual.sum()))
         chance = float(np.sqrt(-np.log(_FALSE_ALARMS) / 2 * (1 / counts.sum() + 1 / usual.sum())))
-        return cls(_mean_probability(counts), _mean_probability(usual), round(fall, 3), fall > chance + _LEAST_DRIFT)
+        now, before = _mean_probability(counts), _mean_probability(usual)
+        return cls(now, before, round(fall, 3), now < before and fall > chance + _LEAST_DRIFT)
 
 
 def counts_by_step(probabilities: Array) -> Array:

@@ -64,12 +64,16 @@ def read_delimited(reading: Reading) -> Iterator[pa.Table]:
     used = set(schema.used)
     # Data frames write empty cells alone for a row that lacks its text, or all its numbers.
     keeps_empty = len(dialect.header) == 1 or (bool(schema.numeric) and set(schema.features) >= set(dialect.header))
-    last_label = ""
+    last_label, was_kept = "", True
     for rows in _rows_of_block(dialect, reading):
         if rows.is_header.any():
             reading.warn("a repeat of the header was left out")
         is_row = (rows.is_filled | keeps_empty) & ~rows.is_header
         is_row[list(rows.causes)] = True
+        is_kept = is_row | rows.is_header
+        if (is_row & ~np.r_[was_kept, is_kept[:-1]]).any():  # those that a spreadsheet leaves at the end move no row
+            reading.warn("rows whose cells are all empty are left out, and get no result")
+        was_kept = is_kept[-1]
         faults = Faults(int(is_row.sum()))
         for row, cause in zip(np.cumsum(is_row)[list(rows.causes)].tolist(), rows.causes.values()):
             faults.add_row(row - 1, cause)
