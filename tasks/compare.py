@@ -18,6 +18,7 @@ from typing import Any
 import click
 import numpy as np
 import scipy.sparse as sp
+from anyascii import anyascii
 from sklearn.preprocessing import normalize
 
 from dask_ecoc.jobs.evaluate.metrics import LabelTally
@@ -86,10 +87,15 @@ def write_matrices(model: Path, inputs: dict[str, Path], folder: Path, **options
 
 
 def write_texts(which: Set, inputs: dict[str, Path], folder: Path) -> None:
-    """Save a text a line, in lower case. PECOS splits only at spaces, so words lose their punctuation here, untimed."""
+    """Save a text a line, in lower case, with what PECOS's vectoriser cannot do already done, untimed.
+
+    Words lose their punctuation, and names are spelt in Latin letters, so that they match across scripts.
+    """
     for side, path in inputs.items():
         pattern = re.compile(r"\w+" if which.ngrams is _WORDS else r"\S+")
         texts = read_rows(path, **which.options)["text"].to_pylist()
+        if which.ngrams is _NAMES:
+            texts = [anyascii(text) for text in texts]
         lines = (" ".join(pattern.findall(text.lower())) + "\n" for text in texts)
         (folder / f"{side}.txt").write_text("".join(lines), "utf-8")
 
