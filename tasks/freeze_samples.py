@@ -133,6 +133,10 @@ def freeze_models(folder: Path) -> None:
     freeze_model(folder / "table", table, 8, columns)
     freeze_model(folder / "hidden-units", texts, 260, "--label-column kind --segments 2", validation_rows=1600)
     freeze_model(folder / "libsvm", sparse_values, 12)
+    for style, invent in {"documents": invented.documents, "unspaced": invented.verses}.items():
+        freeze_model(folder / style, invent, 6, "--label-column kind")
+        if not saved_part(folder / style, "sparse-featuriser")["values"][style]:
+            raise click.ClickException(f"the {style} sample has another style of text, so it would not test that one")
     for name in ("dense", "dense-unquantised"):
         if not saved_part(folder / name, "dense-experts")["values"]["trust"]:
             raise click.ClickException(f"the {name} sample dropped its experts, so it would not test them")

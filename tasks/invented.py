@@ -29,6 +29,20 @@ def texts(count: int, classes: int, seed: int) -> Data:
     return Data([" ".join(WORDS[word] for word in row) for row in rows], np.array([f"c{n:02d}" for n in numbers]))
 
 
+def documents(count: int, classes: int, seed: int) -> Data:
+    """Texts that are followed by 40 more words, long enough to have stems, which say nothing of the class."""
+    (rows, labels), rng = texts(count, classes, seed), np.random.default_rng([2, seed])
+    endings = np.char.add(rng.choice(WORDS, (count, 40)), rng.choice(["wooded", "woodland"], (count, 40)))
+    return Data([" ".join([row, *ending]) for row, ending in zip(rows, endings)], labels)
+
+
+def verses(count: int, classes: int, seed: int) -> Data:
+    """Texts without spaces, in which each word has become two ideographs."""
+    rows, labels = texts(count, classes, seed)
+    written = {word: chr(0x4E00 + number) + chr(0x5C71 + number) for number, word in enumerate(WORDS)}
+    return Data(["".join(written[word] for word in row.split()) + "。" for row in rows], labels)
+
+
 def clouds(count: int, classes: int, seed: int) -> Data:
     """Each class is stretched along an axis of its own, which is what a dense expert learns."""
     rng, numbers = np.random.default_rng(seed), np.arange(count) % classes

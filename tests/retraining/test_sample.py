@@ -1,10 +1,11 @@
 """Stores that earlier releases wrote must stay usable. Never make a sample again; add a new one beside it.
 
-Release 0.1.0 wrote the first two, and 0.2.0 the third. Only the second has files in `work/`.
+Release 0.1.0 wrote the first two, 0.2.0 the third, and 0.3.0 the fourth. Only the second has files in `work/`.
 `format-1.zip` has two versions, of catalogue(4, 30) and of that with catalogue(range(4, 5), 30).
 `format-1-parsed.zip` has one version, of catalogue(4, 60) with ids from 0 and a gate_share of 0.2, and its parsed rows.
 `format-1-kept.zip` has kept rows, with a gate_share of 0.2. Its versions are of TOPICS less their last class, of
 TOPICS, and of those with RELABELLED. The last is a warm start that the gate rejected.
+`format-1-renamed.zip` has two versions, by `corrected_input` and CORRECTING. Only the second has the rename table.
 """
 
 import json
@@ -22,6 +23,7 @@ from tests.retraining.project import Project, shifted
 SAMPLE = Path(__file__).parent / "format-1.zip"
 TOPICS = topics(12, 20)
 RELABELLED = [("new", text) for _, text in TOPICS[::4]]
+CORRECTING = '[store]\ngate_share = 0.2\n[input]\nlatest_by_id = true\nrename = "rename.csv"'
 
 
 def test_it_serves_lists_rolls_back_and_takes_a_new_version(tmp_path, ecoc, scheduler):
@@ -94,3 +96,25 @@ def test_a_warm_start_that_was_left_rejected_is_tried_as_a_full_run(with_kept_ro
     manifest.write_text('train = "data"\nout = "store"\n[store]\ngate_share = 0.2')
     CliRunner().invoke(main, ["run", str(manifest)], catch_exceptions=False)
     assert [each["start"] for each in with_kept_rows.versions()] == ["full", "warm", "warm", "full"]
+
+
+def corrected_input(project):
+    """Write four classes, a correction of three rows, and a table that renames the first class."""
+    rows = catalogue(4, 60)
+    project.add_with_ids("1.tsv", rows[-3:] + rows[3:], range(240))
+    project.add_with_ids("2.tsv", rows[:3], range(3))
+    (project.folder / "rename.csv").write_text(f"old,new\n{rows[0][0]},renamed\n")
+
+
+def test_corrected_and_renamed_rows_are_known_again(tmp_path, ecoc):
+    project = Project(tmp_path, ecoc)
+    shutil.unpack_archive(SAMPLE.with_name("format-1-renamed.zip"), project.store)
+    corrected_input(project)
+    assert project.accuracy([("renamed", text) for _, text in catalogue(1, 5, seed=9)]) == 1
+    assert project.run(CORRECTING)["result"] == "unchanged"
+
+    project.add_with_ids("3.tsv", catalogue(range(4, 5), 60), range(240, 300))
+    assert project.run(CORRECTING)["current"] == 3 and len(project.classes()) == 5
+    assert project.held_back(3) > project.held_back(2)
+    ecoc("rollback", project.store, 1)
+    assert project.classes() == {label for label, _ in catalogue(4, 1)}
