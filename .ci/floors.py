@@ -22,6 +22,8 @@ def versions() -> None:
     """Check that each floor is what was installed. A floor that conflicts with another is passed over in silence."""
     assert not find_spec("pandas"), "a dependency has brought pandas"
     for requirement in map(Requirement, requires("dask-ecoc")):
+        if requirement.marker and requirement.marker.evaluate({"extra": "test"}):
+            continue  # that extra is not installed here
         for floor in (each.version for each in requirement.specifier if each.operator == ">="):
             installed = version(requirement.name)
             assert Version(installed) == Version(floor), f"{requirement} gave {installed}: raise its floor"

@@ -141,11 +141,15 @@ def test_evaluate_renames_the_answers_and_adds_up_merged_ones(ecoc, tmp_path):
     ecoc("train", write_tsv(tmp_path / "train.tsv", split(catalogue(6, 40))), "--out", tmp_path / "model")
     lines = "".join(f"c{n:05d}-{half},c{n:05d}\n" for n in range(6) for half in (0, 1))
     rename = written(tmp_path / "rename.csv", f"old,new\n{lines}")
-    for rows in catalogue(6, 10, seed=1), split(catalogue(6, 10, seed=1)):
+    new = catalogue(6, 10, seed=1)
+    answers = dask_ecoc.load(tmp_path / "model").predict([text for _, text in new])
+    halves = [[each.startswith(label) for each in listed] for (label, _), listed in zip(new, answers.labels)]
+    together = answers.probabilities[halves].sum() / len(new)
+    for rows in new, split(new):
         test = write_tsv(tmp_path / "test.tsv", rows)
         metrics = json.loads(ecoc("evaluate", tmp_path / "model", test, "--rename", rename, "--json").stdout)
         assert metrics["top1"] == metrics["top10"] == 1
-        assert metrics["calibration_error"] < 0.15
+        assert metrics["calibration_error"] == pytest.approx(1 - together, abs=1e-4)  # since every answer is right
 
 
 def test_evaluate_renames_several_labels_a_row(ecoc, tmp_path):

@@ -133,7 +133,7 @@ def test_the_rows_of_an_xmc_file_are_counted_over_its_blocks(tmp_path, data):
     (data / "a.txt").write_text("1200 1 2\n" + rows * 1200)
     assert len(parsed(tmp_path / "work", listed(data) * 2).parts) == 6
     (data / "a.txt").write_text("1200 1 2\n" + rows * 1199)
-    with pytest.raises(InputError, match=r"a\.txt: the header says 1200 rows, found 1199"):
+    with pytest.raises(InputError, match=r"a\.txt: the header says 1,200 rows, found 1,199"):
         parsed(tmp_path / "work", listed(data))
 
 

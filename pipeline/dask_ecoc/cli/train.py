@@ -59,7 +59,6 @@ def demo(keep: Path | None, **values: Any) -> None:
     with temporary_folder() as scratch:
         folder = keep or Path(shown(scratch))
         click.echo("Learning which city a name, in any language, belongs to (data: GeoNames, CC BY 4.0).", err=True)
-        click.echo("The first run also compiles the kernels, which takes half a minute or more.", err=True)
         train, test = write_places(folder, "cities", CITIES_LEAST_NAMES)
         train_job(Job(train=(str(train),), test=(str(test),), out=str(folder / "model"), cluster=cluster))
         found = load(folder / "model").predict(_DEMO_TEXTS, top=3, target_precision=_DEMO_PRECISION)

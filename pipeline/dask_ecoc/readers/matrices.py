@@ -111,7 +111,7 @@ def _sparse_text(reading: Reading) -> sp.csr_array:
         pieces.append(batch.sparse)
     matrix = sp.vstack(pieces, "csr") if pieces else sp.csr_array((0, 1))
     if matrix.shape[0] < rows or matrix[rows:].nnz:
-        raise reading.error(f"the header says {counted(rows, 'row')}, found {matrix.shape[0]}")
+        raise reading.error(f"the header says {counted(rows, 'row')}, found {matrix.shape[0]:,}")
     return matrix[:rows]
 
 

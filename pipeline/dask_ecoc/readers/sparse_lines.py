@@ -123,7 +123,7 @@ def check_promised_rows(name: str, reports: Sequence[ReadReport], rows: int) -> 
     found = rows + sum(report.skipped for report in reports)
     if reports[0].promised_rows is not None and found != promised:
         raise InputError(
-            f"{name}: the header says {counted(promised, 'row')}, found {found}; "
+            f"{name}: the header says {counted(promised, 'row')}, found {found:,}; "
             "if that is as meant, correct the header"
         )
 
