@@ -69,3 +69,18 @@ def test_a_process_that_a_task_has_started_ends_with_the_run(tmp_path):
         runner.guards.append(interrupt)
         runner.result(runner.submit(parent, str(tmp_path)))
     wait_until(lambda: not is_alive(children[0]))
+
+
+def test_a_worker_that_is_starting_again_is_killed_too(tmp_path, monkeypatch):
+    """One that is asked to close instead can print a traceback."""
+    killed, kill = [], local_cluster._kill_with_children
+    monkeypatch.setattr(local_cluster, "_kill_with_children", lambda pid: (killed.append(pid), kill(pid)))
+    sign = tmp_path / "sign"
+    slowly = f"os.remove({str(sign)!r}); import time; time.sleep(1)"
+    with failing_starts(sign, slowly), local_cluster.local_cluster(ONE) as cluster:
+        (nanny,) = cluster.workers.values()
+        sign.touch()
+        kill(nanny.pid)
+        wait_until(lambda: not sign.exists())
+        starting = nanny.pid
+    assert killed == [starting]

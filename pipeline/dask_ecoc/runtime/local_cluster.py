@@ -114,6 +114,8 @@ class _BriskNanny(Nanny):
         return await super().instantiate()
 
     async def kill(self, *args: Any, **kwargs: Any) -> None:
+        if self.process and self.process.status == Status.starting:
+            await self.process.running.wait()  # as Dask would, before it asked the worker to close
         if self.status == Status.closing and self.process and self.process.status == Status.running and self.pid:
             _kill_with_children(self.pid)
         await super().kill(*args, **kwargs)
